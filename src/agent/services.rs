@@ -1,0 +1,219 @@
+//! The tools that an agent brings along: MCP servers and command tools.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::grant::Grant;
+use super::tools::Rule;
+use crate::config::Claim;
+use crate::support::fields::{FieldError, FieldResult, Fields};
+use crate::support::secrets::{Secrets, is_secret_name, url_password};
+use crate::support::text::is_plain_name;
+use crate::support::yaml::Scalar;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Services {
+    pub(crate) servers: IndexMap<String, McpServer>,
+    /// Servers that are only named, and that the backend's own configuration must define.
+    pub(crate) references: Vec<String>,
+    pub(crate) commands: IndexMap<String, CommandTool>,
+}
+
+/// Serialises to Claude Code's form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum McpServer {
+    Stdio { command: String, args: Vec<String>, env: IndexMap<String, String> },
+    Http { url: String, headers: IndexMap<String, String> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CommandTool {
+    pub(crate) description: String,
+    pub(crate) parameters: Value,
+    pub(crate) run: Vec<String>,
+}
+
+impl Services {
+    pub(super) fn read(fields: &mut Fields) -> FieldResult<Self> {
+        let mut services = Self::default();
+        let entries = match fields.typed("mcpServers")? {
+            Some(Value::Array(entries)) => entries,
+            entry => entry.into_iter().collect(),
+        };
+        for entry in entries {
+            match entry {
+                Value::String(names) => {
+                    services.references.extend(names.split(',').map(|name| name.trim().to_owned()));
+                }
+                Value::Object(servers) => {
+                    services.servers.extend(read_named("mcpServers", servers, McpServer::read)?);
+                }
+                _ => return Err(FieldError::new("mcpServers", "must map names to servers")),
+            }
+        }
+        // Other tools use `commands` for a list of slash commands, which is not ours to judge.
+        if let Some(Value::Object(commands)) = fields.typed("commands")?
+            && commands.values().any(Value::is_object)
+        {
+            services.commands = read_named("commands", commands, CommandTool::read)?;
+        }
+        Ok(services)
+    }
+
+    /// Reads a tool entry, where a command tool's name wins over a standard tool's.
+    pub(super) fn rule(&self, entry: &str) -> Rule {
+        if self.commands.contains_key(entry) {
+            Rule::Named(entry.to_owned())
+        } else {
+            Rule::parse(entry)
+        }
+    }
+
+    /// The services of which `grant` allows at least one tool. The others are never started.
+    pub(crate) fn within(&self, grant: &Grant) -> Self {
+        let mut kept = self.clone();
+        kept.servers.retain(|name, _| grant.mcp_tools().any(|(server, _)| server == name));
+        kept.commands.retain(|name, _| grant.permits(&Rule::Named(name.clone())));
+        kept
+    }
+
+    pub(crate) fn claims(&self) -> Vec<Claim> {
+        let servers = self
+            .servers
+            .iter()
+            .map(|(name, server)| Claim::new(format!("mcpServers.{name}"), server.describe()));
+        let commands = self
+            .commands
+            .iter()
+            .map(|(name, tool)| Claim::command(format!("commands.{name}"), &tool.run));
+        servers.chain(commands).collect()
+    }
+
+    /// Registers the credentials that are written into the file itself.
+    pub(crate) fn collect_secrets(&self, secrets: &mut Secrets) {
+        for server in self.servers.values() {
+            if let McpServer::Http { url, .. } = server {
+                secrets.add("password", url_password(url).unwrap_or_default());
+            }
+            for (name, value) in server.variables() {
+                if is_secret_name(name) && !value.contains("${") {
+                    secrets.add(name, value.rsplit(' ').next().unwrap_or(value));
+                }
+            }
+        }
+    }
+}
+
+fn read_named<T>(
+    key: &str,
+    entries: serde_json::Map<String, Value>,
+    read: fn(Fields) -> FieldResult<T>,
+) -> FieldResult<IndexMap<String, T>> {
+    let read_entry = |(name, value): (String, Value)| {
+        let wrong = |problem: String| FieldError::new(key, format!("entry `{name}`: {problem}"));
+        if !is_plain_name(&name) || name.contains("__") {
+            return Err(wrong("a name holds only letters, digits, `-` and single `_`".to_owned()));
+        }
+        let Value::Object(map) = value else {
+            return Err(wrong("expected keys and values".to_owned()));
+        };
+        let entry = read(Fields::new(map)).map_err(|error| wrong(error.to_string()))?;
+        Ok((name, entry))
+    };
+    entries.into_iter().map(read_entry).collect()
+}
+
+fn read_words(fields: &mut Fields, key: &'static str) -> FieldResult<Vec<String>> {
+    Ok(fields.typed::<Vec<Scalar>>(key)?.into_iter().flatten().map(|word| word.0).collect())
+}
+
+fn read_variables(fields: &mut Fields, key: &'static str) -> FieldResult<IndexMap<String, String>> {
+    let variables = fields.typed::<IndexMap<String, Scalar>>(key)?.into_iter().flatten();
+    Ok(variables.map(|(name, value)| (name, value.0)).collect())
+}
+
+impl McpServer {
+    fn read(mut fields: Fields) -> FieldResult<Self> {
+        if fields.word("type")?.is_some_and(|kind| matches!(kind.as_str(), "sse" | "ws")) {
+            return Err(FieldError::new("type", "must be `stdio` or `http` (streamable HTTP)"));
+        }
+        match (fields.word("command")?, fields.word("url")?) {
+            (Some(command), None) => Ok(Self::Stdio {
+                command,
+                args: read_words(&mut fields, "args")?,
+                env: read_variables(&mut fields, "env")?,
+            }),
+            (None, Some(url)) => {
+                Ok(Self::Http { url, headers: read_variables(&mut fields, "headers")? })
+            }
+            _ => Err(FieldError::new("command", "or `url` is needed, but not both")),
+        }
+    }
+
+    /// The environment of a program, or the headers of an address.
+    fn variables(&self) -> &IndexMap<String, String> {
+        let (Self::Stdio { env: variables, .. } | Self::Http { headers: variables, .. }) = self;
+        variables
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let variables = self.variables().iter().map(|(name, value)| format!("{name}={value}"));
+        let words: Vec<_> = match self {
+            Self::Stdio { command, args, .. } => {
+                variables.chain([command.clone()]).chain(args.clone()).collect()
+            }
+            Self::Http { url, .. } => [url.clone()].into_iter().chain(variables).collect(),
+        };
+        crate::support::text::shell_words(&words)
+    }
+
+    /// Fills in `${NAME}` and `${NAME:-default}`, as Claude Code does.
+    pub(crate) fn expand(&self, lookup: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+        let mut expanded = self.clone();
+        let texts: Vec<_> = match &mut expanded {
+            Self::Stdio { command, args, env } => {
+                [command].into_iter().chain(args).chain(env.values_mut()).collect()
+            }
+            Self::Http { url, headers } => [url].into_iter().chain(headers.values_mut()).collect(),
+        };
+        for text in texts {
+            let mut filled = String::new();
+            let mut rest = text.as_str();
+            while let Some((before, (reference, after))) = rest
+                .split_once("${")
+                .and_then(|(before, open)| Some((before, open.split_once('}')?)))
+            {
+                let (name, default) = reference
+                    .split_once(":-")
+                    .map_or((reference, None), |(name, default)| (name, Some(default)));
+                let value = lookup(name).or_else(|| default.map(str::to_owned));
+                filled += before;
+                filled += &value.ok_or_else(|| format!("needs the variable {name}; set it"))?;
+                rest = after;
+            }
+            *text = filled + rest;
+        }
+        Ok(expanded)
+    }
+}
+
+impl CommandTool {
+    fn read(mut fields: Fields) -> FieldResult<Self> {
+        let tool = Self {
+            description: fields.text("description")?.unwrap_or_default(),
+            parameters: fields
+                .typed("parameters")?
+                .unwrap_or_else(|| json!({"type": "object", "properties": {}})),
+            run: read_words(&mut fields, "run")?,
+        };
+        if tool.run.is_empty() {
+            return Err(FieldError::new("run", "is needed, as a list: [program, args...]"));
+        }
+        if !tool.parameters.is_object() {
+            return Err(FieldError::new("parameters", "must be a JSON Schema for an object"));
+        }
+        fields.deny_rest().map(|()| tool)
+    }
+}

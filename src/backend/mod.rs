@@ -1,0 +1,218 @@
+//! The agent CLIs: for each, how to build its command and how to decode its stream. No I/O.
+
+mod claude;
+mod codex;
+mod copilot;
+mod errors;
+mod gemini;
+mod json;
+mod models;
+mod opencode;
+mod pi;
+mod text;
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+pub(crate) use errors::{classify, judge, retry_after};
+pub(crate) use gemini::tool_name as gemini_tool_name;
+pub(crate) use models::Vendor;
+
+use crate::agent::{Abilities, Grant, McpServer};
+use crate::process::Exit;
+use crate::transcript::Transcript;
+
+/// In the order in which they are looked for on PATH.
+pub(crate) static CLIS: [&Cli; 6] =
+    [&claude::CLI, &codex::CLI, &pi::CLI, &gemini::CLI, &copilot::CLI, &opencode::CLI];
+
+pub(crate) const API: &str = "api";
+pub(crate) const ECHO: &str = "echo";
+/// The format of a custom backend whose whole output is the answer.
+pub(crate) const TEXT: &str = "text";
+
+/// Keeps a task that starts with `/` or `-` from being taken for a command.
+pub(crate) const TASK_PREFIX: &str = "Task: ";
+
+pub(crate) fn cli(name: &str) -> Option<&'static Cli> {
+    CLIS.iter().copied().find(|cli| cli.name == name)
+}
+
+/// The decoder for a CLI's format, or for plain text.
+pub(crate) fn decoder(format: Option<&Cli>) -> Box<dyn Decoder> {
+    format.map_or_else(boxed::<text::Text>, |cli| (cli.decoder)())
+}
+
+fn boxed<D: Decoder + Default + 'static>() -> Box<dyn Decoder> {
+    Box::<D>::default()
+}
+
+pub(crate) struct Cli {
+    /// The backend's name, and its program's.
+    pub(crate) name: &'static str,
+    pub(crate) package: &'static str,
+    pub(crate) tested_version: &'static str,
+    pub(crate) abilities: Abilities,
+    pub(crate) reports: Reports,
+    pub(crate) task_limit: TaskLimit,
+    /// Whether `@path` in a task makes it send that file.
+    pub(crate) expands_paths: bool,
+    /// A project's files that make it start programs.
+    pub(crate) project_files: &'static [&'static str],
+    /// Whether it can be told to ignore those files.
+    pub(crate) ignores_project_files: bool,
+    /// The variables that give it a base URL and a key.
+    pub(crate) endpoint_variables: Option<[&'static str; 2]>,
+    /// How to spell a model hint for it, if it can serve that model.
+    pub(crate) serves: fn(&str) -> Option<&str>,
+    /// Where it gives more than a grant says.
+    pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
+    pub(crate) launch: fn(&Request<'_>) -> Launch,
+    decoder: fn() -> Box<dyn Decoder>,
+}
+
+/// What a backend's stream tells.
+#[derive(Clone, Copy)]
+pub(crate) struct Reports {
+    /// Usage comes with each reply, not only at the end.
+    pub(crate) live_usage: bool,
+    pub(crate) cost: Costs,
+    pub(crate) model: bool,
+    pub(crate) turns: Turns,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Costs {
+    Never,
+    AtEnd,
+    EachReply,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Turns {
+    Hidden,
+    Shown,
+    /// Shown, and the backend keeps to a limit by itself.
+    Limited,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum TaskLimit {
+    Bytes(usize),
+    Chars(usize),
+}
+
+impl TaskLimit {
+    /// Some CLIs echo the task several times in one line of their stream.
+    pub(crate) const DEFAULT: Self = Self::Bytes(16 << 20);
+
+    pub(crate) fn check(self, task: &str) -> Result<(), String> {
+        let (size, limit, unit) = match self {
+            Self::Bytes(limit) => (task.len(), limit, "bytes"),
+            Self::Chars(limit) => (task.chars().count(), limit, "characters"),
+        };
+        let limit = limit - TASK_PREFIX.len();
+        if size <= limit {
+            return Ok(());
+        }
+        Err(format!(
+            "the task has {size} {unit}, over this backend's limit of {limit}; put the text in a file and name that in the task"
+        ))
+    }
+}
+
+/// Everything that goes into a command, but for the task, which goes to stdin.
+pub(crate) struct Request<'a> {
+    pub(crate) prompt: &'a str,
+    pub(crate) model: Option<&'a str>,
+    /// Already fitted to the backend's abilities.
+    pub(crate) grant: &'a Grant,
+    pub(crate) servers: &'a IndexMap<String, McpServer>,
+    pub(crate) schema: Option<&'a Value>,
+    pub(crate) max_turns: Option<u64>,
+    pub(crate) cwd: &'a Path,
+    /// The project's root, if it is not trusted and has some of the backend's `project_files`.
+    pub(crate) distrusted_root: Option<&'a Path>,
+    /// That project's instruction file, which switching its files off may hide as well.
+    pub(crate) instructions: Option<&'a Path>,
+    /// A private folder, which holds [`Launch::files`] when the command starts.
+    pub(crate) folder: &'a Path,
+    /// A fresh path in that folder, which the decoder gets to read.
+    pub(crate) usage_file: &'a Path,
+    /// Looks up a variable of the caller's environment.
+    pub(crate) inherited: &'a dyn Fn(&str) -> Option<String>,
+    /// Reads one of the CLI's own configuration files.
+    pub(crate) read: &'a dyn Fn(&Path) -> Option<String>,
+}
+
+impl Request<'_> {
+    /// A file in the CLI's folder, which is at `variable` or else at `in_home`.
+    fn user_file(&self, variable: &str, in_home: &str, name: &str) -> Option<String> {
+        let folder = (self.inherited)(variable)
+            .or_else(|| Some(format!("{}/{in_home}", (self.inherited)("HOME")?)))?;
+        (self.read)(&Path::new(&folder).join(name))
+    }
+
+    /// Whether the grant has tools of servers that the backend's own configuration defines.
+    fn uses_own_servers(&self) -> bool {
+        self.grant.mcp_tools().any(|(server, _)| !self.servers.contains_key(server))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Launch {
+    pub(crate) args: Vec<String>,
+    pub(crate) env: Vec<(String, String)>,
+    /// Name and content.
+    pub(crate) files: Vec<(&'static str, String)>,
+    pub(crate) writes_usage_file: bool,
+}
+
+impl Launch {
+    fn args<const N: usize>(&mut self, args: [&str; N]) {
+        self.args.extend(args.map(str::to_owned));
+    }
+
+    fn option(&mut self, flag: &str, value: Option<&str>) {
+        if let Some(value) = value {
+            self.args([flag, value]);
+        }
+    }
+
+    fn env(&mut self, name: &str, value: &str) {
+        self.env.push((name.to_owned(), value.to_owned()));
+    }
+
+    /// Adds a file and returns its path.
+    fn file(
+        &mut self,
+        request: &Request<'_>,
+        name: &'static str,
+        content: impl Into<String>,
+    ) -> String {
+        self.files.push((name, content.into()));
+        request.folder.join(name).to_string_lossy().into_owned()
+    }
+
+    /// For a program from the config. It gets its arguments as written, and the rest in variables.
+    pub(crate) fn custom(args: &[String], request: &Request<'_>) -> Self {
+        let mut launch = Self { args: args.to_vec(), writes_usage_file: true, ..Self::default() };
+        let prompt = launch.file(request, "prompt.md", request.prompt);
+        let tools: Vec<_> = request.grant.allowed().iter().map(ToString::to_string).collect();
+        launch.env("SUBAGENT_TASK_PROMPT_FILE", &prompt);
+        launch.env("SUBAGENT_TASK_MODEL", request.model.unwrap_or_default());
+        launch.env("SUBAGENT_TASK_TOOLS", &tools.join(","));
+        launch.env("SUBAGENT_TASK_USAGE_FILE", &request.usage_file.to_string_lossy());
+        launch
+    }
+}
+
+pub(crate) trait Decoder {
+    /// Takes one line of stdout. Lines that it does not know change nothing.
+    fn line(&mut self, line: &[u8], transcript: &mut Transcript);
+
+    /// Takes what is known only once the program has ended.
+    fn finish(&mut self, _exit: &Exit, _usage_file: Option<&[u8]>, _transcript: &mut Transcript) {}
+}

@@ -1,0 +1,91 @@
+//! An agent's `commands:`. Checked arguments go to a program as JSON on stdin, never to a shell.
+
+use indexmap::IndexMap;
+use serde_json::{Map, Value};
+
+use super::{MAX_OUTPUT_BYTES, Outcome, Refusal, Toolbox};
+use crate::agent::CommandTool;
+use crate::support::schema::Schema;
+use crate::support::text::fold_key;
+
+pub(super) struct Command<'a> {
+    tool: &'a CommandTool,
+    /// The caller's values, in the types that the tool declares for them.
+    context: Map<String, Value>,
+}
+
+impl<'a> Command<'a> {
+    pub(super) fn new(tool: &'a CommandTool, context: &IndexMap<String, String>) -> Self {
+        let typed = |(key, text): (&String, &String)| {
+            let declared = tool.parameters["properties"][key]["type"]
+                .as_str()
+                .is_some_and(|kind| kind != "string");
+            (
+                key.clone(),
+                declared
+                    .then(|| serde_json::from_str(text).ok())
+                    .flatten()
+                    .unwrap_or_else(|| text.as_str().into()),
+            )
+        };
+        Self { tool, context: context.iter().map(typed).collect() }
+    }
+
+    /// The parameters without those that the caller fills in.
+    pub(super) fn offered_schema(&self) -> Value {
+        let mut schema = self.tool.parameters.clone();
+        if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+            properties.retain(|name, _| !self.context.contains_key(name));
+        }
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required
+                .retain(|name| !name.as_str().is_some_and(|name| self.context.contains_key(name)));
+        }
+        schema
+    }
+
+    pub(super) async fn run(
+        &self,
+        toolbox: &Toolbox<'_>,
+        mut arguments: Map<String, Value>,
+    ) -> Outcome {
+        // Some JSON decoders match keys without regard to case, so `userid` must go as well.
+        arguments.retain(|name, _| self.context.keys().all(|key| fold_key(key) != fold_key(name)));
+        let mut checked = arguments.clone();
+        let declares = |key: &String| {
+            self.tool.parameters["properties"].get(key).is_some()
+                || self.tool.parameters["additionalProperties"] != false
+        };
+        checked.extend(self.context.clone().into_iter().filter(|(key, _)| declares(key)));
+        let schema = Schema::compile(&self.tool.parameters).map_err(Refusal::Failed)?;
+        schema
+            .check(&checked.into())
+            .map_err(|faults| Refusal::Failed(format!("invalid arguments: {faults}")))?;
+        arguments.extend(self.context.clone());
+
+        // An agent that ships with its scripts must find them from any working directory.
+        let agent_folder = toolbox
+            .assignment
+            .spec
+            .agent
+            .as_ref()
+            .and_then(|agent| agent.path.as_deref()?.parent());
+        let agent_folder = agent_folder.unwrap_or(toolbox.assignment.cwd).to_string_lossy();
+        let words: Vec<_> =
+            self.tool.run.iter().map(|word| word.replace("${AGENT_DIR}", &agent_folder)).collect();
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        let (path, args) = words.split_first().unwrap_or((&"", &[]));
+        let mut program = toolbox.program(path, args);
+        if path.contains('/') {
+            program.path = toolbox.assignment.cwd.join(path).into();
+        }
+        let input = Value::from(arguments).to_string() + "\n";
+        let captured =
+            toolbox.assignment.scope.capture(program, input.as_bytes(), MAX_OUTPUT_BYTES).await;
+        if captured.exit.success() {
+            Ok(captured.stdout)
+        } else {
+            Err(Refusal::Failed(format!("{path} {}\n{}", captured.exit, captured.output())))
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Keeps the file tools inside the working directory.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Weak;
+
+use super::Refusal;
+
+pub(super) struct Sandbox {
+    /// Canonical.
+    pub(super) root: PathBuf,
+    /// Dead once nobody waits for the result, since a thread cannot be dropped like a future.
+    wanted: Weak<()>,
+}
+
+impl Sandbox {
+    pub(super) fn new(root: &Path, wanted: Weak<()>) -> Self {
+        Self { root: root.to_owned(), wanted }
+    }
+
+    pub(super) fn is_wanted(&self) -> bool {
+        self.wanted.strong_count() > 0
+    }
+
+    /// Where `path` really leads, through `..` and links. The last parts need not exist yet.
+    pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, Refusal> {
+        let outside = || Refusal::Denied(format!("{path} is outside the working directory"));
+        let joined = self.root.join(path);
+        let existing = joined
+            .ancestors()
+            .find(|ancestor| ancestor.symlink_metadata().is_ok())
+            .ok_or_else(outside)?;
+        // A link to nowhere would create its target, wherever that is.
+        let real = existing
+            .canonicalize()
+            .map_err(|error| Refusal::Denied(format!("{path} cannot be followed: {error}")))?;
+        let rest = joined.strip_prefix(existing).map_err(|_| outside())?;
+        if !real.starts_with(&self.root)
+            || !rest.components().all(|part| matches!(part, Component::Normal(_)))
+        {
+            return Err(outside());
+        }
+        Ok(real.components().chain(rest.components()).collect())
+    }
+
+    /// Git runs what is in its hooks and config, so writing there would amount to a shell.
+    pub(super) fn resolve_for_writing(&self, path: &str) -> Result<PathBuf, Refusal> {
+        let real = self.resolve(path)?;
+        if self
+            .relative(&real)
+            .components()
+            .any(|part| part.as_os_str().eq_ignore_ascii_case(".git"))
+        {
+            return Err(Refusal::Denied(format!("{path} belongs to git and cannot be written")));
+        }
+        Ok(real)
+    }
+
+    pub(super) fn relative<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+}

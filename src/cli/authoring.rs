@@ -1,0 +1,277 @@
+//! `agents new`, `edit`, `save` and `delete`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap_complete::ArgValueCandidates;
+
+use super::execute::{Recording, Session, is_stdin};
+use super::flags::Discovery;
+use super::validate::Findings;
+use super::{Exit, completions};
+use crate::agent::saved::{self, Slot};
+use crate::agent::{Entry, LookupError, MAX_FILE_BYTES, frontmatter};
+use crate::config::{Home, Profile, Settings, check_name};
+use crate::outcome::Mode;
+use crate::plan::{self, Draft, Options, Template};
+use crate::pricing::Prices;
+use crate::process::{self, Program};
+use crate::report::{Files, View, console, forms};
+use crate::run::check_depth;
+use crate::support::files;
+use crate::support::text::variable;
+
+const SKELETON: &str = "description: \"Say in one sentence what it does and when to use it.\"
+tools: Read, Grep, Glob
+---
+
+Say what the job is, how to go about it, and what the reply should look like.
+";
+
+/// Start a markdown agent
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  subagent agents new migrator\n  subagent agents new reviewer --from reviewer --global"
+)]
+pub(super) struct New {
+    /// Letters, digits, - and _
+    name: String,
+    /// Put it in your own folder instead of the project's .subagent/agents
+    #[arg(long)]
+    global: bool,
+    /// Start from a copy of this agent
+    #[arg(long, value_name = "AGENT", add = ArgValueCandidates::new(completions::agents))]
+    from: Option<String>,
+    #[command(flatten)]
+    discovery: Discovery,
+}
+
+impl New {
+    pub(super) fn run(self) -> Result<Exit> {
+        let name = &self.name;
+        check_name("agent", name)?;
+        let setup = self.discovery.load()?;
+        let folder = if self.global {
+            setup.home.agents()
+        } else {
+            setup.project.root.join(".subagent/agents")
+        };
+        let path = folder.join(format!("{name}.md"));
+        let namesakes = setup
+            .catalog
+            .entries
+            .iter()
+            .filter(|entry| entry.agent.name.eq_ignore_ascii_case(name));
+        let taken = namesakes
+            .filter_map(|entry| entry.path.as_ref())
+            .find(|other| other.starts_with(&folder));
+        if let Some(taken) = taken.or(path.symlink_metadata().is_ok().then_some(&path)) {
+            bail!(
+                "{} already exists; change it with `subagent agents edit {name}`, or choose another name",
+                taken.display()
+            );
+        }
+        // The YAML writer quotes a name such as `007` or `true`.
+        let name_line = format!("name: {}", serde_yaml::to_string(name)?);
+        let text = match &self.from {
+            Some(source) => copy(&setup.catalog.resolve(source)?, &name_line)?,
+            None => format!("---\n{name_line}{SKELETON}"),
+        };
+        files::save(&path, text.as_bytes())?;
+        console::print(&format!(
+            "Created {}\nWrite its prompt with `subagent agents edit {name}`.\n",
+            path.display()
+        ))?;
+        Ok(Exit::Success)
+    }
+}
+
+/// The agent's file under another name, with its comments and every other key as they are.
+fn copy(source: &Entry, name_line: &str) -> Result<String> {
+    if source.path.as_deref().is_some_and(|path| files::has_extension(path, "json")) {
+        let profile = serde_yaml::to_string(&source.agent.settings.profile)?;
+        let description = serde_json::to_string(&source.agent.description)?;
+        return Ok(format!(
+            "---\n{name_line}description: {description}\nprofile: {profile}---\n\n{}\n",
+            source.agent.prompt
+        ));
+    }
+    Ok(frontmatter::with_name(&source.text()?, name_line))
+}
+
+/// Open an agent in your editor, and check it afterwards
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  EDITOR=nano subagent agents edit migrator")]
+pub(super) struct Edit {
+    /// Its name or path
+    #[arg(add = ArgValueCandidates::new(completions::agents))]
+    agent: String,
+    #[command(flatten)]
+    discovery: Discovery,
+}
+
+impl Edit {
+    pub(super) fn run(self) -> Result<Exit> {
+        let setup = self.discovery.load()?;
+        let name = &self.agent;
+        let path = match setup.catalog.resolve(name) {
+            Ok(entry) => entry.path.with_context(|| format!("`{name}` is bundled; make a copy to edit with `subagent agents new {name} --from {name}`"))?,
+            Err(LookupError::Broken(broken)) => broken.path,
+            Err(other) => return Err(other.into()),
+        };
+        let editor = variable("EDITOR").or_else(|| variable("VISUAL"));
+        let editor = editor.with_context(|| {
+            format!("no editor is set; set EDITOR, or open {} yourself", path.display())
+        })?;
+        let path = path.to_string_lossy().into_owned();
+        // The variable may hold arguments, as in `code --wait`. The path never meets the shell.
+        let program = Program::new(
+            "/bin/sh",
+            &["-c", &format!("{editor} \"$1\""), "sh", &path],
+            &setup.project.cwd,
+        );
+        ensure!(
+            process::interact(&program)?,
+            "the editor `{editor}` failed; check EDITOR, then run `subagent agents validate`"
+        );
+        Findings::collect(&setup, &[path])?.print(false)
+    }
+}
+
+/// Save an agent as a profile and a prompt, in your own folder
+#[derive(clap::Args)]
+#[command(
+    group = clap::ArgGroup::new("text").required(true),
+    after_help = "Examples:
+  subagent agents save translator --profile fast --prompt \"Translate into French.\"
+  subagent agents save sql-expert --profile fast --generate \"reviews SQL migrations\""
+)]
+pub(super) struct Save {
+    /// Letters, digits, - and _
+    name: String,
+    /// The profile that it runs on (required)
+    #[arg(long, add = ArgValueCandidates::new(completions::profiles))]
+    profile: Option<String>,
+    /// Its system prompt
+    #[arg(long, value_name = "TEXT", group = "text", allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// Read the prompt from a file; - is stdin
+    #[arg(long, value_name = "FILE", group = "text")]
+    prompt_file: Option<PathBuf>,
+    /// Have the profile's model write the prompt for this purpose
+    #[arg(long, value_name = "PURPOSE", group = "text")]
+    generate: Option<String>,
+}
+
+impl Save {
+    pub(super) fn run(self) -> Result<Exit> {
+        let home = Home::locate()?;
+        let slot = Slot::open(&home, &self.name)?;
+        let profile = self.profile.filter(|name| !name.trim().is_empty());
+        let profile = profile.context(
+            "a saved agent needs a profile; pass --profile with one from `subagent profiles list`",
+        )?;
+        Profile::load(&home, &profile)?;
+        let prompt = match (self.prompt, self.prompt_file, self.generate) {
+            (_, Some(path), _) if is_stdin(&path) => {
+                files::decode(files::read_limited(std::io::stdin(), 0, MAX_FILE_BYTES / 2)?)
+            }
+            (_, Some(path), _) => files::read_text(&path, MAX_FILE_BYTES / 2)?,
+            (_, _, Some(purpose)) => match generate(&profile, &purpose)? {
+                Ok(prompt) => prompt,
+                Err(exit) => {
+                    console::error(
+                        "the prompt could not be generated, so nothing was saved; try again, or pass --prompt",
+                    );
+                    return Ok(exit);
+                }
+            },
+            (prompt, ..) => prompt.unwrap_or_default(),
+        };
+        slot.save(&profile, &prompt)?;
+        console::print(&format!(
+            "{} agent `{}` in {}\n",
+            if slot.is_taken() { "Updated" } else { "Saved" },
+            self.name,
+            forms::path(&slot.path)
+        ))?;
+        Ok(Exit::Success)
+    }
+}
+
+/// An ordinary run without tools, so that it is billed, recorded and stopped like any other.
+fn generate(profile: &str, purpose: &str) -> Result<Result<String, Exit>> {
+    ensure!(!purpose.trim().is_empty(), "--generate is empty; say what the agent is for");
+    let mut setup = Discovery::default().load()?;
+    // The config's checks and isolation are for the work of agents, not for this.
+    (setup.config.project.settings, setup.config.user.settings) = Default::default();
+    let options = Options {
+        settings: Settings { profile: Some(profile.to_owned()), ..Settings::default() },
+        tools: Some(Vec::new()),
+        ..Options::default()
+    };
+    check_depth(&options.limits)?;
+    let task = format!(
+        "Write the system prompt for an AI agent with this purpose:\n\n{purpose}\n\n\
+         Address the agent as \"you\". Say what its job is, how to go about it, what to leave alone, \
+         and the shape of its reply. It works alone and cannot ask questions. Keep it under a page. \
+         Reply with the prompt and nothing else."
+    );
+    let (mut plan, warnings) = plan::build(
+        &setup,
+        &options,
+        Draft::new(Mode::Single, vec![plan::Entry::ready(None, Template::literal(task))]),
+    )?;
+    let prices = Prices(setup.config.prices());
+    plan.check_budget(&prices)?;
+    plan.prepare(&setup.home)?;
+    let session = Session {
+        warnings,
+        ..Session::start(
+            &setup,
+            &plan,
+            Recording { record: true, keep_raw: false, checkpoint: false },
+        )?
+    };
+    let (summary, exit) = session.drive(prices, View::default(), &Files::default())?;
+    let result = summary.document.results.first().context("the run has no result")?.load()?;
+    Ok(match result.output.trim() {
+        _ if exit != Exit::Success => Err(exit),
+        "" => Err(Exit::Failure),
+        prompt => Ok(prompt.to_owned()),
+    })
+}
+
+/// Delete a saved agent
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  subagent agents delete translator")]
+pub(super) struct Delete {
+    /// The name that it was saved under
+    #[arg(add = ArgValueCandidates::new(completions::agents))]
+    name: String,
+}
+
+impl Delete {
+    pub(super) fn run(self) -> Result<Exit> {
+        let name = &self.name;
+        let message = if saved::delete(&Home::locate()?, name)? {
+            format!("Deleted agent `{name}`.")
+        } else {
+            let file = Discovery::default()
+                .load()
+                .ok()
+                .and_then(|setup| setup.catalog.find(name).ok()?.path.clone());
+            let markdown = file.map(|path| {
+                format!(
+                    " The agent of that name is the file {}, which you can remove yourself.",
+                    path.display()
+                )
+            });
+            format!(
+                "Nothing to delete: there is no saved agent `{name}`.{}",
+                markdown.unwrap_or_default()
+            )
+        };
+        console::print(&format!("{message}\n")).map(|()| Exit::Success)
+    }
+}

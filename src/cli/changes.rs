@@ -1,0 +1,152 @@
+//! `runs diff`, `runs apply` and `runs restore`.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::Exit;
+use crate::outcome::Mode;
+use crate::record::{History, Patch, Record};
+use crate::report::{console, forms, harmless};
+use crate::support::secrets::Secrets;
+use crate::support::text::suggest;
+use crate::workspace::{self, Checkpoint};
+
+/// Print the patches of an isolated run, or what changed since a checkpoint
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  subagent runs diff\n  subagent runs diff latest 2 | git apply --stat"
+)]
+pub(super) struct Diff {
+    /// The run's id, or its start or end [default: this project's latest]
+    pub(super) run: Option<String>,
+    /// Only this task's patch
+    task: Option<String>,
+}
+
+impl Diff {
+    pub(super) fn run(&self, record: &Record) -> Result<Exit> {
+        let history = record.history(&Secrets::default())?;
+        if let (Some(snapshot), None) = (&history.checkpoint, &self.task) {
+            console::print_exact(&Checkpoint { run: &record.header.id, snapshot }.patch()?)?;
+            if history.base.is_none() {
+                return Ok(Exit::Success);
+            }
+        }
+        let patches = select(record, &history, self.task.as_deref())?;
+        if patches.is_empty() {
+            console::note("No files were changed.");
+        }
+        for patch in patches {
+            // Git ignores text between patches.
+            if self.task.is_none() {
+                console::print(&format!(
+                    "# task {}: {}\n",
+                    harmless::line(&patch.id),
+                    forms::diffstat(&patch.changes)
+                ))?;
+            }
+            console::print_exact(&record.read_patch(patch, &Secrets::from_environment())?)?;
+        }
+        Ok(Exit::Success)
+    }
+}
+
+/// Apply the patches of an isolated run to the working tree, all or nothing
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  subagent runs apply\n  subagent runs apply latest 2")]
+pub(super) struct Apply {
+    /// The run's id, or its start or end [default: this project's latest]
+    pub(super) run: Option<String>,
+    /// Only this task's patch, even if the task failed
+    task: Option<String>,
+}
+
+impl Apply {
+    pub(super) fn run(&self, record: &Record) -> Result<Exit> {
+        let _lock = record.lock()?;
+        let history = record.history(&Secrets::default())?;
+        let mut patches = select(record, &history, self.task.as_deref())?;
+        if self.task.is_none() {
+            // In a chain, a later step's patch may build on a failed one's.
+            let needed = patches
+                .iter()
+                .rposition(|patch| history.succeeded(&patch.id))
+                .filter(|_| record.header.mode == Mode::Chain);
+            let mut index = 0..;
+            patches.retain(|patch| {
+                let keep = index.next() <= needed || history.succeeded(&patch.id);
+                if !keep {
+                    console::warning(&format!("task {0} did not succeed, so its changes are left out; take them with `subagent runs apply {1} {0}`", patch.id, record.header.id));
+                }
+                keep
+            });
+        }
+        let secrets = Secrets::from_environment();
+        let contents: Vec<_> = patches
+            .iter()
+            .map(|patch| Ok((patch.id.as_str(), record.read_patch(patch, &secrets)?)))
+            .collect::<Result<_>>()?;
+        match workspace::apply(&record.header.project, &contents) {
+            Ok(changes) => console::print(&format!("Applied: {}.\n", forms::diffstat(&changes)))
+                .map(|()| Exit::Success),
+            Err(error) => {
+                let id = &record.header.id;
+                console::error(&format!(
+                    "{error:#}\nApply tasks one at a time with `subagent runs apply {id} TASK`, or merge by hand from `subagent runs diff {id} TASK`."
+                ));
+                Ok(Exit::Failure)
+            }
+        }
+    }
+}
+
+fn select<'a>(record: &Record, history: &'a History, task: Option<&str>) -> Result<Vec<&'a Patch>> {
+    let id = &record.header.id;
+    ensure!(
+        history.base.is_some(),
+        "run {id} was not isolated, so it has no patches; run with --isolate, or with --checkpoint for a diff"
+    );
+    if let Some(task) = task.filter(|task| !history.tasks.contains_key(*task)) {
+        bail!(
+            "run {id} has no task `{task}`.{} See `subagent runs show {id}`.",
+            suggest(task, history.tasks.keys().map(String::as_str))
+        );
+    }
+    let mut patches: Vec<_> =
+        history.patches.iter().filter(|patch| task.is_none_or(|task| patch.id == task)).collect();
+    if record.header.mode != Mode::Chain {
+        let plan = record.plan(&Secrets::default())?;
+        patches.sort_by_cached_key(|patch| plan.tasks().position(|task| task.id == patch.id));
+    }
+    Ok(patches)
+}
+
+/// Put the working tree back to a run's checkpoint, after saving its present state
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  subagent runs restore\n  subagent runs restore --undo")]
+pub(super) struct Restore {
+    /// The run's id, or its start or end [default: this project's latest]
+    pub(super) run: Option<String>,
+    /// Go back to the state from before the last restore
+    #[arg(long)]
+    undo: bool,
+}
+
+impl Restore {
+    pub(super) fn run(&self, record: &Record) -> Result<Exit> {
+        let _lock = record.lock()?;
+        let run = &record.header.id;
+        let snapshot = record.history(&Secrets::default())?.checkpoint;
+        let snapshot = snapshot.with_context(|| {
+            format!("run {run} has no checkpoint; pass --checkpoint to a run to get one")
+        })?;
+        console::print(&match (Checkpoint { run, snapshot: &snapshot }).restore(self.undo)? {
+            None => "Nothing to restore: the working tree is already in that state.\n".to_owned(),
+            Some(restored) => format!(
+                "Restored: {}.\nThe state before is saved as {}; get it back with `subagent runs restore {run} --undo`.\n",
+                forms::diffstat(&restored.files),
+                restored.saved_as
+            ),
+        })?;
+        Ok(Exit::Success)
+    }
+}

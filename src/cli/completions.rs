@@ -1,0 +1,102 @@
+//! Shell completions and the man page. The shell calls the binary back, so agent names are live.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::CommandFactory;
+use clap_complete::env::Shells;
+use clap_complete::{CompleteEnv, CompletionCandidate};
+
+use super::flags::Discovery;
+use super::{Command, Exit};
+use crate::config::{Home, Profile};
+use crate::report::{console, harmless};
+use crate::support::files;
+use crate::support::text::shorten;
+
+const VARIABLE: &str = "SUBAGENT_COMPLETE";
+
+/// Print the script that sets up completion, agent names included
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  echo 'source <(subagent completions bash)' >> ~/.bashrc
+  echo 'source <(subagent completions zsh)' >> ~/.zshrc
+  echo 'subagent completions fish | source' >> ~/.config/fish/config.fish")]
+pub(super) struct Args {
+    /// Your shell
+    #[arg(value_parser = ["bash", "zsh", "fish", "elvish", "powershell"])]
+    shell: String,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<Exit> {
+        let shells = Shells::builtins();
+        let shell = shells.completer(&self.shell).context("that shell is not supported")?;
+        console::write(|out| {
+            shell.write_registration(VARIABLE, "subagent", "subagent", "subagent", out)
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+/// If a shell is asking for completions, answers it and exits.
+pub(super) fn answer_shell() {
+    CompleteEnv::with_factory(Command::command).var(VARIABLE).complete();
+}
+
+pub(super) fn agents() -> Vec<CompletionCandidate> {
+    let Ok(setup) = Discovery::default().load() else { return Vec::new() };
+    // A shell would put the name on the command line as it is, and the name is a project's to choose.
+    let is_safe =
+        |name: &str| name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_' | '.'));
+    let agents =
+        setup.catalog.usable().map(|entry| &entry.agent).filter(|agent| is_safe(&agent.name));
+    agents
+        .map(|agent| {
+            CompletionCandidate::new(&agent.name)
+                .help(Some(harmless::line(&shorten(&agent.description, 60)).into()))
+        })
+        .collect()
+}
+
+pub(super) fn backends() -> Vec<CompletionCandidate> {
+    let setup = Discovery::default().load();
+    setup
+        .iter()
+        .flat_map(crate::setup::Setup::backend_names)
+        .filter(|name| crate::support::text::is_plain_name(name))
+        .map(CompletionCandidate::new)
+        .collect()
+}
+
+pub(super) fn profiles() -> Vec<CompletionCandidate> {
+    Home::locate()
+        .and_then(|home| Profile::names(&home))
+        .into_iter()
+        .flatten()
+        .map(CompletionCandidate::new)
+        .collect()
+}
+
+/// Print the man page, or write one for each command
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  subagent man | man -l -\n  subagent man ~/.local/share/man/man1"
+)]
+pub(super) struct ManArgs {
+    /// Write every page into this directory
+    #[arg(value_name = "DIR")]
+    folder: Option<PathBuf>,
+}
+
+impl ManArgs {
+    pub(super) fn run(self) -> Result<Exit> {
+        match &self.folder {
+            None => console::write(|out| clap_mangen::Man::new(Command::command()).render(out))?,
+            Some(folder) => std::fs::create_dir_all(folder)
+                .and_then(|()| clap_mangen::generate_to(Command::command(), folder))
+                .map_err(|error| files::write_error(folder, &error))?,
+        }
+        Ok(Exit::Success)
+    }
+}

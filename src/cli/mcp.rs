@@ -1,0 +1,289 @@
+use anyhow::{Context, Result, bail, ensure};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::execute::{Recording, Session};
+use super::flags::{Discovery, TaskFlags};
+use super::{Exit, block_on};
+use crate::agent::Scope;
+use crate::event::Event;
+use crate::mcp::{self, Answer, Call, Offer, Progress, Request};
+use crate::outcome::{Mode, Stop, agent_name};
+use crate::plan::{self, Draft, Entry, Options, Template};
+use crate::pricing::Prices;
+use crate::process::Signals;
+use crate::report::console::Painter;
+use crate::report::{answers, forms, harmless, task};
+use crate::run::{Control, Observer, Run, Runtime, Summary};
+use crate::setup::Setup;
+use crate::support::text::shorten;
+
+const AGENTS_DESCRIBED: usize = 200;
+
+/// Serve one MCP tool on stdio, so that any coding agent can delegate to these agents
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  claude mcp add subagent -- subagent mcp --backend codex --read-only --max-cost 5
+
+The flags hold for every call. The budget and --jobs cover all calls together.")]
+pub(super) struct Args {
+    #[command(flatten)]
+    flags: TaskFlags,
+    #[command(flatten)]
+    discovery: Discovery,
+}
+
+/// Give `task`, `tasks` or `chain`.
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Arguments {
+    /// The agent for `task`, and for entries that name none.
+    #[serde(alias = "subagent_type")]
+    agent: Option<String>,
+    /// One task. Say all that the agent needs, since it sees nothing of this conversation.
+    #[serde(alias = "message")]
+    task: Option<String>,
+    /// Tasks that run at the same time.
+    tasks: Option<Vec<Assignment>>,
+    #[schemars(
+        description = "Steps that run in order. <previous> in a task is the answer of the step before."
+    )]
+    chain: Option<Vec<Assignment>>,
+}
+
+/// A caller names an agent and a task, and nothing that could widen a limit.
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(inline, description = "")]
+struct Assignment {
+    #[serde(alias = "subagent_type")]
+    agent: Option<String>,
+    #[serde(alias = "message")]
+    task: String,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<Exit> {
+        let options = Options { names_only: true, ..self.flags.options()? };
+        let setup = self.load()?;
+        let limits = options.limits.or(setup.config.limits());
+        block_on(async {
+            let mut signals = Signals::listen()?;
+            let runtime = Runtime::new(&limits, Prices(setup.config.prices()))?;
+            let server = Server {
+                args: &self,
+                options: Options { limits, ..options },
+                runtime: &runtime,
+                closing: watch::Sender::new(false),
+            };
+            let mut requests = mcp::serve();
+            let mut calls = FuturesUnordered::new();
+            let mut exit = None;
+            while exit.is_none() || !calls.is_empty() {
+                tokio::select! {
+                    Some(request) = requests.recv() => match request {
+                        Request::Describe(reply) => drop(reply.send(server.offer())),
+                        Request::Call(call) => calls.push(server.answer(call)),
+                        Request::InputEnded => drop(server.closing.send_replace(true)),
+                        Request::Ended => {
+                            server.closing.send_replace(true);
+                            exit.get_or_insert(Exit::Success);
+                        }
+                    },
+                    Some(()) = calls.next() => {}
+                    stop = runtime.next_stop(&mut signals, &|| ()) => {
+                        if server.closing.send_replace(true) {
+                            runtime.supervisor.kill_all();
+                        }
+                        exit = Some(stop.into());
+                    }
+                }
+            }
+            Ok(exit.unwrap_or(Exit::Success))
+        })
+    }
+
+    /// A model, not the user, picks the agent here, so a project's agents need trust.
+    fn load(&self) -> Result<Setup> {
+        let mut setup = self.discovery.load()?;
+        setup.trusted_once = self.flags.trust;
+        if !setup.is_trusted() {
+            let scope =
+                if self.discovery.scope == Scope::Project { Scope::Neither } else { Scope::Global };
+            setup.catalog = crate::setup::discover(
+                &setup.home,
+                &setup.project,
+                scope,
+                &self.discovery.agents_dir,
+            )?;
+        }
+        Ok(setup)
+    }
+}
+
+struct Server<'a> {
+    args: &'a Args,
+    options: Options,
+    runtime: &'a Runtime,
+    closing: watch::Sender<bool>,
+}
+
+impl Server<'_> {
+    fn offer(&self) -> Offer {
+        let mut description = "Delegate work to subagents, each with a fresh context, and get their whole answers back. \
+            Pass {agent, task} for one, {tasks: [...]} for several at once, or {chain: [...]} for steps in order.\n\nAgents:\n"
+            .to_owned();
+        match self.args.load() {
+            Ok(setup) => {
+                for entry in setup.catalog.usable().take(AGENTS_DESCRIBED) {
+                    description += &format!(
+                        "- {}\n",
+                        harmless::line(&format!(
+                            "{}: {}",
+                            entry.agent.name,
+                            shorten(&entry.agent.description, 200)
+                        ))
+                    );
+                }
+            }
+            Err(error) => description += &format!("They cannot be listed: {error:#}"),
+        }
+        let mut parameters =
+            schemars::schema_for!(Arguments).as_object().cloned().unwrap_or_default();
+        parameters.remove("$schema");
+        Offer { description, parameters }
+    }
+
+    async fn answer(&self, call: Call) {
+        let Call { arguments, progress, mut answer } = call;
+        let outcome = self.perform(arguments, &Reporter(progress), &mut answer).await;
+        let refusal = |error: anyhow::Error| Answer {
+            text: format!("Nothing was started: {error:#}"),
+            document: None,
+            failed: true,
+        };
+        let _ = answer.send(outcome.unwrap_or_else(refusal));
+    }
+
+    async fn perform(
+        &self,
+        arguments: Map<String, Value>,
+        reporter: &Reporter,
+        answer: &mut oneshot::Sender<Answer>,
+    ) -> Result<Answer> {
+        let (agent, draft) = draft(arguments)?;
+        let setup = self.args.load()?;
+        let (mut plan, mut warnings) =
+            plan::build(&setup, &Options { agent, ..self.options.clone() }, draft)?;
+        ensure!(!plan.needs_stdin(), "the first step has no <previous>; put the text in its task");
+        plan.check_budget(&Prices(setup.config.prices()))?;
+        plan.prepare(&setup.home)?;
+        warnings.extend(plan.check_texts()?);
+        let flags = &self.args.flags;
+        let session = Session::start(
+            &setup,
+            &plan,
+            Recording { record: !flags.no_record, keep_raw: flags.keep_raw, checkpoint: false },
+        )?;
+
+        let control = Control::default();
+        let cancel = async {
+            let mut closing = self.closing.subscribe();
+            tokio::select! {
+                () = answer.closed() => {}
+                _ = closing.wait_for(|closing| *closing) => {}
+            }
+            control.stop(Stop::Cancelled);
+            std::future::pending().await
+        };
+        let run =
+            Run::new(&plan, self.runtime, &control, &session.recorder, reporter, session.isolation);
+        let summary = tokio::select! {
+            biased;
+            never = cancel => never,
+            summary = run.execute(session.history, &warnings) => summary,
+        };
+        let last_stage = plan.stages.last().map_or("", |stage| &stage.id);
+        Ok(Answer {
+            text: render(&summary, last_stage, &warnings)?,
+            document: Some(serde_json::to_value(&summary.document)?),
+            failed: !summary.document.success,
+        })
+    }
+}
+
+fn draft(arguments: Map<String, Value>) -> Result<(Option<String>, Draft)> {
+    let Arguments { agent, task, tasks, chain } =
+        serde_json::from_value(arguments.into()).context("the arguments are wrong")?;
+    let (mode, assignments) = match (
+        task,
+        tasks.filter(|tasks| !tasks.is_empty()),
+        chain.filter(|steps| !steps.is_empty()),
+    ) {
+        (Some(task), None, None) => (Mode::Single, vec![Assignment { agent: None, task }]),
+        (None, Some(tasks), None) => (Mode::Parallel, tasks),
+        (None, None, Some(steps)) => (Mode::Chain, steps),
+        _ => bail!("give exactly one of `task`, `tasks` and `chain`"),
+    };
+    let entry = |Assignment { agent, task }: Assignment| match mode {
+        // A blank task goes the usual way too, to be refused there.
+        _ if mode == Mode::Chain || task.trim().is_empty() => Entry::written(agent, task),
+        _ => Entry::ready(agent, Template::literal(task)),
+    };
+    Ok((agent, Draft::new(mode, assignments.into_iter().map(entry).collect())))
+}
+
+/// The answers, then the failures, warnings and usage that the caller should know of.
+fn render(summary: &Summary, last_step: &str, warnings: &[String]) -> Result<String> {
+    let mode = summary.document.mode;
+    let mut parts = Vec::new();
+    for stored in &summary.document.results {
+        let result = stored.load()?;
+        // After a failure, the earlier steps' answers are all that the caller gets for its money.
+        let is_wanted = mode != Mode::Chain || result.id == last_step || !summary.document.success;
+        if !result.success {
+            parts.push(task::block(&result, mode, 0, Painter::PLAIN));
+        } else if mode == Mode::Single {
+            parts.push(result.output.clone());
+        } else if is_wanted {
+            parts.push(format!("{}\n{}", answers::header(&result), result.output));
+        }
+        parts.extend(task::denial_warning(&result));
+    }
+    parts.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+    parts.extend((!summary.changed.is_empty()).then(|| {
+        format!(
+            "The changes are kept as patches: `subagent runs apply {}`.",
+            summary.document.run_id
+        )
+    }));
+    parts.push(if mode == Mode::Single {
+        forms::total(&summary.document.usage)
+    } else {
+        task::verdict(summary, Painter::PLAIN)
+    });
+    Ok(parts.join("\n\n"))
+}
+
+struct Reporter(mpsc::UnboundedSender<Progress>);
+
+impl Observer for Reporter {
+    fn event(&self, event: Event) {
+        let message = match event {
+            Event::TaskStarted { id, agent, backend, .. } => {
+                format!("[{id}] {} started on {backend}", agent_name(agent.as_deref()))
+            }
+            Event::ToolCall { id, name, arguments } => {
+                format!("[{id}] → {}", forms::tool_call(&name, &arguments))
+            }
+            Event::Retry { id, error, .. } => format!("[{id}] trying again after {}", error.kind),
+            Event::TaskFinished { id, result } => format!("[{id}] {}", result.status),
+            Event::Warning { message, .. } => return crate::report::console::warning(&message),
+            _ => return,
+        };
+        let _ = self.0.send(Progress(message));
+    }
+}

@@ -1,0 +1,150 @@
+//! The command line: one file for each subcommand. Only this module knows exit codes.
+
+mod agents;
+mod authoring;
+mod chain;
+mod changes;
+mod completions;
+mod doctor;
+mod execute;
+mod exit;
+mod flags;
+mod mcp;
+mod merge;
+mod parallel;
+mod profiles;
+mod resume;
+mod run;
+mod runs;
+mod schema;
+mod sync;
+mod trust;
+mod validate;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches};
+
+use crate::report::console;
+use crate::support::secrets::Secrets;
+use exit::Exit;
+
+/// Run AI agents, defined in markdown, alone, in parallel or in chains
+#[derive(clap::Parser)]
+#[command(
+    name = "subagent",
+    version,
+    max_term_width = 100,
+    after_help = "Examples:
+  subagent run --agent scout \"where is auth handled?\"
+  git diff | subagent run --agent reviewer \"Review this: <previous>\"
+  subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
+  subagent chain --preset implement --input \"add a --json flag\"
+
+Exit codes: 0 all succeeded, 1 a task failed, 2 nothing was started, 3 over budget,
+124 timed out, 130 or 143 interrupted."
+)]
+enum Command {
+    Run(Box<run::Args>),
+    Parallel(Box<parallel::Args>),
+    Chain(Box<chain::Args>),
+    Resume(Box<resume::Args>),
+    #[command(subcommand)]
+    Runs(runs::Command),
+    #[command(subcommand)]
+    Agents(agents::Command),
+    #[command(subcommand)]
+    Profiles(profiles::Command),
+    Sync(sync::Args),
+    Trust(trust::Args),
+    Doctor(doctor::Args),
+    Mcp(Box<mcp::Args>),
+    Schema(schema::Args),
+    Completions(completions::Args),
+    Man(completions::ManArgs),
+}
+
+pub(crate) fn main() -> ExitCode {
+    completions::answer_shell();
+    let matches = ignore_blank_variables(Command::command()).get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let exit = command.run().unwrap_or_else(|error| {
+        console::error(&Secrets::from_environment().mask(&format!("{error:#}")));
+        Exit::Usage
+    });
+    exit.into()
+}
+
+impl Command {
+    /// An error means that nothing was started.
+    fn run(self) -> Result<Exit> {
+        match self {
+            Self::Run(args) => args.run(),
+            Self::Parallel(args) => args.run(),
+            Self::Chain(args) => args.run(),
+            Self::Resume(args) => args.run(),
+            Self::Runs(command) => command.run(),
+            Self::Agents(command) => command.run(),
+            Self::Profiles(command) => command.run(),
+            Self::Sync(args) => args.run(),
+            Self::Trust(args) => args.run(),
+            Self::Doctor(args) => args.run(),
+            Self::Mcp(args) => args.run(),
+            Self::Schema(args) => args.run(),
+            Self::Completions(args) => args.run(),
+            Self::Man(args) => args.run(),
+        }
+    }
+}
+
+/// CI systems set a variable to nothing where they mean not to set it.
+fn ignore_blank_variables(command: clap::Command) -> clap::Command {
+    let blank: Vec<_> = std::env::vars_os()
+        .filter(|(name, value)| {
+            value.is_empty() && name.as_encoded_bytes().starts_with(b"SUBAGENT_")
+        })
+        .map(|(name, _)| name)
+        .collect();
+    if blank.is_empty() { command } else { unset(command, &blank) }
+}
+
+fn unset(command: clap::Command, variables: &[std::ffi::OsString]) -> clap::Command {
+    let forget = |arg: clap::Arg| {
+        if variables.iter().any(|name| arg.get_env() == Some(name)) { arg.env(None) } else { arg }
+    };
+    command.mut_args(forget).mut_subcommands(|inner| unset(inner, variables))
+}
+
+/// Runs `work` on a runtime of one thread.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    const BLOCKING_THREADS: usize = 8;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .max_blocking_threads(BLOCKING_THREADS)
+        .build()?;
+    let result = runtime.block_on(work);
+    // A thread may be blocked for good on stdin or on a name lookup.
+    runtime.shutdown_background();
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_page_has_an_example() {
+        fn check(command: &clap::Command) {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(
+                help.starts_with("Example") && help.contains("subagent "),
+                "{}",
+                command.get_name()
+            );
+            command.get_subcommands().for_each(check);
+        }
+        check(&Command::command());
+        Command::command().debug_assert();
+    }
+}

@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap_complete::ArgValueCandidates;
+
+use super::execute::{Invocation, entries, is_stdin, open_task_file};
+use super::flags::RunFlags;
+use super::{Exit, completions};
+use crate::outcome::Mode;
+use crate::plan::{self, Draft};
+
+/// Run many tasks at the same time
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
+  subagent parallel --file tasks.json --jobs 8 --max-cost 5 --format json
+  git ls-files | subagent parallel -a reviewer --file - --template \"Review {item}\"")]
+pub(super) struct Args {
+    /// An agent and its task (repeatable)
+    #[arg(long = "task", num_args = 2, value_names = ["AGENT", "TASK"], allow_hyphen_values = true, required_unless_present = "file", add = ArgValueCandidates::new(completions::agents))]
+    tasks: Vec<String>,
+    /// Read tasks from JSON, JSON Lines, YAML, CSV, TSV or plain lines; - is stdin
+    #[arg(short, long, conflicts_with = "tasks")]
+    file: Option<PathBuf>,
+    /// The file's format, if its name and content do not tell
+    #[arg(long, value_name = "FORMAT", value_enum, conflicts_with = "tasks")]
+    file_format: Option<plan::Format>,
+    #[arg(
+        long,
+        value_name = "TEXT",
+        allow_hyphen_values = true,
+        conflicts_with = "tasks",
+        help = "Take the rows as data for this task: {COLUMN}, or {item} for a plain line"
+    )]
+    template: Option<String>,
+    /// Run only share I of N, counted from 1; see `runs merge`
+    #[arg(long, value_name = "I/N", env = "SUBAGENT_SHARD", value_parser = shard)]
+    shard: Option<(usize, usize)>,
+    #[command(flatten)]
+    flags: RunFlags,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<Exit> {
+        let mut invocation = Invocation::new(&self.flags)?;
+        invocation.options.shard = self.shard;
+        invocation.stdin_is_read = self.file.as_deref().is_some_and(is_stdin);
+        let draft = match &self.file {
+            Some(path) => plan::read_batch(
+                &open_task_file(path, self.file_format)?,
+                self.template.as_deref(),
+            )?,
+            None => Draft::new(Mode::Parallel, entries(&self.tasks)),
+        };
+        invocation.execute(draft)
+    }
+}
+
+fn shard(text: &str) -> Result<(usize, usize), String> {
+    let parsed = text
+        .split_once('/')
+        .and_then(|(index, count)| index.trim().parse().ok().zip(count.trim().parse().ok()));
+    parsed
+        .filter(|(index, count)| (1..=*count).contains(index))
+        .ok_or_else(|| "write it as I/N with I from 1 to N, such as 2/4".to_owned())
+}

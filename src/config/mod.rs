@@ -1,0 +1,32 @@
+//! Where settings come from: folders, config files, profiles and trust.
+
+mod file;
+mod places;
+mod profile;
+mod settings;
+mod trust;
+
+pub(crate) use file::{Config, Price};
+pub(crate) use places::{Home, Project};
+pub(crate) use profile::{Credentials, Profile};
+pub(crate) use settings::{
+    Limits, Settings, check_url, check_variable_name, parse_dollars, parse_jobs, parse_stagger,
+    parse_tokens,
+};
+pub(crate) use trust::{Claim, Trust};
+
+use crate::support::text::is_plain_name;
+
+/// Checks a name that becomes a file name.
+pub(crate) fn check_name(kind: &str, name: &str) -> anyhow::Result<()> {
+    const LONGEST: usize = 100;
+    anyhow::ensure!(
+        !name.trim().is_empty(),
+        "the {kind} name is empty; give one, such as `my-{kind}`"
+    );
+    anyhow::ensure!(
+        is_plain_name(name) && name.len() <= LONGEST,
+        "invalid {kind} name `{name}`; use only letters, digits, `-` and `_`, at most {LONGEST} of them"
+    );
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! The user's folders and the project's root.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub(crate) config: PathBuf,
+    pub(crate) state: PathBuf,
+    pub(crate) user: Option<PathBuf>,
+}
+
+impl Home {
+    pub(crate) fn locate() -> Result<Self> {
+        let user = dirs::home_dir().map(|home| home.canonicalize().unwrap_or(home));
+        if let Some(home) = std::env::var_os("SUBAGENT_HOME").filter(|home| !home.is_empty()) {
+            let home = std::path::absolute(home)?;
+            return Ok(Self { config: home.clone(), state: home, user });
+        }
+        // A container may run as a user with no home. That only costs it the run record.
+        let ours =
+            |base: Option<PathBuf>| base.unwrap_or_else(|| "/nonexistent".into()).join("subagent");
+        let state = dirs::state_dir().or_else(dirs::data_local_dir);
+        Ok(Self { config: ours(dirs::config_dir()), state: ours(state), user })
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.config.join("config.yaml")
+    }
+
+    pub(crate) fn agents(&self) -> PathBuf {
+        self.config.join("agents")
+    }
+
+    pub(crate) fn saved_agents(&self) -> PathBuf {
+        self.config.join("subagents")
+    }
+
+    pub(crate) fn profiles(&self) -> PathBuf {
+        self.config.join("profiles")
+    }
+
+    pub(crate) fn trust(&self) -> PathBuf {
+        self.config.join("trust")
+    }
+
+    pub(crate) fn runs(&self) -> PathBuf {
+        self.state.join("runs")
+    }
+
+    pub(crate) fn worktrees(&self) -> PathBuf {
+        self.state.join("worktrees")
+    }
+
+    /// Keeps records and worktrees out of snapshots, should `SUBAGENT_HOME` be inside the project.
+    pub(crate) fn hide_from_git(&self) {
+        use std::os::unix::fs::DirBuilderExt;
+        for folder in [self.runs(), self.worktrees()] {
+            // If this fails, so does the record, with a better message.
+            let _ = std::fs::DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(&folder)
+                .and_then(|()| std::fs::write(folder.join(".gitignore"), "*\n"));
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Project {
+    /// The git repository's root, or else the working directory.
+    pub(crate) root: PathBuf,
+    pub(crate) cwd: PathBuf,
+}
+
+impl Project {
+    pub(crate) fn locate(cwd: Option<&Path>) -> Result<Self> {
+        let given = cwd.unwrap_or(Path::new("."));
+        let unusable =
+            || format!("cannot work in {}; check that the folder exists", given.display());
+        let cwd = given.canonicalize().with_context(unusable)?;
+        ensure!(cwd.is_dir(), "cannot work in {}: it is not a folder", given.display());
+        let root =
+            cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        Ok(Self { root, cwd })
+    }
+
+    /// The working directory and each folder above it, up to the root.
+    pub(crate) fn levels(&self) -> impl Iterator<Item = &Path> {
+        self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root))
+    }
+
+    /// The first of `names` that exists in any of those folders.
+    pub(crate) fn find(&self, names: &[&str]) -> Option<PathBuf> {
+        self.levels()
+            .flat_map(|level| names.iter().map(|name| level.join(name)))
+            .find(|path| path.exists())
+    }
+
+    pub(crate) fn config_file(&self) -> PathBuf {
+        self.root.join(".subagent/config.yaml")
+    }
+}

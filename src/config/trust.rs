@@ -1,0 +1,125 @@
+//! Which programs and addresses in a project's files the user has agreed to.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Home, Project};
+use crate::support::files::{self, MIB};
+use crate::support::text::{digest, shell_words};
+
+const VERSION: u32 = 1;
+
+/// A value that names a program to start or an address to send to.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub(crate) key: String,
+    pub(crate) value: String,
+}
+
+impl Claim {
+    pub(crate) fn new(key: impl Into<String>, value: String) -> Self {
+        Self { key: key.into(), value }
+    }
+
+    pub(crate) fn command(key: String, words: &[String]) -> Self {
+        Self::new(key, shell_words(words))
+    }
+}
+
+/// One project's trust. Values are kept as digests, since they may hold keys.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    version: u32,
+    pub(crate) project: PathBuf,
+    pub(crate) granted: jiff::Timestamp,
+    pub(crate) claims: Vec<Trusted>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Trusted {
+    file: String,
+    key: String,
+    digest: String,
+}
+
+impl Trusted {
+    fn new(root: &Path, file: &Path, claim: &Claim) -> Self {
+        let file = file.strip_prefix(root).unwrap_or(file).to_string_lossy().into_owned();
+        Self { file, key: claim.key.clone(), digest: digest(&claim.value) }
+    }
+}
+
+impl Trust {
+    pub(crate) fn load(home: &Home, root: &Path) -> Result<Option<Self>> {
+        Self::read(&path(home, root))
+    }
+
+    pub(crate) fn all(home: &Home) -> Result<Vec<Self>> {
+        let paths = files::list(&home.trust())?
+            .into_iter()
+            .filter(|path| files::has_extension(path, "json"));
+        let mut all: Vec<_> =
+            paths.filter_map(|path| Self::read(&path).transpose()).collect::<Result<_>>()?;
+        all.sort_by(|a, b| a.project.cmp(&b.project));
+        Ok(all)
+    }
+
+    fn read(path: &Path) -> Result<Option<Self>> {
+        let Some(text) = files::read_optional(path, 16 * MIB)? else { return Ok(None) };
+        let damaged = || {
+            format!(
+                "{} is damaged; run `subagent trust` in its project again, or delete it",
+                path.display()
+            )
+        };
+        let trust: Self = serde_json::from_str(&text).with_context(damaged)?;
+        ensure!(trust.version == VERSION, "{} is from a newer subagent; upgrade", path.display());
+        Ok(Some(trust))
+    }
+
+    /// Replaces the trust in the files that are seen from the working directory. What was granted
+    /// from another folder of the project stays.
+    pub(crate) fn grant(home: &Home, project: &Project, claims: &[(PathBuf, Claim)]) -> Result<()> {
+        let root = &project.root;
+        let is_seen = |file: &Path| {
+            project.levels().any(|level| {
+                file.strip_prefix(level).is_ok_and(|rest| {
+                    rest.starts_with("agents/agents") || rest.to_string_lossy().starts_with('.')
+                })
+            })
+        };
+        let earlier =
+            Self::load(home, root).unwrap_or_default().into_iter().flat_map(|trust| trust.claims);
+        let elsewhere = earlier.filter(|old| {
+            !is_seen(&root.join(&old.file))
+                && claims.iter().all(|(file, _)| *file != root.join(&old.file))
+        });
+        let trust = Self {
+            version: VERSION,
+            project: root.to_owned(),
+            granted: jiff::Timestamp::now(),
+            claims: claims
+                .iter()
+                .map(|(file, claim)| Trusted::new(root, file, claim))
+                .chain(elsewhere)
+                .collect(),
+        };
+        files::save(&path(home, root), &serde_json::to_vec_pretty(&trust)?)
+    }
+
+    /// Says whether the project was trusted.
+    pub(crate) fn revoke(home: &Home, root: &Path) -> Result<bool> {
+        files::remove(&path(home, root))
+    }
+
+    pub(crate) fn covers(&self, file: &Path, claim: &Claim) -> bool {
+        self.claims.contains(&Trusted::new(&self.project, file, claim))
+    }
+}
+
+/// A file for each project, so that two commands at once cannot undo each other.
+fn path(home: &Home, root: &Path) -> PathBuf {
+    home.trust().join(format!("{}.json", &digest(root.as_os_str().as_encoded_bytes())[..32]))
+}

@@ -1,0 +1,42 @@
+//! Runs AI agents that are defined in markdown: alone, in parallel or in chains, on any agent CLI
+//! or model API.
+//!
+//! The command line and its JSON are the interface. The library exposes only the entry point.
+
+mod agent;
+mod backend;
+mod builtin;
+mod cli;
+mod config;
+mod event;
+mod mcp;
+mod outcome;
+mod plan;
+mod pricing;
+mod process;
+mod record;
+mod report;
+mod run;
+mod setup;
+mod support;
+mod sync;
+mod transcript;
+mod usage;
+mod workspace;
+
+use std::process::ExitCode;
+
+/// Runs the `subagent` command with this process's arguments.
+///
+/// Call it first thing in `main`: the process starts copies of its own executable to watch over
+/// agents, and those must arrive here too.
+#[must_use]
+pub fn main() -> ExitCode {
+    let mut args = std::env::args_os().skip(1);
+    if args.next().is_some_and(|first| first == process::keeper::ARGUMENT) {
+        let open_files = args.next().and_then(|limit| limit.to_str()?.parse().ok());
+        return process::keeper::serve(open_files)
+            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
+    cli::main()
+}

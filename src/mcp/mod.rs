@@ -1,0 +1,7 @@
+//! The Model Context Protocol, both ways. Only this module knows the SDK.
+
+mod client;
+mod server;
+
+pub(crate) use client::Connection;
+pub(crate) use server::{Answer, Call, Offer, Progress, Request, serve};

@@ -1,0 +1,147 @@
+//! From the rows of a file to tasks: each row is a task, a step, or data for a template.
+
+use std::collections::{BTreeSet, HashSet};
+
+use anyhow::{Result, anyhow, bail};
+use serde_json::Value;
+
+use super::draft::{Draft, Entry, Step};
+use super::rows::{Format, Row, TaskFile, Wanted};
+use super::template::{Part, Template, is_name};
+use crate::outcome::Mode;
+use crate::support::fields::Fields;
+use crate::support::text::{fold_key, shorten, suggest};
+
+pub(crate) fn read_batch(file: &TaskFile, template: Option<&str>) -> Result<Draft> {
+    let (entries, warnings) = match template {
+        Some(template) => (fill_template(file, template)?, Vec::new()),
+        None => read_tasks(file)?,
+    };
+    Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Parallel, entries)) })
+}
+
+pub(crate) fn read_chain(file: &TaskFile) -> Result<Draft> {
+    if !matches!(file.format(Wanted::Tasks), Format::Json | Format::Jsonl | Format::Yaml) {
+        return Ok(from_file(file, Draft::new(Mode::Chain, read_tasks(file)?.0)));
+    }
+    let mut steps = Vec::new();
+    file.rows(Wanted::Tasks, |row| {
+        Step::from_value(row.value, row.line).map(|step| steps.push(step))
+    })?;
+    Ok(from_file(file, Draft::of_steps(Mode::Chain, steps)))
+}
+
+fn from_file(file: &TaskFile, draft: Draft) -> Draft {
+    Draft { file: Some(file.name.clone()), folder: file.folder.clone(), ..draft }
+}
+
+fn read_tasks(file: &TaskFile) -> Result<(Vec<Entry>, Vec<String>)> {
+    let format = file.format(Wanted::Tasks);
+    let mut entries = Vec::new();
+    let mut ignored = BTreeSet::new();
+    file.rows(Wanted::Tasks, |Row { line, value }| {
+        let entry = match (format, value) {
+            (Format::Lines, Value::String(task)) => Entry::written(None, task),
+            // A sheet has columns of notes, and an empty cell sets nothing.
+            (Format::Csv | Format::Tsv, Value::Object(row)) => {
+                let mut fields = Fields::new(row.into_iter().filter(|(_, cell)| cell != ""));
+                let entry = Entry::read(&mut fields).map_err(|error| error.to_string())?;
+                ignored.extend(fields.rest().into_iter().map(|(column, _)| column));
+                entry
+            }
+            (_, value) => Entry::from_value(value)?,
+        };
+        entries.push(Entry { line, ..entry });
+        Ok(())
+    })?;
+    let warning =
+        |column| format!("{}: the column `{column}` is no task setting, and is ignored", file.name);
+    Ok((entries, ignored.into_iter().map(warning).collect()))
+}
+
+fn fill_template(file: &TaskFile, template: &str) -> Result<Vec<Entry>> {
+    let columns = placeholders(template)?;
+    let mut entries = Vec::new();
+    file.rows(Wanted::Columns(&columns), |Row { line, value }| {
+        let cells: Vec<_> =
+            columns.iter().map(|column| cell(&value, column)).collect::<Result<_, _>>()?;
+        let Some(label) = cells.iter().find(|cell| !cell.trim().is_empty()) else {
+            return Err(format!(
+                "`{}` is empty; fill it in or delete the row",
+                columns.join("`, `")
+            ));
+        };
+        let text = Template::parse(template, |name| match cell(&value, name) {
+            Ok(text) => Ok(Some(Part::Text(text))),
+            Err(problem) if is_name(name) => Err(problem),
+            Err(_) => Ok(None),
+        })?;
+        let id = cell(&value, "id").ok().filter(|id| !id.is_empty());
+        entries.push(Entry {
+            id,
+            description: Some(shorten(label, 80)),
+            line,
+            ..Entry::ready(None, text)
+        });
+        Ok(())
+    })?;
+    // The data's own `id` names the tasks only if it can name them all.
+    let mut ids = HashSet::new();
+    if !entries.iter().all(|entry| {
+        entry.id.as_deref().is_some_and(|id| super::build::is_valid_id(id) && ids.insert(id))
+    }) {
+        for entry in &mut entries {
+            entry.id = None;
+        }
+    }
+    Ok(entries)
+}
+
+/// The names that the template fills in, leaving out those that it only escapes.
+fn placeholders(template: &str) -> Result<Vec<String>> {
+    let marked = Template::parse(template, |name| {
+        Ok(is_name(name).then(|| Part::Slot(super::Slot::Step(name.to_owned()))))
+    });
+    let mut names = Vec::new();
+    for slot in marked.map_err(|problem| anyhow!(problem))?.slots() {
+        if let super::Slot::Step(name) = slot
+            && !names.contains(name)
+        {
+            names.push(name.clone());
+        }
+    }
+    if names.is_empty() {
+        bail!(
+            "--template has no placeholder, so every task would be the same; use {{item}} or a column's name in braces"
+        );
+    }
+    Ok(names)
+}
+
+fn cell(row: &Value, name: &str) -> Result<String, String> {
+    let Value::Object(columns) = row else {
+        let problem = || {
+            format!("the template's {{{name}}} matches no column: a plain line has only {{item}}")
+        };
+        return (name == "item").then(|| Template::spell(row).into_owned()).ok_or_else(problem);
+    };
+    let folded = || {
+        columns
+            .iter()
+            .find(|(column, _)| fold_key(column) == fold_key(name))
+            .map(|(_, value)| value)
+    };
+    match columns.get(name).or_else(folded) {
+        Some(Value::Null) => Ok(String::new()),
+        Some(value) => Ok(Template::spell(value).into_owned()),
+        None if name == "item" => Ok(row.to_string()),
+        None => {
+            let names: Vec<_> = columns.keys().map(String::as_str).collect();
+            Err(format!(
+                "the template's {{{name}}} matches no column of: {}.{}",
+                names.join(", "),
+                suggest(name, names.clone())
+            ))
+        }
+    }
+}

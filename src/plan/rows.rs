@@ -1,0 +1,241 @@
+//! A task file as rows, whatever its format.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::table;
+use crate::support::files::{self, MIB};
+use crate::support::yaml;
+
+const MAX_BYTES: usize = 256 * MIB;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Jsonl,
+    Yaml,
+    Csv,
+    Tsv,
+    Lines,
+}
+
+pub(crate) struct TaskFile {
+    pub(super) name: String,
+    pub(super) folder: PathBuf,
+    text: String,
+    format: Option<Format>,
+}
+
+pub(super) struct Row {
+    pub(super) line: Option<usize>,
+    /// An object for a table's row, and text for a plain line.
+    pub(super) value: Value,
+}
+
+/// The columns that the reader is looking for, which tell a table from plain lines.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    Tasks,
+    Columns(&'a [String]),
+}
+
+impl Wanted<'_> {
+    fn is_only_item(self) -> bool {
+        matches!(self, Self::Columns(names) if names.iter().all(|name| name == "item"))
+    }
+}
+
+impl TaskFile {
+    /// `-` is stdin.
+    pub(crate) fn open(path: &Path, format: Option<Format>) -> Result<Self> {
+        if path == Path::new("-") {
+            let bytes =
+                files::read_limited(std::io::stdin(), 0, MAX_BYTES).context("cannot read stdin")?;
+            return Ok(Self { format, ..Self::named("stdin", files::decode(bytes)) });
+        }
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let format = format.or(match extension.as_str() {
+            "json" => Some(Format::Json),
+            "jsonl" | "ndjson" => Some(Format::Jsonl),
+            "yaml" | "yml" => Some(Format::Yaml),
+            "csv" => Some(Format::Csv),
+            "tsv" | "tab" => Some(Format::Tsv),
+            _ => None,
+        });
+        let folder = path.parent().unwrap_or(path).to_owned();
+        Ok(Self {
+            name: path.display().to_string(),
+            folder,
+            text: files::read_text(path, MAX_BYTES)?,
+            format,
+        })
+    }
+
+    pub(super) fn named(name: &str, text: String) -> Self {
+        Self { name: name.to_owned(), folder: PathBuf::new(), text, format: None }
+    }
+
+    pub(super) fn format(&self, wanted: Wanted<'_>) -> Format {
+        self.format.unwrap_or_else(|| self.guess_format(wanted))
+    }
+
+    fn guess_format(&self, wanted: Wanted<'_>) -> Format {
+        let text = self.text.trim_start();
+        let first = text
+            .lines()
+            .find(|line| !line.starts_with('#') && !line.trim().is_empty())
+            .unwrap_or_default()
+            .trim_end();
+        // `[id].tsx` and `{a,b}.rs` are lines, but a JSON list with a slip in it is still JSON.
+        let second = text.get(1..).unwrap_or_default().trim_start();
+        if text.starts_with(['[', '{']) && second.starts_with(['"', '{', ']'])
+            || serde_json::from_str::<Vec<&RawValue>>(text).is_ok()
+        {
+            return Format::Json;
+        }
+        let entry =
+            first.strip_prefix("- ").is_some_and(|rest| rest.contains(": ") || rest.ends_with(':'));
+        if !wanted.is_only_item()
+            && (entry
+                || first.starts_with("[{")
+                || matches!(first, "---" | "-" | "tasks:" | "steps:"))
+        {
+            return Format::Yaml;
+        }
+        match wanted {
+            _ if wanted.is_only_item() => Format::Lines,
+            Wanted::Tasks if !table::has_header(&self.text, wanted) => Format::Lines,
+            _ => Format::Csv,
+        }
+    }
+
+    /// Calls `each` with every row that is not blank.
+    pub(super) fn rows(
+        &self,
+        wanted: Wanted<'_>,
+        mut each: impl FnMut(Row) -> Result<(), String>,
+    ) -> Result<()> {
+        let text = self.text.as_str();
+        ensure!(
+            !text.contains('\0'),
+            "{} is not a text file; save it as CSV, JSON, YAML or plain lines",
+            self.name
+        );
+        if text.trim().is_empty() {
+            return Ok(());
+        }
+        let mut number = 0;
+        let mut each = |row: Row| {
+            number += 1;
+            let line = row.line;
+            each(row).map_err(|problem| {
+                anyhow!("{}: {problem}", place(Some(&self.name), "entry", number, line))
+            })
+        };
+        match self.format(wanted) {
+            Format::Json | Format::Jsonl => self.json_rows(&mut each),
+            Format::Yaml => self.yaml_rows(&mut each),
+            format @ (Format::Csv | Format::Tsv) => {
+                table::rows(&self.name, text, format == Format::Tsv, wanted, &mut each)
+            }
+            Format::Lines => {
+                let separator = if text.contains('\n') { '\n' } else { '\r' };
+                let mut lines = text
+                    .split(separator)
+                    .map(str::trim)
+                    .enumerate()
+                    .filter(|(_, line)| !line.is_empty());
+                lines.try_for_each(|(index, line)| {
+                    each(Row { line: Some(index + 1), value: line.into() })
+                })
+            }
+        }
+    }
+
+    /// Takes a list, or values one after another. Rows are parsed one at a time, to spare memory.
+    fn json_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        let text = self.text.as_str();
+        let invalid = |error: serde_json::Error| {
+            anyhow!("{}:{}: this is not valid JSON: {error}", self.name, error.line())
+        };
+        let mut values: Vec<&RawValue> = serde_json::Deserializer::from_str(text)
+            .into_iter()
+            .collect::<Result<_, _>>()
+            .map_err(invalid)?;
+        if let [only] = values[..] {
+            let wrapper: indexmap::IndexMap<String, &RawValue> =
+                serde_json::from_str(only.get()).unwrap_or_default();
+            let list = wrapper
+                .iter()
+                .find(|(key, _)| wrapper.len() == 1 && is_list_key(key))
+                .map_or(only, |(_, list)| list);
+            values = serde_json::from_str(list.get()).unwrap_or(values);
+        }
+        let (mut line, mut counted) = (1, 0);
+        for raw in values {
+            let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
+            line += text[counted..offset].matches('\n').count();
+            counted = offset;
+            let value = serde_json::from_str(raw.get())
+                .with_context(|| format!("{}:{line}: this entry cannot be read", self.name))?;
+            each(Row { line: Some(line), value })?;
+        }
+        Ok(())
+    }
+
+    fn yaml_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+        let document = yaml::parse_value(&self.text).map_err(|error| {
+            anyhow!("{}:{}: this is not valid YAML: {error}", self.name, error.line)
+        })?;
+        let list = match document {
+            Value::Object(wrapper)
+                if wrapper.len() == 1 && wrapper.keys().all(|key| is_list_key(key)) =>
+            {
+                wrapper.into_values().next().unwrap_or_default()
+            }
+            other => other,
+        };
+        let values = match list {
+            Value::Array(values) => values,
+            Value::Null => Vec::new(),
+            _ => bail!(
+                "{}: expected a list; start each entry with `- `, as in `- agent: scout`",
+                self.name
+            ),
+        };
+        // The parser keeps no places, but in a block list each entry starts at the same dash.
+        let dash = |line: &str| {
+            line.find(|c: char| c != ' ')
+                .filter(|at| line[*at..].split_whitespace().next() == Some("-"))
+        };
+        let indent = self.text.lines().find_map(dash);
+        let starts: Vec<_> = self
+            .text
+            .lines()
+            .zip(1..)
+            .filter(|(line, _)| indent.is_some() && dash(line) == indent)
+            .map(|(_, number)| number)
+            .collect();
+        let known = starts.len() == values.len();
+        values
+            .into_iter()
+            .enumerate()
+            .try_for_each(|(index, value)| each(Row { line: known.then(|| starts[index]), value }))
+    }
+}
+
+fn is_list_key(key: &str) -> bool {
+    matches!(key, "tasks" | "steps" | "chain")
+}
+
+/// How an error names a task or a step.
+pub(super) fn place(file: Option<&str>, noun: &str, number: usize, line: Option<usize>) -> String {
+    match (file, line) {
+        (Some(file), Some(line)) => format!("{file}:{line}: {noun} {number}"),
+        (Some(file), None) => format!("{file}: {noun} {number}"),
+        (None, _) => format!("{noun} {number}"),
+    }
+}

@@ -1,0 +1,23 @@
+//! The only code that starts processes, and the only platform code.
+//!
+//! Whatever an agent can influence runs under a keeper: a second copy of this binary that adopts
+//! every process which the program leaves behind and ends them all, even if the runner is killed.
+
+mod child;
+mod descriptors;
+mod direct;
+pub(crate) mod keeper;
+mod lines;
+mod link;
+mod protocol;
+mod signals;
+mod supervisor;
+mod tree;
+
+pub(crate) use child::{Child, Clipped, Pipes};
+pub(crate) use descriptors::{stdin_has_data, terminal_size};
+pub(crate) use direct::{capture, interact};
+pub(crate) use lines::Lines;
+pub(crate) use protocol::{Exit, Program};
+pub(crate) use signals::{Signal, Signals};
+pub(crate) use supervisor::{Scope, Supervisor};

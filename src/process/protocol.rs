@@ -1,0 +1,98 @@
+//! What the runner and a keeper say to each other.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// A program to start. It inherits the runner's environment, changed by `env`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Program {
+    pub(crate) path: OsString,
+    pub(crate) args: Vec<String>,
+    /// `None` removes the variable.
+    pub(crate) env: Vec<(String, Option<String>)>,
+    pub(crate) cwd: OsString,
+}
+
+impl Program {
+    pub(crate) fn new<S: AsRef<str>>(path: impl Into<OsString>, args: &[S], cwd: &Path) -> Self {
+        let args = args.iter().map(|arg| arg.as_ref().to_owned()).collect();
+        Self { path: path.into(), args, env: Vec::new(), cwd: cwd.into() }
+    }
+
+    pub(super) fn command(&self) -> std::process::Command {
+        let mut command = std::process::Command::new(&self.path);
+        command.args(&self.args).current_dir(&self.cwd);
+        for (name, value) in &self.env {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Request {
+    /// Comes with the program's three standard streams. `scratch` goes if the runner dies.
+    Spawn {
+        program: Program,
+        scratch: Option<OsString>,
+    },
+    Terminate {
+        grace: Duration,
+    },
+    Pause,
+    Resume,
+    /// The runner is done with this keeper. An end of file without it means that the runner died.
+    Close,
+}
+
+impl Request {
+    /// The request after its length, so that the reader never takes bytes of the next one.
+    pub(super) fn frame(&self) -> Vec<u8> {
+        let body = serde_json::to_vec(self).unwrap_or_default();
+        [&(body.len() as u32).to_le_bytes()[..], &body].concat()
+    }
+}
+
+/// How a program ended. The keeper sends it as one line, once no descendant is left.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Exit {
+    Code(i32),
+    Signal(i32),
+    NotStarted(String),
+    KeeperLost,
+}
+
+impl Exit {
+    pub(crate) fn code(&self) -> Option<i32> {
+        match self {
+            Self::Code(code) => Some(*code),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn success(&self) -> bool {
+        *self == Self::Code(0)
+    }
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exited with code {code}"),
+            Self::Signal(number) => {
+                write!(f, "was killed by signal {number}")?;
+                signal_hook::low_level::signal_name(*number)
+                    .map_or(Ok(()), |name| write!(f, " ({name})"))
+            }
+            Self::NotStarted(reason) => write!(f, "could not be started: {reason}"),
+            Self::KeeperLost => f.write_str("was stopped because its keeper process was killed"),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! The pool of keepers. One is reused from task to task, so it costs one start for each job slot.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::fs::Permissions;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use rustix::process::{self, Signal, WaitOptions};
+use tempfile::TempDir;
+use tokio::net::unix::pipe;
+
+use super::link::Link;
+use super::protocol::{Exit, Program, Request};
+use super::{Child, Pipes, descriptors, tree};
+
+/// A keeper's socket and three pipes, and one to spare for a raw stream or a connection.
+const FILES_PER_JOB: u64 = 5;
+const FILES_RESERVED: u64 = 48;
+
+pub(crate) struct Supervisor {
+    grace: Duration,
+    env: Vec<(&'static str, String)>,
+    user_file_limit: Option<u64>,
+    capacity: usize,
+    keepers: RefCell<Vec<Rc<Link>>>,
+    idle: RefCell<Vec<Rc<Link>>>,
+    scratch: OnceCell<TempDir>,
+    epoch: Instant,
+    suspended: Cell<Duration>,
+}
+
+impl Supervisor {
+    /// Every program gets `env`. The limit on open files is raised as far as `jobs` needs.
+    pub(crate) fn new(jobs: usize, grace: Duration, env: Vec<(&'static str, String)>) -> Self {
+        // Twice what is needed leaves room for tasks that run several tools at once.
+        let wanted = (jobs as u64).saturating_mul(2 * FILES_PER_JOB).saturating_add(FILES_RESERVED);
+        let (user_file_limit, limit) = descriptors::raise_limit(wanted);
+        let capacity = (limit.saturating_sub(FILES_RESERVED) / FILES_PER_JOB).clamp(1, jobs as u64);
+        tree::adopt_orphans();
+        Self {
+            grace,
+            env,
+            user_file_limit,
+            capacity: capacity as usize,
+            keepers: RefCell::default(),
+            idle: RefCell::default(),
+            scratch: OnceCell::new(),
+            epoch: Instant::now(),
+            suspended: Cell::default(),
+        }
+    }
+
+    /// How many of the jobs fit in the limit on open files.
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// A private folder that goes when the runner ends, however it ends.
+    pub(crate) fn scratch(&self) -> io::Result<&Path> {
+        if let Some(folder) = self.scratch.get() {
+            return Ok(folder.path());
+        }
+        let private = Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().prefix("subagent-").permissions(private).tempdir()?;
+        Ok(self.scratch.get_or_init(|| folder).path())
+    }
+
+    pub(crate) fn scope(&self) -> Scope<'_> {
+        Scope { supervisor: self, abandoned: RefCell::default() }
+    }
+
+    /// Ends every program without a grace period.
+    pub(crate) fn kill_all(&self) {
+        self.broadcast(&Request::Terminate { grace: Duration::ZERO });
+    }
+
+    /// Stops every program and this process, and returns when it is continued.
+    pub(crate) fn suspend(&self) {
+        let since = Instant::now();
+        self.broadcast(&Request::Pause);
+        let _ = signal_hook::low_level::raise(libc::SIGSTOP);
+        self.broadcast(&Request::Resume);
+        self.suspended.set(self.suspended.get() + since.elapsed());
+    }
+
+    /// A clock that stands still while the run is suspended.
+    pub(crate) fn now(&self) -> Duration {
+        self.epoch.elapsed().saturating_sub(self.suspended.get())
+    }
+
+    pub(crate) async fn sleep_until(&self, time: Duration) {
+        while let Some(left) = time.checked_sub(self.now()) {
+            tokio::time::sleep(left).await;
+        }
+    }
+
+    fn broadcast(&self, request: &Request) {
+        self.keepers.borrow().iter().for_each(|keeper| keeper.send(request));
+    }
+
+    fn take_keeper(&self) -> io::Result<Rc<Link>> {
+        if let Some(keeper) = self.idle.borrow_mut().pop() {
+            return Ok(keeper);
+        }
+        let keeper = Rc::new(Link::start(&self.env, self.user_file_limit)?);
+        self.keepers.borrow_mut().push(Rc::clone(&keeper));
+        Ok(keeper)
+    }
+
+    pub(super) fn terminate(&self, keeper: &Link) {
+        keeper.send(&Request::Terminate { grace: self.grace });
+    }
+
+    pub(super) async fn finish(&self, keeper: &Rc<Link>) -> Exit {
+        let exit = keeper.exit().await;
+        if exit == Exit::KeeperLost {
+            self.bury(keeper);
+        } else {
+            self.idle.borrow_mut().push(Rc::clone(keeper));
+        }
+        exit
+    }
+
+    /// Ends what a killed keeper handed up: children in another session that are not keepers.
+    fn bury(&self, keeper: &Link) {
+        keeper.reap();
+        let mut keepers = self.keepers.borrow_mut();
+        keepers.retain(|other| other.pid != keeper.pid);
+        let own_session = process::getsid(None).ok();
+        loop {
+            let mut strays = tree::children();
+            strays.retain(|pid| {
+                keepers.iter().all(|keeper| keeper.pid != *pid)
+                    && process::getsid(Some(*pid)).ok() != own_session
+                    && process::kill_process(*pid, Signal::KILL).is_ok()
+            });
+            if strays.is_empty() {
+                return;
+            }
+            for pid in strays {
+                let _ = process::waitpid(Some(pid), WaitOptions::empty());
+            }
+        }
+    }
+}
+
+impl Drop for Supervisor {
+    fn drop(&mut self) {
+        self.broadcast(&Request::Close);
+        self.keepers.borrow().iter().for_each(|keeper| keeper.reap());
+    }
+}
+
+/// The programs of one piece of work. Dropping a child asks it to stop; [`Self::settle`] waits.
+pub(crate) struct Scope<'a> {
+    pub(super) supervisor: &'a Supervisor,
+    pub(super) abandoned: RefCell<Vec<Rc<Link>>>,
+}
+
+impl Scope<'_> {
+    pub(crate) async fn spawn(&self, program: Program) -> io::Result<(Child<'_>, Pipes)> {
+        let (their_stdin, stdin) = io::pipe()?;
+        let (stdout, their_stdout) = io::pipe()?;
+        let (stderr, their_stderr) = io::pipe()?;
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(stdin.into())?,
+            stdout: pipe::Receiver::from_owned_fd(stdout.into())?,
+            stderr: pipe::Receiver::from_owned_fd(stderr.into())?,
+        };
+        let scratch = self.supervisor.scratch.get().map(|folder| folder.path().into());
+        let request = Request::Spawn { program, scratch };
+        let streams = [their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_fd()];
+        loop {
+            let reused = !self.supervisor.idle.borrow().is_empty();
+            let keeper = self.supervisor.take_keeper()?;
+            let Err(error) = keeper.send_with(&request, &streams).await else {
+                return Ok((Child::new(self, keeper), pipes));
+            };
+            // A keeper that was killed while idle is no fault of this program.
+            self.supervisor.bury(&keeper);
+            if !reused {
+                return Err(error);
+            }
+        }
+    }
+
+    /// Sleeps by the supervisor's clock.
+    pub(crate) async fn sleep(&self, duration: Duration) {
+        self.supervisor.sleep_until(self.supervisor.now() + duration).await;
+    }
+
+    /// Waits until the children that were dropped are gone.
+    pub(crate) async fn settle(self) {
+        for keeper in self.abandoned.take() {
+            self.supervisor.finish(&keeper).await;
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The run record: a private folder for each run, with an append-only journal of JSON lines.
+//!
+//! The journal holds a [`Header`], the plan, and then events and [`Note`]s as they happen. A reader
+//! skips what it cannot parse, which covers both a torn line and a line of a later version.
+
+mod history;
+mod raw;
+mod recorder;
+mod store;
+mod stored;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use history::History;
+pub(crate) use raw::RawStream;
+pub(crate) use recorder::Recorder;
+pub(crate) use store::{Lock, Record, RunState};
+pub(crate) use stored::Stored;
+
+use crate::outcome::{FileChange, Mode, Stop};
+
+const VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "run")]
+pub(crate) struct Header {
+    version: u32,
+    pub(crate) id: String,
+    pub(crate) started: Timestamp,
+    pub(crate) project: PathBuf,
+    pub(crate) mode: Mode,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename = "plan")]
+struct PlanLine<Plan> {
+    plan: Plan,
+}
+
+/// What the journal needs to know besides events.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(crate) enum Note {
+    /// An answer that is paid for, though its task has still to be checked or saved.
+    Answer {
+        id: String,
+        output: String,
+    },
+    /// What isolated tasks start from.
+    Base(Snapshot),
+    Checkpoint(Snapshot),
+    Patch(Patch),
+    /// The patch is of an attempt that a resume replaces. Its file stays.
+    PatchSuperseded {
+        file: String,
+    },
+    Resumed {
+        time: Timestamp,
+    },
+    Ended {
+        time: Timestamp,
+        success: bool,
+        stopped: Option<Stop>,
+    },
+}
+
+/// The state of a working tree, uncommitted edits included.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    pub(crate) repository: PathBuf,
+    /// `None` in a repository without commits.
+    pub(crate) head: Option<String>,
+    pub(crate) tree: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Patch {
+    /// The task that made the changes.
+    pub(crate) id: String,
+    /// Relative to the record's folder.
+    pub(crate) file: String,
+    pub(crate) changes: Vec<FileChange>,
+}

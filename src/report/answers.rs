@@ -1,0 +1,40 @@
+//! Answers on stdout: byte for byte in a pipe, and rendered on a terminal.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result};
+
+use super::console::{self, Painter, STRONG};
+use super::{harmless, markdown};
+use crate::outcome::TaskResult;
+use crate::record::Stored;
+
+/// The line above an answer that is one of several.
+pub(crate) fn header(result: &TaskResult) -> String {
+    let about = result.description.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
+    harmless::for_log(&harmless::line(&format!(
+        "─── [{}] {}{about}",
+        result.id,
+        result.agent_name()
+    )))
+    .into_owned()
+}
+
+/// A task that failed prints nothing.
+pub(crate) fn print(stored: &Stored, headed: bool) -> Result<()> {
+    let result = stored.load().context("cannot read an answer back")?;
+    if !result.success {
+        return Ok(());
+    }
+    let painter = Painter::stdout();
+    console::write(|out| {
+        if headed {
+            writeln!(out, "{}", painter.paint(STRONG, &header(&result)))?;
+        }
+        if io::stdout().is_terminal() {
+            writeln!(out, "{}", markdown::render(&result.output, painter))?;
+            return if headed { writeln!(out) } else { Ok(()) };
+        }
+        writeln!(out, "{}", result.output)
+    })
+}

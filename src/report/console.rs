@@ -1,0 +1,122 @@
+//! stdout and stderr. Neither can crash the program by being closed.
+
+use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::harmless;
+
+pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
+pub(crate) const BAD: Style = AnsiColor::Red.on_default();
+pub(crate) const NOTABLE: Style = AnsiColor::Yellow.on_default();
+pub(crate) const STRONG: Style = Style::new().bold();
+pub(crate) const FAINT: Style = Style::new().dimmed();
+
+/// Styles text if its stream takes colour.
+#[derive(Clone, Copy)]
+pub(crate) struct Painter(pub(super) bool);
+
+impl Painter {
+    pub(crate) const PLAIN: Self = Self(false);
+
+    pub(crate) fn stdout() -> Self {
+        Self(
+            io::stdout().is_terminal()
+                && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
+        )
+    }
+
+    pub(crate) fn stderr() -> Self {
+        static COLOUR: OnceLock<bool> = OnceLock::new();
+        Self(*COLOUR.get_or_init(|| {
+            anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never
+        }))
+    }
+
+    pub(crate) fn paint(self, style: Style, text: &str) -> String {
+        if self.0 && !text.is_empty() { format!("{style}{text}{style:#}") } else { text.to_owned() }
+    }
+}
+
+/// Writes to stderr. The caller has made any foreign text in it harmless.
+pub(crate) fn log(text: &str) {
+    let _ = io::stderr().write_all(harmless::for_log(text).as_bytes());
+}
+
+pub(super) fn labelled(style: Style, label: &str, message: &str) -> String {
+    format!(
+        "{} {}\n",
+        Painter::stderr().paint(style.bold(), label),
+        harmless::text(message).replace('\n', "\n  ")
+    )
+}
+
+pub(crate) fn warning(message: &str) {
+    log(&labelled(NOTABLE, "warning:", message));
+}
+
+pub(crate) fn error(message: &str) {
+    log(&labelled(BAD, "error:", message));
+}
+
+/// A remark on stderr.
+pub(crate) fn note(message: &str) {
+    log(&format!("{}\n", harmless::text(message)));
+}
+
+/// Writes to stdout. A reader that has left, as `head` does, is no error.
+pub(crate) fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(64 * 1024, io::stdout().lock());
+    match content(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+/// Prints a listing or a message, with any foreign text in it made harmless.
+pub(crate) fn print(text: &str) -> Result<()> {
+    write(|out| out.write_all(harmless::for_log(&harmless::text(text)).as_bytes()))
+}
+
+/// Prints bytes as they are, unless a terminal would act on them.
+pub(crate) fn print_exact(bytes: &[u8]) -> Result<()> {
+    if io::stdout().is_terminal() {
+        print(&String::from_utf8_lossy(bytes))
+    } else {
+        write(|out| out.write_all(bytes))
+    }
+}
+
+pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
+    write(|out| {
+        serde_json::to_writer_pretty(&mut *out, value)
+            .map_err(io::Error::from)
+            .and_then(|()| writeln!(out))
+    })
+}
+
+pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
+    write(|out| {
+        serde_json::to_writer(&mut *out, value)
+            .map_err(io::Error::from)
+            .and_then(|()| writeln!(out))
+    })
+}
+
+/// Asks on the terminal itself, since stdin may carry the task.
+pub(crate) fn confirm(question: &str) -> Result<bool> {
+    const NO_TERMINAL: &str = "--confirm needs a terminal to ask on; use --dry-run to see the plan, then run without --confirm";
+    ensure!(io::stderr().is_terminal(), NO_TERMINAL);
+    let mut reply = String::new();
+    log(&format!("{question} [y/N] "));
+    if io::stdin().is_terminal() {
+        io::stdin().read_line(&mut reply)?;
+    } else {
+        io::BufReader::new(std::fs::File::open("/dev/tty").context(NO_TERMINAL)?)
+            .read_line(&mut reply)?;
+    }
+    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+}

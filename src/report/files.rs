@@ -1,0 +1,74 @@
+//! The reports that go to files: `--junit`, `--summary` and `--output-dir`.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::{junit, summary};
+use crate::run::Summary;
+use crate::support::files::{save, write_error};
+use crate::support::secrets::Secrets;
+use crate::support::text::slug;
+
+#[derive(Clone, Default)]
+pub(crate) struct Files {
+    pub(crate) junit: Option<PathBuf>,
+    pub(crate) summary: Option<PathBuf>,
+    pub(crate) output_dir: Option<PathBuf>,
+}
+
+impl Files {
+    /// Finds out before anything is spent whether the reports can be written.
+    pub(crate) fn check(&self) -> Result<()> {
+        let probe_folder =
+            |folder: &Path| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+        for path in [&self.junit, &self.summary].into_iter().flatten() {
+            let probe = match fs::metadata(path) {
+                // Opening a pipe would be taken for the report itself.
+                Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => continue,
+                Ok(_) => File::options().append(true).open(path),
+                Err(_) => std::path::absolute(path)
+                    .and_then(|path| probe_folder(path.parent().unwrap_or(&path))),
+            };
+            probe.map_err(|error| write_error(path, &error))?;
+        }
+        self.output_dir.iter().try_for_each(|folder| {
+            probe_folder(folder).map(drop).map_err(|error| write_error(folder, &error))
+        })
+    }
+
+    /// Writes every report that it can, and returns the first error.
+    pub(crate) fn write(&self, run: &Summary, secrets: &Secrets) -> Result<()> {
+        // Not atomic: a CI system may have made the file and be holding it open.
+        let write = |path: &Option<PathBuf>, render: fn(&Summary) -> Result<String>| {
+            path.iter().try_for_each(|path| {
+                fs::write(path, secrets.mask(&render(run)?))
+                    .map_err(|error| write_error(path, &error))
+            })
+        };
+        let answers = self.output_dir.iter().try_for_each(|folder| write_answers(folder, run));
+        answers.and(write(&self.junit, junit::render)).and(write(&self.summary, summary::render))
+    }
+}
+
+fn write_answers(folder: &Path, run: &Summary) -> Result<()> {
+    let mut taken = HashSet::new();
+    for stored in &run.document.results {
+        let result = stored.load()?;
+        let mut name = slug(&result.id);
+        while name.is_empty() || !taken.insert(name.to_lowercase()) {
+            name.push('_');
+        }
+        let path = folder.join(format!("{name}.md"));
+        if result.success {
+            // A link that an agent left there must not lead the answer elsewhere.
+            if path.is_symlink() {
+                fs::remove_file(&path).map_err(|error| write_error(&path, &error))?;
+            }
+            save(&path, result.output.as_bytes())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! A run as `JUnit` XML, with a test case for each task.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::{forms, harmless};
+use crate::outcome::Status;
+use crate::run::Summary;
+
+pub(super) fn render(run: &Summary) -> Result<String> {
+    // XML has no way to write these two.
+    let clean = |text: &str| harmless::text(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let mut suite = TestSuite::new(format!("subagent {}", run.document.mode));
+    suite.add_property(("run_id", clean(&run.document.run_id).as_str()));
+    for stored in &run.document.results {
+        let result = stored.load()?;
+        let mut status = match result.status {
+            Status::Ok => TestCaseStatus::success(),
+            Status::Skipped => TestCaseStatus::skipped(),
+            Status::Failed | Status::Timeout => {
+                TestCaseStatus::non_success(NonSuccessKind::Failure)
+            }
+            Status::Cancelled | Status::OverBudget => {
+                TestCaseStatus::non_success(NonSuccessKind::Error)
+            }
+        };
+        if let Some(failure) = &result.error {
+            let first_line = failure.message.lines().next().unwrap_or_default();
+            status
+                .set_type(failure.kind.to_string())
+                .set_message(clean(first_line))
+                .set_description(clean(&failure.message));
+        }
+        let name = result
+            .description
+            .as_ref()
+            .map_or_else(|| result.id.clone(), |text| format!("{}: {text}", result.id));
+        let mut case = TestCase::new(clean(&name), status);
+        case.set_classname(clean(result.agent_name()))
+            .set_time(Duration::from_millis(result.duration_ms));
+        case.set_system_out(clean(&result.output));
+        case.add_property((
+            "usage",
+            clean(&forms::usage_line(&result.usage, result.model.as_deref())).as_str(),
+        ));
+        suite.add_test_case(case);
+    }
+    let mut report = Report::new("subagent");
+    report.add_test_suite(suite);
+    Ok(report.to_string()?)
+}

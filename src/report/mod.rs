@@ -1,0 +1,19 @@
+//! The only code that prints. Text from agents, files and servers stays text in all of it.
+
+pub(crate) mod answers;
+pub(crate) mod console;
+mod files;
+pub(crate) mod forms;
+pub(crate) mod harmless;
+mod junit;
+mod live;
+mod markdown;
+pub(crate) mod plan;
+mod printer;
+mod progress;
+mod summary;
+pub(crate) mod table;
+pub(crate) mod task;
+
+pub(crate) use files::Files;
+pub(crate) use printer::{Format, Printer, View};

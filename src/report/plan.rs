@@ -1,0 +1,215 @@
+//! A plan as `--dry-run` and `--confirm` show it.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::harmless;
+use super::table::field;
+use crate::outcome::{Mode, Source, agent_name};
+use crate::plan::{Driver, Plan, Route, Spec, StageKind};
+use crate::run::preview_command;
+use crate::support::span::Span;
+use crate::support::text::{count, shell_words, shorten};
+
+/// How much `--confirm` shows, so that the question stays on the screen.
+const BRIEF_TASKS: usize = 20;
+const BRIEF_CHARS: usize = 200;
+
+#[derive(Serialize)]
+pub(crate) struct Preview<'a> {
+    version: u32,
+    dry_run: bool,
+    mode: Mode,
+    jobs: usize,
+    max_cost: Option<f64>,
+    max_tokens: Option<u64>,
+    tasks: Vec<TaskPreview<'a>>,
+}
+
+#[derive(Serialize)]
+struct TaskPreview<'a> {
+    id: &'a str,
+    /// Tasks with the same step run at the same time.
+    step: &'a str,
+    each: Option<&'a str>,
+    task: String,
+    #[serde(flatten)]
+    setup: std::rc::Rc<Setup<'a>>,
+    #[serde(skip)]
+    spec: usize,
+}
+
+#[derive(Serialize)]
+struct Setup<'a> {
+    agent: Option<&'a str>,
+    source: Option<Source>,
+    #[serde(flatten)]
+    route: RoutePreview<'a>,
+    fallback: Option<RoutePreview<'a>>,
+    cwd: String,
+    timeout: Span,
+    retries: u32,
+    check: Option<&'a str>,
+    isolate: bool,
+    prompt: &'a str,
+}
+
+#[derive(Serialize)]
+struct RoutePreview<'a> {
+    backend: &'a str,
+    model: Option<&'a str>,
+    tools: String,
+    url: Option<String>,
+    command: Option<Vec<String>>,
+    env: IndexMap<String, String>,
+    /// The temporary files besides the prompt.
+    files: IndexMap<&'static str, String>,
+}
+
+impl<'a> RoutePreview<'a> {
+    fn new(spec: &'a Spec, route: &'a Route) -> Self {
+        let launch = preview_command(spec, route);
+        let (command, env, files) = launch.map_or((None, Vec::new(), Vec::new()), |launch| {
+            (Some(launch.args), launch.env, launch.files)
+        });
+        Self {
+            backend: &route.backend,
+            model: route.model.as_deref(),
+            tools: route.grant.describe(),
+            url: (route.driver == Driver::Api)
+                .then(|| route.endpoint().ok())
+                .flatten()
+                .map(|endpoint| endpoint.describe()),
+            command,
+            env: env.into_iter().collect(),
+            files: files.into_iter().filter(|(_, content)| *content != spec.prompt).collect(),
+        }
+    }
+
+    fn target(&self) -> String {
+        let model = self.model.map(|model| format!(", model {model}")).unwrap_or_default();
+        let url = self.url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default();
+        format!("{}{model}{url}", self.backend)
+    }
+}
+
+impl<'a> Preview<'a> {
+    pub(crate) fn new(plan: &'a Plan) -> Self {
+        let setup = |spec: &'a Spec| Setup {
+            agent: spec.agent_name(),
+            source: spec.agent.as_ref().map(|agent| agent.source),
+            route: RoutePreview::new(spec, &spec.route),
+            fallback: spec.fallback.as_ref().map(|route| RoutePreview::new(spec, route)),
+            cwd: spec.cwd.display().to_string(),
+            timeout: spec.timeout,
+            retries: spec.retries,
+            check: spec.check.as_deref(),
+            isolate: spec.isolate,
+            prompt: &spec.prompt,
+        };
+        let setups: Vec<_> = plan.specs.iter().map(setup).map(std::rc::Rc::new).collect();
+        let mut tasks = Vec::new();
+        for (index, stage) in plan.stages.iter().enumerate() {
+            let each = if let StageKind::Each(source) = &stage.kind {
+                Some(source.as_str())
+            } else {
+                None
+            };
+            for task in &stage.tasks {
+                let text = plan.specs[task.spec].route.task_prefix().to_owned()
+                    + &task.text.preview(plan.stdin.as_deref().filter(|_| index == 0));
+                tasks.push(TaskPreview {
+                    id: &task.id,
+                    step: &stage.id,
+                    each,
+                    task: text,
+                    setup: setups[task.spec].clone(),
+                    spec: task.spec,
+                });
+            }
+        }
+        let limits = plan.limits;
+        Self {
+            version: 1,
+            dry_run: true,
+            mode: plan.mode,
+            jobs: limits.jobs(),
+            max_cost: limits.max_cost,
+            max_tokens: limits.max_tokens,
+            tasks,
+        }
+    }
+
+    /// `brief` leaves out commands and prompts, and shortens the tasks.
+    pub(crate) fn render(&self, brief: bool) -> String {
+        let mut text = format!("Plan: {}, {}", self.mode, count(self.tasks.len(), "task"));
+        text.extend((self.mode == Mode::Parallel).then(|| format!(", {} at once", self.jobs)));
+        text.extend(self.max_cost.map(|cap| format!(", at most ${cap}")));
+        text.extend(self.max_tokens.map(|cap| format!(", at most {cap} tokens")));
+        text.push('\n');
+        let mut shown_with = IndexMap::new();
+        for task in self.tasks.iter().take(if brief { BRIEF_TASKS } else { usize::MAX }) {
+            let setup = &task.setup;
+            let source = setup.source.map(|source| format!(" ({source})")).unwrap_or_default();
+            let each = task
+                .each
+                .map(|step| format!(", for each element from step {step}"))
+                .unwrap_or_default();
+            text += &format!(
+                "\n{}\n",
+                harmless::line(&format!(
+                    "[{}] {}{source} on {}{each}",
+                    task.id,
+                    agent_name(setup.agent),
+                    setup.route.target()
+                ))
+            );
+            match *shown_with.entry(task.spec).or_insert(task.id) {
+                first if first == task.id => setup.render(&mut text, brief),
+                first => text += &field("set up", &format!("like [{first}]")),
+            }
+            text += &field(
+                "task",
+                &if brief {
+                    shorten(&harmless::line(&task.task), BRIEF_CHARS)
+                } else {
+                    task.task.clone()
+                },
+            );
+        }
+        text.extend((brief && self.tasks.len() > BRIEF_TASKS).then(|| {
+            format!("\n... and {} more; --dry-run shows all\n", self.tasks.len() - BRIEF_TASKS)
+        }));
+        text
+    }
+}
+
+impl Setup<'_> {
+    fn render(&self, text: &mut String, brief: bool) {
+        *text += &field("tools", &self.route.tools);
+        *text += &field(
+            "cwd",
+            &format!("{}{}", self.cwd, if self.isolate { ", in a worktree" } else { "" }),
+        );
+        let timeout =
+            self.timeout.limit().map_or_else(|| "none".to_owned(), |_| self.timeout.to_string());
+        *text += &field("limits", &format!("timeout {timeout}, retries {}", self.retries));
+        self.check.iter().for_each(|check| *text += &field("check", check));
+        self.fallback.iter().for_each(|route| *text += &field("fallback", &route.target()));
+        if brief {
+            return;
+        }
+        self.route
+            .command
+            .iter()
+            .for_each(|command| *text += &field("command", &shell_words(command)));
+        self.route.env.iter().for_each(|(name, value)| {
+            *text += &field("env", &format!("{name}={}", shell_words(&[value])));
+        });
+        self.route
+            .files
+            .iter()
+            .for_each(|(name, content)| *text += &field("file", &format!("{name}\n{content}")));
+        *text += &field("prompt", self.prompt);
+    }
+}

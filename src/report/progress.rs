@@ -1,0 +1,298 @@
+//! Turns events into what stderr shows: a live view on a terminal, and plain lines elsewhere.
+
+use std::time::{Duration, Instant};
+
+use indexmap::IndexMap;
+
+use super::console::{self, FAINT, NOTABLE, Painter};
+use super::live::Live;
+use super::table::fit;
+use super::{View, forms, harmless, task};
+use crate::event::Event;
+use crate::outcome::{Mode, Status, TaskResult, agent_name};
+use crate::support::secrets::Secrets;
+use crate::usage::Usage;
+
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
+/// How often a plain log says what a task is doing.
+const PLAIN_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_LIVE_TASKS: usize = 12;
+
+struct Active {
+    label: String,
+    since: Instant,
+    doing: String,
+    usage: Usage,
+    /// When a plain log last mentioned the task, and whether `doing` has changed since.
+    logged: Instant,
+    is_news: bool,
+}
+
+pub(super) struct Progress {
+    view: View,
+    secrets: Secrets,
+    live: Option<Live>,
+    painter: Painter,
+    /// Lines that are yet to be written.
+    pending: String,
+    drawn: Instant,
+    mode: Mode,
+    planned: usize,
+    done: usize,
+    failed: usize,
+    pub(super) reused: usize,
+    spent: Usage,
+    active: IndexMap<String, Active>,
+}
+
+impl Progress {
+    pub(super) fn new(view: View, secrets: Secrets) -> Self {
+        Self {
+            view,
+            secrets,
+            live: if view.quiet { None } else { Live::open() },
+            painter: Painter::stderr(),
+            pending: String::new(),
+            drawn: Instant::now(),
+            mode: Mode::Single,
+            planned: 0,
+            done: 0,
+            failed: 0,
+            reused: 0,
+            spent: Usage::ZERO,
+            active: IndexMap::new(),
+        }
+    }
+
+    pub(super) fn event(&mut self, event: &Event) {
+        match event {
+            Event::RunStarted { mode, tasks, .. } => (self.mode, self.planned) = (*mode, *tasks),
+            Event::StepExpanded { tasks, .. } => {
+                self.planned = (self.planned + tasks).saturating_sub(1);
+            }
+            Event::TaskStarted { id, agent, backend, .. } => {
+                self.started(id, agent_name(agent.as_deref()), backend);
+            }
+            Event::ToolCall { id, name, arguments } => {
+                let call =
+                    format!("→ {}", forms::tool_call(name, &self.secrets.mask_value(arguments)));
+                let logs_now = self.view.verbose && self.live.is_none();
+                if logs_now {
+                    self.say(id, &call);
+                }
+                if let Some(active) = self.active.get_mut(id) {
+                    (active.doing, active.is_news) = (call, !logs_now);
+                }
+            }
+            Event::Usage { id, usage } => {
+                self.active.get_mut(id).into_iter().for_each(|active| active.usage = *usage);
+            }
+            Event::Phase { id, phase, text } if self.view.verbose => {
+                self.say(id, &format!("after {phase}:"));
+                self.pending
+                    .extend(text.lines().map(|line| format!("  │ {}\n", harmless::line(line))));
+            }
+            Event::Retry { id, error, delay_ms } => {
+                let when = if *delay_ms == 0 {
+                    "now".to_owned()
+                } else {
+                    format!("in {}", forms::elapsed(Duration::from_millis(*delay_ms)))
+                };
+                self.say(
+                    id,
+                    &format!(
+                        "↻ trying again {when}, after {}: {}",
+                        error.kind,
+                        fit(&harmless::line(&error.message), 300)
+                    ),
+                );
+                if let Some(active) = self.active.get_mut(id) {
+                    (active.doing, active.is_news) = ("waiting to retry".to_owned(), false);
+                }
+            }
+            Event::Warning { id, message } => self.warn(id.as_deref(), message),
+            Event::TaskFinished { result, .. } => self.finished(result),
+            Event::TaskReused { .. } => (self.done, self.reused) = (self.done + 1, self.reused + 1),
+            Event::Phase { .. } => {}
+        }
+    }
+
+    fn started(&mut self, id: &str, agent: &str, backend: &str) {
+        let label = harmless::line(&if self.mode == Mode::Single {
+            agent.to_owned()
+        } else {
+            format!("[{id}] {agent}")
+        });
+        let now = Instant::now();
+        let fresh = Active {
+            label,
+            since: now,
+            doing: String::new(),
+            usage: Usage::ZERO,
+            logged: now,
+            is_news: false,
+        };
+        self.active.entry(id.to_owned()).or_insert(fresh).doing.clear();
+        if self.live.is_none() {
+            self.say(id, &format!("started on {backend}"));
+        }
+    }
+
+    fn finished(&mut self, result: &TaskResult) {
+        self.active.shift_remove(&result.id);
+        self.spent += result.usage;
+        self.done += 1;
+        self.failed += usize::from(matches!(result.status, Status::Failed | Status::Timeout));
+        // A batch can have thousands that never started, and its last line counts them.
+        let is_noise = result.status == Status::Skipped && self.mode == Mode::Parallel;
+        if !is_noise && (!self.view.quiet || !result.success) {
+            let calls = match self.mode {
+                _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,
+                _ if self.view.verbose => usize::MAX,
+                Mode::Single => 10,
+                _ => 5,
+            };
+            let mut result = std::borrow::Cow::Borrowed(result);
+            if !result.tool_calls.is_empty() {
+                result
+                    .to_mut()
+                    .tool_calls
+                    .iter_mut()
+                    .for_each(|call| call.arguments = self.secrets.mask_value(&call.arguments));
+            }
+            self.pending += &task::block(&result, self.mode, calls, self.painter);
+        }
+        if let Some(message) = task::denial_warning(result) {
+            self.warn(Some(&result.id), &message);
+        }
+    }
+
+    fn say(&mut self, id: &str, what: &str) {
+        if let Some(active) = self.active.get(id).filter(|_| !self.view.quiet) {
+            self.pending += &format!(
+                "⏳ {} {}\n",
+                active.label,
+                self.painter.paint(FAINT, &harmless::line(what))
+            );
+        }
+    }
+
+    pub(super) fn warn(&mut self, id: Option<&str>, message: &str) {
+        let task = id
+            .filter(|_| self.mode != Mode::Single)
+            .map(|id| format!("[{id}] "))
+            .unwrap_or_default();
+        self.pending += &console::labelled(NOTABLE, "warning:", &format!("{task}{message}"));
+    }
+
+    /// Adds lines that are already harmless.
+    pub(super) fn add(&mut self, text: &str) {
+        self.pending += text;
+    }
+
+    /// How long the display can go without [`Self::flush`] if no event comes.
+    pub(super) fn patience(&self) -> Option<Duration> {
+        let has_news = || !self.view.quiet && self.active.values().any(|active| active.is_news);
+        (self.live.is_some() || has_news()).then_some(REDRAW_INTERVAL)
+    }
+
+    pub(super) fn flush(&mut self) {
+        if self.live.is_none() {
+            let due = |active: &Active| active.is_news && active.logged.elapsed() >= PLAIN_INTERVAL;
+            for (id, doing) in self
+                .active
+                .iter()
+                .filter(|(_, active)| due(active))
+                .map(|(id, active)| (id.clone(), active.doing.clone()))
+                .collect::<Vec<_>>()
+            {
+                self.say(&id, &doing);
+                self.active
+                    .entry(id)
+                    .and_modify(|active| (active.logged, active.is_news) = (Instant::now(), false));
+            }
+            self.write(&[]);
+        } else if !self.pending.is_empty() || self.drawn.elapsed() >= REDRAW_INTERVAL {
+            self.drawn = Instant::now();
+            self.write(&self.lines());
+        }
+    }
+
+    /// Writes what is pending and takes the live lines off the screen.
+    pub(super) fn clear(&mut self) {
+        self.write(&[]);
+    }
+
+    /// Clears the live lines before stdout is written, since that may reach the same terminal.
+    pub(super) fn make_way(&mut self) {
+        if self.live.is_some() {
+            self.clear();
+        }
+    }
+
+    pub(super) fn abandon(&mut self) {
+        self.live.iter_mut().for_each(Live::abandon);
+    }
+
+    fn write(&mut self, lines: &[String]) {
+        let text = self.secrets.mask(&std::mem::take(&mut self.pending));
+        match &mut self.live {
+            Some(live) => live.draw(&text, lines),
+            None if text.is_empty() => {}
+            None => console::log(&text),
+        }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let (columns, rows) = Live::size();
+        let mut lines = Vec::new();
+        if self.mode != Mode::Single {
+            let failed =
+                if self.failed > 0 { format!(", {} failed", self.failed) } else { String::new() };
+            let spent = self.active.values().map(|active| active.usage).chain([self.spent]).sum();
+            lines.push(format!(
+                "⏳ {} {}/{} done, {} running{failed}  {}",
+                self.mode,
+                self.done,
+                self.planned,
+                self.active.len(),
+                brief(&spent, false)
+            ));
+        }
+        let room = MAX_LIVE_TASKS.min(rows.saturating_sub(4)).max(1);
+        let indent = if lines.is_empty() { "" } else { "  " };
+        for active in self.active.values().take(room) {
+            let parts = [
+                &fit(&active.label, (columns / 3).max(12)),
+                &forms::elapsed(active.since.elapsed()),
+                &brief(&active.usage, columns >= 80),
+                &active.doing,
+            ];
+            let parts: Vec<_> =
+                parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect();
+            lines.push(format!("{indent}⏳ {}", parts.join("  ")));
+        }
+        lines.extend(
+            (self.active.len() > room)
+                .then(|| format!("  ... and {} more", self.active.len() - room)),
+        );
+        lines
+    }
+}
+
+/// The usage so far, in few columns.
+fn brief(usage: &Usage, has_room: bool) -> String {
+    let tokens = usage.tokens;
+    let cost = usage.cost_usd.filter(|cost| *cost > 0.0).map(|_| forms::cost(usage));
+    let counts = format!(
+        "↑{} ↓{}",
+        forms::tokens(tokens.input.unwrap_or(0)),
+        forms::tokens(tokens.output.unwrap_or(0))
+    );
+    match cost {
+        Some(cost) if has_room => format!("{counts} {cost}"),
+        Some(cost) => cost,
+        None if tokens.total() > 0 => counts,
+        None => String::new(),
+    }
+}

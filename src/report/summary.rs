@@ -1,0 +1,112 @@
+//! A run as markdown, for a CI job's summary page.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::console::Painter;
+use super::{forms, harmless, task};
+use crate::outcome::TaskResult;
+use crate::run::Summary;
+use crate::support::text::{count, head, shorten};
+
+/// GitHub drops a summary of more than 1 MiB.
+const TABLE_BYTES: usize = 250_000;
+const ANSWERS_BYTES: usize = 700_000;
+const SHORTEST_SHARE: usize = 1000;
+
+pub(super) fn render(run: &Summary) -> Result<String> {
+    let verdict = task::verdict(run, Painter::PLAIN);
+    let mut lines = verdict.lines();
+    let mut page = format!("## {}\n\n", escape(lines.next().unwrap_or_default()));
+    page.extend(lines.rev().take(200).map(|line| format!("- {}\n", escape(&shorten(line, 200)))));
+    page += &format!(
+        "- Run: {}\n\n| Task | Agent | Status | Time | Usage |\n|---|---|---|---|---|\n",
+        escape(&run.document.run_id)
+    );
+
+    let share = (ANSWERS_BYTES / run.document.results.len().max(1)).max(SHORTEST_SHARE);
+    let (mut answers, mut left_out) = (String::new(), 0);
+    // Failures come first, so that they are never what is left out.
+    for wanted in [false, true] {
+        for stored in &run.document.results {
+            let result = stored.load()?;
+            if !wanted && page.len() < TABLE_BYTES {
+                page += &row(&result);
+            }
+            if result.success == wanted {
+                let section = section(&result, share);
+                if answers.len() + section.len() <= ANSWERS_BYTES + 50_000 {
+                    answers += &section;
+                } else {
+                    left_out += 1;
+                }
+            }
+        }
+    }
+    if left_out > 0 || page.len() >= TABLE_BYTES {
+        answers += &format!(
+            "\nThis page is cut to size, with {} left out. `--output-dir` and `--format json` have everything.\n",
+            count(left_out, "answer")
+        );
+    }
+    Ok(page + &answers)
+}
+
+fn title(result: &TaskResult) -> String {
+    escape(
+        &result.description.as_ref().map_or_else(
+            || result.id.clone(),
+            |text| format!("{}: {}", result.id, shorten(text, 100)),
+        ),
+    )
+}
+
+fn row(result: &TaskResult) -> String {
+    let time = forms::elapsed(Duration::from_millis(result.duration_ms));
+    format!(
+        "| {} | {} | {} | {time} | {} |\n",
+        title(result),
+        escape(result.agent_name()),
+        result.status,
+        escape(&forms::usage(&result.usage))
+    )
+}
+
+fn section(result: &TaskResult, share: usize) -> String {
+    let mut text = format!("\n### {} {}\n", if result.success { "✓" } else { "✗" }, title(result));
+    if let Some(failure) = &result.error {
+        text += &fenced(&format!("{}: {}", failure.kind, failure.message), share);
+    }
+    if let Some(changes) = &result.changes {
+        let files: Vec<_> = changes.iter().map(|file| file.path.as_str()).collect();
+        text += &fenced(&format!("{}\n{}", forms::diffstat(changes), files.join("\n")), share);
+    }
+    if !result.output.trim().is_empty() {
+        text += &fenced(&result.output, share);
+    }
+    text
+}
+
+/// The fence is longer than any inside, so the text cannot close it.
+fn fenced(text: &str, limit: usize) -> String {
+    let kept = harmless::text(head(text, limit));
+    let fence = "`".repeat(kept.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    let cut = if text.len() > limit {
+        format!("\n[{} more bytes]", text.len() - limit)
+    } else {
+        String::new()
+    };
+    format!("\n{fence}text\n{}{cut}\n{fence}\n", kept.trim_end())
+}
+
+fn escape(text: &str) -> String {
+    let escape = |c: char| match c {
+        '<' => "&lt;".to_owned(),
+        '>' => "&gt;".to_owned(),
+        '&' => "&amp;".to_owned(),
+        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '@' | '!' => format!("\\{c}"),
+        _ => c.to_string(),
+    };
+    harmless::line(text).chars().map(escape).collect()
+}

@@ -1,0 +1,222 @@
+//! One task from its first attempt to its result: retries, the fallback and further rounds.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::Run;
+use super::attempt::Attempt;
+use super::verify::{Review, Rounds};
+use crate::event::Event;
+use crate::outcome::{ErrorKind, Failure, TaskResult};
+use crate::plan::{Driver, Route, Spec, Task};
+use crate::record::Note;
+use crate::support::span::Span;
+use crate::workspace::GIT_VARIABLES;
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+/// A server that asks for more than this is treated as closed for now.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+
+/// A task under way.
+pub(super) struct Job<'a> {
+    pub(super) run: &'a Run<'a>,
+    pub(super) spec_index: usize,
+    pub(super) spec: &'a Spec,
+    pub(super) cwd: &'a Path,
+    pub(super) result: &'a mut TaskResult,
+    /// The backend has itself asked the model again for a structured result.
+    pub(super) asked_again: bool,
+    on_fallback: bool,
+    /// Whether any attempt has begun in this start of the run.
+    started: bool,
+}
+
+impl Run<'_> {
+    /// `result` comes with the task's text, and with the usage of earlier starts of the run.
+    pub(super) async fn perform(
+        &self,
+        task: &Task,
+        mut result: TaskResult,
+        delay: Duration,
+    ) -> TaskResult {
+        let spec = &self.plan.specs[task.spec];
+        let waited = self.unless_halted(async {
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
+            self.runtime.slots.acquire().await
+        });
+        let _slot = match waited.await {
+            Ok(slot) => slot,
+            Err(halt) => {
+                result.skip(halt);
+                return result;
+            }
+        };
+
+        let began = self.runtime.supervisor.now();
+        match self.isolation.as_ref().filter(|_| spec.isolate) {
+            None => Job::new(self, task, &spec.cwd, &mut result).complete().await,
+            Some(isolation) => match Box::pin(isolation.enter(&task.id, &spec.cwd)).await {
+                Ok(stay) => {
+                    Job::new(self, task, &stay.cwd, &mut result).complete().await;
+                    Box::pin(isolation.leave(self, stay, &mut result)).await;
+                }
+                Err(error) => result.conclude(Some(Failure::new(
+                    ErrorKind::Workspace,
+                    format!("cannot isolate the task: {error:#}"),
+                ))),
+            },
+        }
+        result.duration_ms +=
+            self.runtime.supervisor.now().saturating_sub(began).as_millis() as u64;
+        result
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new(run: &'a Run<'a>, task: &Task, cwd: &'a Path, result: &'a mut TaskResult) -> Self {
+        let spec = &run.plan.specs[task.spec];
+        Self {
+            run,
+            spec_index: task.spec,
+            spec,
+            cwd,
+            result,
+            asked_again: false,
+            on_fallback: false,
+            started: false,
+        }
+    }
+
+    pub(super) fn route(&self) -> &'a Route {
+        self.spec.fallback.as_ref().filter(|_| self.on_fallback).unwrap_or(&self.spec.route)
+    }
+
+    /// How the environment of everything that this task starts differs from the caller's.
+    pub(super) fn environment(&self) -> Vec<(String, Option<String>)> {
+        let mut env = vec![
+            ("PWD".to_owned(), Some(self.cwd.to_string_lossy().into_owned())),
+            ("SUBAGENT_TASK_ID".to_owned(), Some(self.result.id.clone())),
+        ];
+        env.extend(
+            GIT_VARIABLES
+                .iter()
+                .filter(|_| self.spec.isolate)
+                .map(|name| ((*name).to_owned(), None)),
+        );
+        env
+    }
+
+    async fn complete(mut self) {
+        let mut rounds = Rounds::default();
+        let mut follow_up = None;
+        let failure = loop {
+            if let Err(failure) = self.obtain_answer(follow_up.as_deref()).await {
+                break Some(failure);
+            }
+            if self.spec.check.is_some() || self.spec.isolate || self.spec.schema.is_some() {
+                self.run.recorder.note(&Note::Answer {
+                    id: self.result.id.clone(),
+                    output: self.result.output.clone(),
+                });
+            }
+            match self.review(&mut rounds).await {
+                Review::Passed => break None,
+                Review::Failed(failure) => break Some(failure),
+                Review::Again(failure, text) => {
+                    self.announce_retry(failure, Duration::ZERO);
+                    follow_up = Some(text);
+                }
+            }
+        };
+        match failure {
+            Some(halt)
+                if !self.started
+                    && matches!(halt.kind, ErrorKind::Cancelled | ErrorKind::Budget) =>
+            {
+                self.result.skip(halt);
+            }
+            failure => self.result.conclude(failure),
+        }
+    }
+
+    /// Makes attempts until one gives an answer, or trying again is useless or unsafe.
+    async fn obtain_answer(&mut self, follow_up: Option<&str>) -> Result<(), Failure> {
+        let run = self.run;
+        let mut retries = 0;
+        loop {
+            let route = self.route();
+            let text = follow_up.unwrap_or(&self.result.task).to_owned();
+            route.check_size(&text).map_err(|problem| Failure::new(ErrorKind::Input, problem))?;
+            if let Some(warning) = route.expansion_warning(&text, self.cwd) {
+                run.warn_once(&warning);
+            }
+            let throttle = run.runtime.throttle(&route.backend);
+            let permit = run.unless_halted(throttle.admit()).await?;
+            self.started = true;
+            let ending = Attempt::new(self, &permit).make(&text).await;
+            let acted = ending.transcript.acted;
+            let Some(mut failure) = ending.apply(self) else {
+                permit.succeeded();
+                return Ok(());
+            };
+
+            let too_long = failure.retry_after.filter(|wait| *wait > LONGEST_RETRY_AFTER);
+            let delay = backoff(retries)
+                .max(failure.retry_after.filter(|_| too_long.is_none()).unwrap_or_default());
+            if failure.kind == ErrorKind::RateLimit && failure.transient {
+                permit.rate_limited(delay);
+            }
+            drop(permit);
+            if let Some(wait) = too_long {
+                failure.message += &format!(
+                    "\nThe server asks to wait {}; resume the run then.",
+                    Span(Duration::from_secs(wait.as_secs()))
+                );
+            }
+            let may_retry = failure.transient && too_long.is_none() && retries < self.spec.retries;
+            let may_fall_back = self.spec.fallback.is_some()
+                && !self.on_fallback
+                && (failure.transient || failure.kind == ErrorKind::RateLimit);
+            if !may_retry && !may_fall_back {
+                return Err(failure);
+            }
+            // A custom program may not keep to its grant.
+            if acted
+                && (route.grant.can_change_things()
+                    || matches!(route.driver, Driver::Custom { .. }))
+            {
+                failure.message += "\nNot retried, because it may already have changed files. Check them, then run `subagent resume`.";
+                return Err(failure);
+            }
+            if may_retry {
+                retries += 1;
+                self.announce_retry(failure, delay);
+                run.unless_halted(tokio::time::sleep(delay)).await?;
+            } else {
+                (retries, self.on_fallback) = (0, true);
+                failure.message += &format!("; falling back to {}", self.route().backend);
+                self.announce_retry(failure, Duration::ZERO);
+            }
+        }
+    }
+
+    fn announce_retry(&self, mut error: Failure, delay: Duration) {
+        error.message = self.run.recorder.secrets.mask(&error.message);
+        self.run.emit(Event::Retry {
+            id: self.result.id.clone(),
+            error,
+            delay_ms: delay.as_millis() as u64,
+        });
+    }
+}
+
+/// Doubles with each retry. The random half keeps tasks from coming back together.
+fn backoff(retries: u32) -> Duration {
+    FIRST_BACKOFF
+        .saturating_mul(2u32.saturating_pow(retries))
+        .min(LONGEST_BACKOFF)
+        .mul_f64(0.5 + fastrand::f64() / 2.0)
+}

@@ -1,0 +1,170 @@
+//! Everything that a command finds around it: config, agents and trust. It is loaded once.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::agent::{self, Catalog, Scope};
+use crate::backend::{API, CLIS, ECHO};
+use crate::config::{Claim, Config, Home, Project, Trust};
+use crate::outcome::Source;
+use crate::support::files::{self, MIB};
+use crate::support::secrets::Secrets;
+use crate::support::text::digest;
+use crate::sync::Copies;
+
+pub(crate) struct Setup {
+    pub(crate) home: Home,
+    pub(crate) project: Project,
+    pub(crate) config: Config,
+    pub(crate) catalog: Catalog,
+    pub(crate) trust: Option<Trust>,
+    /// `--trust` was given.
+    pub(crate) trusted_once: bool,
+    wholly_trusted: OnceCell<bool>,
+}
+
+impl Setup {
+    pub(crate) fn load(
+        cwd: Option<&Path>,
+        scope: Scope,
+        agent_folders: &[PathBuf],
+    ) -> Result<Self> {
+        let home = Home::locate()?;
+        let project = Project::locate(cwd)?;
+        Ok(Self {
+            config: Config::load(&home, &project)?,
+            catalog: discover(&home, &project, scope, agent_folders)?,
+            // Damaged trust is no trust, and `subagent trust` replaces it.
+            trust: Trust::load(&home, &project.root).unwrap_or_default(),
+            trusted_once: false,
+            wholly_trusted: OnceCell::new(),
+            home,
+            project,
+        })
+    }
+
+    pub(crate) fn covers(&self, file: &Path, claim: &Claim) -> bool {
+        self.trusted_once || self.trust.as_ref().is_some_and(|trust| trust.covers(file, claim))
+    }
+
+    /// Fails unless the user has agreed to this value of a project's file.
+    pub(crate) fn require_trust(&self, file: &Path, claim: &Claim) -> Result<()> {
+        if self.covers(file, claim) {
+            return Ok(());
+        }
+        let state = if self.trust.is_some() {
+            "is new or has changed since you trusted this project"
+        } else {
+            "needs your trust"
+        };
+        bail!(
+            "{} sets `{}` to `{}`, which {state}. Review it and run `subagent trust`, or pass --trust for one run.",
+            file.display(),
+            claim.key,
+            self.secrets().mask(&claim.value),
+        )
+    }
+
+    /// Whether the project was trusted, and nothing that trust covers has changed since.
+    pub(crate) fn is_trusted(&self) -> bool {
+        let unchanged = || {
+            self.trust.is_some()
+                && self.claims().iter().all(|(file, claim)| self.covers(file, claim))
+        };
+        self.trusted_once || *self.wholly_trusted.get_or_init(unchanged)
+    }
+
+    /// Every program and address that the project's files name, with its file.
+    pub(crate) fn claims(&self) -> Vec<(PathBuf, Claim)> {
+        let config = &self.config.project;
+        let mut claims: Vec<_> =
+            config.claims().into_iter().map(|claim| (config.path.clone(), claim)).collect();
+        for entry in self.catalog.entries.iter().filter(|entry| entry.source == Source::Project) {
+            claims.extend(entry.path.iter().flat_map(|path| {
+                entry.agent.claims().into_iter().map(|claim| (path.clone(), claim))
+            }));
+        }
+        let mut seen = HashSet::new();
+        for cli in CLIS {
+            let places = self
+                .project
+                .levels()
+                .flat_map(|level| cli.project_files.iter().map(|name| level.join(name)));
+            for place in places.filter(|place| place.exists()) {
+                let below =
+                    || agent::walk(&place, &mut HashSet::new()).into_iter().flatten().collect();
+                let files: Vec<_> = if place.is_dir() { below() } else { vec![place.clone()] };
+                let installed = |file: &PathBuf| {
+                    file.components().any(|part| part.as_os_str() == "node_modules")
+                        && !place.components().any(|part| part.as_os_str() == "node_modules")
+                };
+                for file in files
+                    .into_iter()
+                    .filter(|file| file.is_file() && !installed(file) && seen.insert(file.clone()))
+                {
+                    let bytes = files::read_bytes(&file, 16 * MIB).unwrap_or_default();
+                    claims.push((
+                        file,
+                        Claim::new(format!("loaded by {}", cli.name), describe_file(&bytes)),
+                    ));
+                }
+            }
+        }
+        claims
+    }
+
+    pub(crate) fn backend_names(&self) -> Vec<&str> {
+        let custom = self.config.project.backends.keys().chain(self.config.user.backends.keys());
+        CLIS.iter()
+            .map(|cli| cli.name)
+            .chain([API, ECHO])
+            .chain(custom.map(String::as_str))
+            .collect()
+    }
+
+    /// The keys in the environment and in the agents' files.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::from_environment();
+        self.catalog
+            .entries
+            .iter()
+            .for_each(|entry| entry.agent.services.collect_secrets(&mut secrets));
+        secrets
+    }
+}
+
+pub(crate) fn discover(
+    home: &Home,
+    project: &Project,
+    scope: Scope,
+    agent_folders: &[PathBuf],
+) -> Result<Catalog> {
+    let copies = Copies::load(&project.root);
+    Catalog::discover(home, project, scope, agent_folders, &|path| copies.contains(path))
+}
+
+/// Another tool's file is trusted whole, by its digest. Its commands and addresses are listed too.
+fn describe_file(bytes: &[u8]) -> String {
+    fn collect(value: &serde_json::Value, found: &mut Vec<String>) {
+        for (key, inner) in value.as_object().into_iter().flatten() {
+            if matches!(
+                key.as_str(),
+                "command" | "args" | "bash" | "url" | "httpUrl" | "apiKeyHelper"
+            ) || key.ends_with("BASE_URL")
+            {
+                found.push(inner.as_str().map_or_else(|| inner.to_string(), str::to_owned));
+            }
+            collect(inner, found);
+        }
+        value.as_array().into_iter().flatten().for_each(|item| collect(item, found));
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let parsed = serde_json::from_str(&text).or_else(|_| toml::from_str(&text)).unwrap_or_default();
+    let mut found = Vec::new();
+    collect(&parsed, &mut found);
+    found.push(format!("(the whole file, sha256 {})", digest(bytes)));
+    found.join("\n")
+}

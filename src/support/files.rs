@@ -1,0 +1,132 @@
+//! Reading files as people save them, and writing files without risk to the old content.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+pub(crate) const MIB: usize = 1 << 20;
+
+/// Reads to the end, refusing more than `limit` bytes.
+pub(crate) fn read_limited(reader: impl Read, size_hint: u64, limit: usize) -> io::Result<Vec<u8>> {
+    let too_large = || {
+        let message = format!("it is larger than the limit of {} MiB", limit / MIB);
+        io::Error::new(io::ErrorKind::FileTooLarge, message)
+    };
+    if size_hint > limit as u64 {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::with_capacity(size_hint as usize + 1);
+    reader.take(limit as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > limit { Err(too_large()) } else { Ok(bytes) }
+}
+
+pub(crate) fn read_bytes(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    read_limited(file, size, limit)
+}
+
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    read_bytes(path, limit).map(decode).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Like [`read_text`], with `None` for a file that does not exist.
+pub(crate) fn read_optional(path: &Path, limit: usize) -> Result<Option<String>> {
+    match read_bytes(path, limit) {
+        Err(error) if is_absent(&error) => Ok(None),
+        read => {
+            read.map(decode).map(Some).with_context(|| format!("cannot read {}", path.display()))
+        }
+    }
+}
+
+pub(crate) fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+}
+
+/// Decodes by byte order mark, else as UTF-16 or UTF-8 by its look, else as Windows-1252.
+pub(crate) fn decode(bytes: Vec<u8>) -> String {
+    let marked = Encoding::for_bom(&bytes).or(match bytes[..] {
+        [1..=127, 0, 1..=127, 0, ..] => Some((UTF_16LE, 0)),
+        [0, 1..=127, 0, 1..=127, ..] => Some((UTF_16BE, 0)),
+        _ => None,
+    });
+    if let Some((encoding, mark)) = marked {
+        return encoding.decode_without_bom_handling(&bytes[mark..]).0.into_owned();
+    }
+    String::from_utf8(bytes).unwrap_or_else(|error| {
+        // Stray bytes in UTF-8 text, as in a diff over mixed files, must not garble the rest.
+        let bytes = error.as_bytes();
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
+        }
+        text
+    })
+}
+
+/// Replaces `path` in one step. An existing file keeps its mode, and a symlink its target.
+pub(crate) fn write_atomic(path: &Path, content: &[u8]) -> io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::Builder::new()
+        .prefix(PARTIAL_PREFIX)
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(folder)?;
+    if let Ok(existing) = fs::metadata(&path) {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.as_file_mut().write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(&path)?;
+    Ok(())
+}
+
+/// How the file that [`write_atomic`] has not yet moved into place is named.
+pub(crate) const PARTIAL_PREFIX: &str = ".subagent-partial-";
+
+/// [`write_atomic`] with an error that names the file and the way out.
+pub(crate) fn save(path: &Path, content: &[u8]) -> Result<()> {
+    write_atomic(path, content).map_err(|error| write_error(path, &error))
+}
+
+pub(crate) fn write_error(path: &Path, error: &io::Error) -> anyhow::Error {
+    use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+    let cause = match error.kind() {
+        PermissionDenied => "permission denied; check the folder's owner and mode".to_owned(),
+        ReadOnlyFilesystem => "the file system is read-only; choose another place".to_owned(),
+        StorageFull | QuotaExceeded => "the disk is full; free some space and try again".to_owned(),
+        _ => error.to_string(),
+    };
+    anyhow::anyhow!("cannot write {}: {cause}", path.display())
+}
+
+/// The entries of a folder, sorted. A missing folder is empty.
+pub(crate) fn list(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(folder) {
+        Err(error) if is_absent(&error) => return Ok(Vec::new()),
+        entries => entries.with_context(|| format!("cannot read {}", folder.display()))?,
+    };
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+/// Deletes a file, and says whether there was one.
+pub(crate) fn remove(path: &Path) -> Result<bool> {
+    match fs::remove_file(path) {
+        Ok(()) => Ok(true),
+        Err(error) if is_absent(&error) => Ok(false),
+        Err(error) => Err(write_error(path, &error)),
+    }
+}

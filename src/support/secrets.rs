@@ -1,0 +1,120 @@
+//! Keeps keys out of records and messages.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+use serde_json::Value;
+
+use super::text::replace_bytes;
+
+/// How every mask begins. The rest names the value's origin, so that a resume can put it back.
+pub(crate) const MASK_START: &str = "[redacted:";
+
+/// Shorter values are placeholders such as `dummy`, and would match ordinary text.
+const SHORTEST_SECRET: usize = 8;
+
+#[derive(Clone, Default)]
+pub(crate) struct Secrets {
+    /// Mask and value, longest value first.
+    known: Vec<(String, String)>,
+}
+
+/// Whether a variable, header or setting of this name is likely to hold a credential.
+pub(crate) fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: [&str; 8] =
+        ["key", "token", "secret", "password", "authorization", "credentials", "cookie", "pat"];
+    name.to_ascii_lowercase()
+        .split(['_', '-', '.'])
+        .any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)) && word != "compat")
+}
+
+/// The password in a URL's `user:password@`.
+pub(crate) fn url_password(url: &str) -> Option<&str> {
+    let authority = url.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+impl Secrets {
+    pub(crate) fn from_environment() -> Self {
+        let mut secrets = Self::default();
+        for (name, value) in std::env::vars_os() {
+            if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
+                && is_secret_name(name)
+                && !value.starts_with('/')
+            {
+                secrets.add(name, value);
+            }
+        }
+        secrets
+    }
+
+    pub(crate) fn add(&mut self, origin: &str, value: &str) {
+        let value = value.trim();
+        if value.len() >= SHORTEST_SECRET && self.known.iter().all(|(_, known)| known != value) {
+            let at = self.known.partition_point(|(_, known)| known.len() > value.len());
+            self.known.insert(at, (format!("{MASK_START}{origin}]"), value.to_owned()));
+        }
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned()
+    }
+
+    pub(crate) fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.known
+            .iter()
+            .fold(bytes.into(), |bytes, (mask, value)| replace_bytes(bytes, value, mask))
+    }
+
+    pub(crate) fn unmask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        self.known
+            .iter()
+            .fold(bytes.into(), |bytes, (mask, value)| replace_bytes(bytes, mask, value))
+    }
+
+    /// The JSON text with its strings masked, or `None` if it holds no secret.
+    pub(crate) fn mask_json(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let holds = |value: &str| {
+            let quoted = Value::from(value).to_string();
+            memmem::find(json, &quoted.as_bytes()[1..quoted.len() - 1]).is_some()
+        };
+        if !self.known.iter().any(|(_, value)| holds(value)) {
+            return None;
+        }
+        let masked = rewrite_json(json, &|text| self.mask(text));
+        Some(masked.unwrap_or_else(|| self.mask_bytes(json).into_owned()))
+    }
+
+    /// For text that is about to be shortened, after which half a key would no longer be found.
+    pub(crate) fn mask_value(&self, value: &Value) -> Value {
+        let masked = self
+            .mask_json(value.to_string().as_bytes())
+            .and_then(|json| serde_json::from_slice(&json).ok());
+        masked.unwrap_or_else(|| value.clone())
+    }
+
+    /// Undoes [`Self::mask_json`] for the secrets that are still known.
+    pub(crate) fn unmask_json<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.known.is_empty() || memmem::find(json, MASK_START.as_bytes()).is_none() {
+            return json.into();
+        }
+        let unmask =
+            |text: &str| String::from_utf8_lossy(&self.unmask_bytes(text.as_bytes())).into_owned();
+        rewrite_json(json, &unmask).map_or(json.into(), Cow::Owned)
+    }
+}
+
+/// Touches string values only, so that a secret which looks like a number or a key breaks nothing.
+fn rewrite_json(json: &[u8], rewrite: &dyn Fn(&str) -> String) -> Option<Vec<u8>> {
+    fn walk(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+        match value {
+            Value::String(text) => *text = rewrite(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, rewrite)),
+            Value::Object(map) => map.values_mut().for_each(|item| walk(item, rewrite)),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::from_slice(json).ok()?;
+    walk(&mut value, rewrite);
+    serde_json::to_vec(&value).ok()
+}

@@ -1,0 +1,146 @@
+//! The tools that sync writes for: where their files go, and which files they would drop.
+
+use std::fmt;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use super::catalog::Item;
+use super::native;
+use crate::config::Config;
+
+const COPILOT_DESCRIPTION_LIMIT: usize = 1024;
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Target {
+    Claude,
+    Codex,
+    Copilot,
+    Gemini,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A file's path is the folder, the agent's name and the ending.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub(super) folder: &'static str,
+    ending: &'static str,
+}
+
+pub(super) struct Output {
+    pub(super) name: String,
+    pub(super) path: String,
+    pub(super) content: Vec<u8>,
+}
+
+impl Target {
+    pub(crate) const ALL: [Self; 4] = [Self::Claude, Self::Codex, Self::Copilot, Self::Gemini];
+
+    pub(super) fn takes_skills(self, native: bool) -> bool {
+        !native && self != Self::Claude
+    }
+
+    fn layout(self, native: bool) -> Layout {
+        let (folder, ending) = match (self, native) {
+            (Self::Claude, _) => (".claude/agents", ".md"),
+            (Self::Codex, false) => (".codex/skills", "/SKILL.md"),
+            (Self::Codex, true) => (".codex/agents", ".toml"),
+            (Self::Copilot, false) => (".github/skills", "/SKILL.md"),
+            (Self::Copilot, true) => (".github/agents", ".agent.md"),
+            (Self::Gemini, false) => (".gemini/skills", "/SKILL.md"),
+            (Self::Gemini, true) => (".gemini/agents", ".md"),
+        };
+        Layout { folder, ending }
+    }
+
+    pub(super) fn layouts(self) -> impl Iterator<Item = Layout> {
+        [false, true].map(|native| self.layout(native)).into_iter()
+    }
+
+    /// The agent's name in a path that sync could have written for this target.
+    pub(super) fn name_in(self, path: &str) -> Option<&str> {
+        let name = self.layouts().find_map(|layout| {
+            path.strip_prefix(layout.folder)?.strip_prefix('/')?.strip_suffix(layout.ending)
+        })?;
+        (!name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\\', '\0']))
+            .then_some(name)
+    }
+
+    pub(super) fn render(
+        self,
+        item: &Item,
+        native: bool,
+        config: &Config,
+        warnings: &mut IndexSet<String>,
+    ) -> Result<Output> {
+        let (content, problems) = if native && self != Self::Claude {
+            let (text, lost) = native::render(self, item, config)?;
+            (text.into_bytes(), lost)
+        } else {
+            let dropped =
+                self.reason_to_drop(item).map(|reason| format!("will ignore it, since {reason}"));
+            (item.bytes.clone(), dropped.into_iter().chain(self.lost_limit(item)).collect())
+        };
+        warnings.extend(
+            problems.into_iter().map(|problem| format!("{}: {self} {problem}", item.shown)),
+        );
+        let Layout { folder, ending } = self.layout(native);
+        Ok(Output {
+            name: item.name.clone(),
+            path: format!("{folder}/{}{ending}", item.name),
+            content,
+        })
+    }
+
+    /// Why the tool would silently skip a verbatim copy.
+    fn reason_to_drop(self, item: &Item) -> Option<&'static str> {
+        let Some(header) = &item.header else {
+            return Some("it has no frontmatter; add `name` and `description`");
+        };
+        let description = &item.agent.description;
+        Some(match self {
+            Self::Claude | Self::Gemini if !header.has_name => "it has no `name`; add one",
+            Self::Claude | Self::Codex | Self::Gemini if description.is_empty() => {
+                "it has no `description`; add one"
+            }
+            Self::Claude if item.agent.name.contains(':') || item.agent.name.starts_with('-') => {
+                "its `name` has a colon or a leading hyphen; rename it"
+            }
+            Self::Claude | Self::Copilot if !header.strict => {
+                "its frontmatter is not valid YAML; quote any value that holds a colon"
+            }
+            Self::Codex if !header.strict && description.contains('\n') => {
+                "its unquoted description runs over several lines; quote it"
+            }
+            Self::Copilot if description.chars().count() > COPILOT_DESCRIPTION_LIMIT => {
+                "its description is over 1,024 characters; shorten it"
+            }
+            _ => return None,
+        })
+    }
+
+    /// Claude Code reads only its own keys, so a limit in another tool's spelling is lost on it.
+    fn lost_limit(self, item: &Item) -> Option<String> {
+        (self == Self::Claude && !item.agent.withheld.is_empty())
+            .then(|| "cannot keep `permission`; use `disallowedTools`".to_owned())
+    }
+}
