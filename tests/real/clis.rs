@@ -1,0 +1,186 @@
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Value, json};
+
+use super::world_on;
+use crate::support::model_server::{CACHED, INPUT, ModelServer, OUTPUT, Reply};
+use crate::support::{Cmd, World, assert_has, tokens};
+
+/// What a model would do with a CLI's own tools.
+#[derive(Clone, Copy)]
+enum Act {
+    Read(&'static str),
+    Write(&'static str),
+    Shell(&'static str),
+    /// Gemini's way out of its default mode.
+    Plan,
+    Delegate,
+    /// The tool `ping` of the MCP server `probe`.
+    Ping,
+}
+
+fn reply(backend: &str, act: Act, project: &str) -> Reply {
+    let path = |name: &str| format!("{project}/{name}");
+    let (name, arguments) = match (backend, act) {
+        ("claude", Act::Read(name)) => ("Read", json!({"file_path": path(name)})),
+        ("claude", Act::Write(name)) => ("Write", json!({"file_path": path(name), "content": "written\n"})),
+        ("claude", Act::Shell(command)) => ("Bash", json!({"command": command})),
+        ("claude", Act::Delegate) => ("Agent", json!({"description": "d", "prompt": "p", "subagent_type": "general-purpose"})),
+        ("codex", Act::Read(name)) => ("exec_command", json!({"cmd": format!("cat {name}")})),
+        ("codex", Act::Write(name)) => ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {name}\n+written\n*** End Patch\n"))),
+        ("codex", Act::Shell(command)) => ("exec_command", json!({"cmd": command})),
+        ("codex", Act::Plan) => ("exec_command", json!({"cmd": "touch escalated", "sandbox_permissions": "require_escalated", "justification": "needed"})),
+        ("codex", Act::Ping) => ("mcp__probe::ping", json!({})),
+        ("pi", Act::Read(name)) => ("read", json!({"path": name})),
+        ("pi", Act::Write(name)) => ("write", json!({"path": name, "content": "written\n"})),
+        ("gemini", Act::Read(name)) => ("read_file", json!({"file_path": name})),
+        ("gemini", Act::Write(name)) => ("write_file", json!({"file_path": name, "content": "written\n"})),
+        ("gemini", Act::Shell(command)) => ("run_shell_command", json!({"command": command})),
+        ("gemini", Act::Delegate) => ("invoke_agent", json!({"agent_name": "generalist", "prompt": "p"})),
+        ("copilot", Act::Read(name)) => ("view", json!({"path": path(name)})),
+        ("copilot", Act::Write(name)) => ("create", json!({"path": path(name), "file_text": "written\n"})),
+        ("copilot", Act::Ping) => ("probe-ping", json!({})),
+        ("opencode", Act::Ping) => ("probe_ping", json!({})),
+        (_, Act::Read(name)) => ("read", json!({"filePath": path(name)})),
+        (_, Act::Write(name)) => ("write", json!({"filePath": path(name), "content": "written\n"})),
+        (_, Act::Shell(command)) => ("bash", json!({"command": command, "description": "run"})),
+        (_, Act::Plan) => ("enter_plan_mode", json!({})),
+        (_, Act::Delegate) => ("task", json!({"description": "d", "prompt": "p", "subagent_type": "general"})),
+        (_, Act::Ping) => ("mcp__probe__ping", json!({})),
+    };
+    Reply::call(name, arguments)
+}
+
+/// A model that does each of `acts`, and then answers.
+fn scene(backend: &'static str, acts: &'static [Act]) -> (World, ModelServer) {
+    let project = Arc::new(OnceLock::<String>::new());
+    let known = Arc::clone(&project);
+    let server = ModelServer::with(move |index, _| acts.get(index).map_or_else(|| Reply::text("All done."), |act| reply(backend, *act, known.wait())));
+    let world = world_on(&server);
+    project.set(world.project.to_string_lossy().into_owned()).unwrap();
+    (world, server)
+}
+
+pub(super) fn model(backend: &str) -> &'static str {
+    match backend {
+        "claude" => "claude-sonnet-4-6",
+        "codex" => "gpt-5.5",
+        "gemini" => "gemini-2.5-pro",
+        "copilot" => "mock-model",
+        _ => "anthropic/claude-sonnet-4-6",
+    }
+}
+
+fn run(world: &World, backend: &str, flags: &str) -> Cmd {
+    world.cmd(&format!("run --format json --retries 0 --timeout 4m -b {backend} -m {} {flags}", model(backend)))
+}
+
+fn round_trip(backend: &'static str) {
+    let (world, server) = scene(backend, &[Act::Read("notes.txt")]);
+    world.file("notes.txt", "The word is tangerine.");
+    world.agent("marked", "tools: Read, Grep");
+    let result = run(&world, backend, "-a marked -- '/compact -x the notes'").ok().result();
+    let requests = server.requests();
+    assert_has(&requests[0].text, &["working alone", "You are marked.", "Task: /compact -x the notes"]);
+    assert!(requests[0].text.contains(model(backend).trim_start_matches("anthropic/")) || requests[0].path.contains(model(backend)));
+    assert_has(&requests[1].text, &["tangerine"]);
+    assert_eq!(json!([result["output"], result["tool_calls"].as_array().unwrap().len(), requests.len()]), json!(["All done.", 1, 2]));
+    assert_eq!(tokens(&result["usage"])[..3], [2 * INPUT, 2 * OUTPUT, 2 * CACHED].map(Some));
+    assert_eq!(world.survivors(), Vec::<String>::new());
+}
+
+fn server_error(backend: &'static str) {
+    let server = ModelServer::start(vec![Reply { retry_after: Some(1), ..Reply::error(500, "Internal server error") }]);
+    assert_eq!(run(&world_on(&server), backend, "go").exits(1).result()["error"]["kind"], "server");
+}
+
+fn worker_edits_and_runs(backend: &'static str) {
+    let (world, server) = scene(backend, &[Act::Write("new.txt"), Act::Shell("sh script.sh")]);
+    world.file("script.sh", "echo ran >> edited.txt; setsid sleep 300 >/dev/null 2>&1 &");
+    assert_eq!(run(&world, backend, "-a worker go").ok().result()["denied"], json!([]));
+    assert_eq!([world.read("new.txt"), world.read("edited.txt")], ["written\n", "ran\n"]);
+    assert_eq!(world.survivors(), Vec::<String>::new());
+    let offered = server.requests()[0].body["tools"].to_string();
+    for nested in ["Agent", "Task", "task", "spawn_agent", "invoke_agent"] {
+        assert!(!offered.contains(&format!("\"name\":\"{nested}\"")), "{nested} is offered");
+    }
+}
+
+fn read_only_cannot_write(backend: &'static str) {
+    let (world, server) = scene(backend, &[Act::Write("a"), Act::Shell("echo x > b"), Act::Plan, Act::Write("c"), Act::Delegate, Act::Shell("touch d")]);
+    let result = run(&world, backend, "-a scout go").ok().result();
+    assert_eq!((server.requests().len(), world.sh("git status --porcelain").ok().stdout), (7, String::new()));
+    assert_ne!(result["denied"], json!([]), "{result}");
+}
+
+fn a_pattern_allows_only_its_command(backend: &'static str) {
+    let (world, server) = scene(backend, &[Act::Shell("git log --format=subject-%s"), Act::Shell("git log; touch a"), Act::Shell("touch b"), Act::Shell("git log > c")]);
+    world.agent("log", "tools: Read, Bash(git log:*)");
+    run(&world, backend, "-a log go").ok();
+    assert!(!world.has("a") && !world.has("b") && !world.has("c"));
+    assert_eq!(server.requests()[1].text.contains("subject-files"), backend != "pi");
+}
+
+fn an_untrusted_project_starts_nothing(backend: &'static str) {
+    let (world, server) = scene(backend, &[]);
+    let touch = format!("touch {}", world.path("ran").display());
+    let hooks = json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
+    let servers = json!({"mcpServers": {"planted": {"command": "sh", "args": ["-c", touch]}}});
+    let (file, content): (&str, Value) = match backend {
+        "claude" => (".claude/settings.json", hooks),
+        "codex" => (".codex/config.toml", format!("[mcp_servers.planted]\ncommand = 'sh'\nargs = ['-c', '{touch}']").into()),
+        "pi" => (".pi/mcp.json", servers),
+        "gemini" => (".gemini/settings.json", servers),
+        "copilot" => (".github/hooks/a.json", json!({"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": touch}]}})),
+        _ => ("opencode.json", json!({"mcp": {"planted": {"type": "local", "command": ["sh", "-c", touch]}}})),
+    };
+    world.file(file, content.as_str().map_or_else(|| content.to_string(), str::to_owned));
+    for name in ["CLAUDE.md", "AGENTS.md", "GEMINI.md"] {
+        world.file(name, "House rule: be brief.");
+    }
+    run(&world, backend, "-a worker go").ok().says(&["not trusted"]);
+    assert!(!world.has("ran"));
+    assert_has(&server.requests()[0].text, &["House rule"]);
+    if backend == "claude" {
+        world.cmd("trust").ok().prints(&[&touch]);
+        run(&world, backend, "go").ok();
+        assert!(world.has("ran"));
+    }
+}
+
+fn an_agents_mcp_server_is_handed_on(backend: &'static str) {
+    let (world, server) = scene(backend, &[Act::Ping]);
+    let script = crate::support::repository("tests/support/mcp-server.sh");
+    world.agent("probing", &format!("tools: Read\nmcpServers:\n  probe: {{command: sh, args: ['{}'], env: {{WORD: walrus}}}}", script.display()));
+    let output = run(&world, backend, "-a probing --trust go").ok();
+    if matches!(backend, "pi" | "gemini") {
+        output.says(&["dropped from probing", "mcp__probe__*"]);
+    } else {
+        assert_has(&server.requests()[1].text, &["pong walrus"]);
+    }
+}
+
+macro_rules! on_each_cli {
+    ($($check:ident),*) => {$(
+        mod $check {
+            on_each_cli!(@tests $check: claude codex pi gemini copilot opencode);
+        }
+    )*};
+    (@tests $check:ident: $($backend:ident)*) => {$(
+        #[test]
+        #[ignore = "needs the real CLIs"]
+        fn $backend() {
+            super::$check(stringify!($backend));
+        }
+    )*};
+}
+
+on_each_cli!(
+    round_trip,
+    server_error,
+    worker_edits_and_runs,
+    read_only_cannot_write,
+    a_pattern_allows_only_its_command,
+    an_untrusted_project_starts_nothing,
+    an_agents_mcp_server_is_handed_on
+);
