@@ -4,29 +4,59 @@ use crate::support::{World, assert_has, repository};
 
 fn replay(backend: &str, folder: &str) {
     let folder = repository("tests/fixtures/streams").join(folder);
-    let expected: Value = serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
     for (name, want) in expected.as_object().unwrap() {
         let world = World::new();
-        let usage = want["usage_file"].as_str().map(|file| format!("cp '{}' \"$usage_file\"", folder.join(file).display()));
-        let end = want["signal"].as_i64().map_or_else(|| format!("exit {}", want["exit_code"]), |signal| format!("kill -{signal} $$"));
+        let usage = want["usage_file"]
+            .as_str()
+            .map(|file| format!("cp '{}' \"$usage_file\"", folder.join(file).display()));
+        let end = want["signal"].as_i64().map_or_else(
+            || format!("exit {}", want["exit_code"]),
+            |signal| format!("kill -{signal} $$"),
+        );
         // A stop by the runner must not change how the recording ends.
-        let script = format!("trap '' TERM\n{}\ndd bs=997 if='{}/{name}.jsonl' 2>/dev/null\ntrap - TERM\n{end}", usage.unwrap_or_default(), folder.display());
+        let script = format!(
+            "trap '' TERM\n{}\ndd bs=997 if='{}/{name}.jsonl' 2>/dev/null\ntrap - TERM\n{end}",
+            usage.unwrap_or_default(),
+            folder.display()
+        );
         world.stand_in(backend, &script);
         world.file("schema.json", r#"{"type": "object", "required": ["word"]}"#);
         let schema = if want["needs_schema"] == true { "--schema schema.json" } else { "" };
-        let output = world.cmd(&format!("run --format json --retries 0 {schema} go")).exits(i32::from(want["success"] == false));
+        let output = world
+            .cmd(&format!("run --format json --retries 0 {schema} go"))
+            .exits(i32::from(want["success"] == false));
 
         let got = output.result();
-        let names: Vec<_> = got["tool_calls"].as_array().unwrap().iter().map(|call| &call["name"]).collect();
-        assert_eq!(json!([got["success"], got["exit_code"], names]), json!([want["success"], want["exit_code"], want["tool_calls"]]), "{name}");
+        let names: Vec<_> =
+            got["tool_calls"].as_array().unwrap().iter().map(|call| &call["name"]).collect();
+        assert_eq!(
+            json!([got["success"], got["exit_code"], names]),
+            json!([want["success"], want["exit_code"], want["tool_calls"]]),
+            "{name}"
+        );
         assert!(want.get("output").is_none_or(|text| got["output"] == *text), "{name}: {got}");
         for key in ["input", "output", "cache_read", "cache_write"] {
-            assert!(want.get("usage").is_none_or(|usage| got["usage"][key] == usage[key]), "{name}: {key}: {got}");
+            assert!(
+                want.get("usage").is_none_or(|usage| got["usage"][key] == usage[key]),
+                "{name}: {key}: {got}"
+            );
         }
-        assert!(want.get("usage").is_some() || got["usage"]["input"] != 0, "{name}: unknown is shown as zero");
+        assert!(
+            want.get("usage").is_some() || got["usage"]["input"] != 0,
+            "{name}: unknown is shown as zero"
+        );
         match want["cost_usd"].as_f64() {
-            Some(cost) => assert!((got["usage"]["cost_usd"].as_f64().unwrap() - cost).abs() < 1e-9 && got["usage"]["cost_basis"] == "reported", "{name}: {got}"),
-            None => assert!(got["usage"]["cost_usd"] != 0.0 || got["usage"]["input"] == 0, "{name}: unknown is shown as zero"),
+            Some(cost) => assert!(
+                (got["usage"]["cost_usd"].as_f64().unwrap() - cost).abs() < 1e-9
+                    && got["usage"]["cost_basis"] == "reported",
+                "{name}: {got}"
+            ),
+            None => assert!(
+                got["usage"]["cost_usd"] != 0.0 || got["usage"]["input"] == 0,
+                "{name}: unknown is shown as zero"
+            ),
         }
         let kind = match name.as_str() {
             "auth-error" | "tool-then-auth-error" | "no-key" => "auth",
@@ -41,7 +71,11 @@ fn replay(backend: &str, folder: &str) {
         };
         assert!(kind.is_empty() || got["error"]["kind"] == kind, "{name}: {got}");
         if matches!(name.as_str(), "write-denied" | "perm-default" | "perm-reject") {
-            assert!(!got["denied"].as_array().unwrap().is_empty() && output.stderr.contains("was denied"), "{name}");
+            assert!(
+                !got["denied"].as_array().unwrap().is_empty()
+                    && output.stderr.contains("was denied"),
+                "{name}"
+            );
         }
     }
 }
@@ -78,7 +112,10 @@ fn opencode_recordings() {
 }
 
 fn recording(world: &World, backend: &str, name: &str) {
-    world.stand_in(backend, &format!("cat '{}/{backend}/{name}.jsonl'", repository("tests/fixtures/streams").display()));
+    world.stand_in(
+        backend,
+        &format!("cat '{}/{backend}/{name}.jsonl'", repository("tests/fixtures/streams").display()),
+    );
 }
 
 #[test]
@@ -87,9 +124,14 @@ fn the_first_cli_on_path_is_taken_and_never_probed() {
     world.cmd("run go").refused(&["no backend found", "npm install", "--backend echo"]);
     world.cmd("run -b codex go").refused(&["npm install -g @openai/codex"]);
     world.cmd("run -b claud go").refused(&["Did you mean `claude`"]);
-    for (runs, backend) in ["opencode", "copilot", "gemini", "pi", "codex", "claude"].into_iter().enumerate() {
+    for (runs, backend) in
+        ["opencode", "copilot", "gemini", "pi", "codex", "claude"].into_iter().enumerate()
+    {
         recording(&world, backend, "answer");
-        assert_eq!(world.cmd("run --format json -- '/compact -x'").ok().result()["backend"], backend);
+        assert_eq!(
+            world.cmd("run --format json -- '/compact -x'").ok().result()["backend"],
+            backend
+        );
         let calls = world.calls();
         assert_eq!((calls.len(), calls[runs].stdin.as_str()), (runs + 1, "Task: /compact -x"));
         let command = calls[runs].args.join(" ");
@@ -103,8 +145,14 @@ fn one_chain_mixes_backends_and_says_what_is_unknown() {
     let world = World::new();
     recording(&world, "claude", "answer");
     recording(&world, "codex", "answer");
-    world.file("steps.yaml", "- {task: write, backend: claude}\n- {task: 'review <previous>', backend: codex}");
-    let output = world.cmd("chain -f steps.yaml --format json").ok().says(&["cost unknown", "$0.0041 + unknown"]);
+    world.file(
+        "steps.yaml",
+        "- {task: write, backend: claude}\n- {task: 'review <previous>', backend: codex}",
+    );
+    let output = world
+        .cmd("chain -f steps.yaml --format json")
+        .ok()
+        .says(&["cost unknown", "$0.0041 + unknown"]);
     assert_eq!(world.calls()[1].stdin, "Task: review The secret word is tangerine.");
     assert_eq!(output.column("/usage/cost_basis"), ["reported", "unknown"]);
     assert_eq!(output.json()["usage"]["cost_basis"], "unknown");
@@ -114,7 +162,8 @@ fn one_chain_mixes_backends_and_says_what_is_unknown() {
 fn costs_are_estimated_and_the_config_overrides_the_table() {
     let world = World::new();
     recording(&world, "codex", "answer");
-    let usage = || world.cmd("run -m gpt-5 --format json go").ok().says(&["~$"]).result()["usage"].take();
+    let usage =
+        || world.cmd("run -m gpt-5 --format json go").ok().says(&["~$"]).result()["usage"].take();
     // 1,100 input tokens at $1.25 a million, 200 cached at $0.125 and 40 output at $10.
     assert_eq!(json!([usage()["cost_usd"], usage()["cost_basis"]]), json!([0.0018, "estimated"]));
     world.user_config("prices:\n  gpt-5: {input: 1000, output: 2000, cache_read: 100}");
@@ -128,7 +177,11 @@ fn tools_are_translated_and_never_widened() {
     world.agent("none", "tools: []");
     world.agent("most", "disallowedTools: Bash(git push:*), Write");
     for (flags, has, lacks) in [
-        ("claude -a log", "--tools Read,Glob,Bash --allowedTools 'Read,Glob,Bash(git log:*)' --strict-mcp-config", "Agent"),
+        (
+            "claude -a log",
+            "--tools Read,Glob,Bash --allowedTools 'Read,Glob,Bash(git log:*)' --strict-mcp-config",
+            "Agent",
+        ),
         ("claude -a none", "--tools ''", "--allowedTools"),
         ("claude -a most", "--disallowedTools 'Bash(git push:*)'", "Write"),
         ("claude -a worker --read-only", "--tools Read,Glob,Grep ", "Bash"),
@@ -143,7 +196,7 @@ fn tools_are_translated_and_never_widened() {
         ("gemini -a log", "commandPrefix = \"git log\"", "yolo"),
         ("copilot -a log", "--allow-tool=shell(git log:*)", "--allow-all-tools"),
         ("copilot -a none", "--available-tools=none", "view"),
-        ("opencode -a log", r#""bash":{"*":"deny","git log *":"allow"}"#, "\"edit\""),
+        ("opencode -a log", r#""bash":{"*":"deny","git log *":"allow","*>*":"deny"}"#, "\"edit\""),
     ] {
         let plan = world.cmd(&format!("run --dry-run go -b {flags}")).ok().stdout;
         let command = &plan[plan.find("command:").unwrap()..plan.find("  prompt:").unwrap()];
@@ -172,16 +225,27 @@ fn a_model_in_an_agent_file_is_a_hint() {
 #[test]
 fn custom_backends_get_the_task_on_stdin() {
     let world = World::new();
-    world.stand_in("mine", "answer \"$(cat \"$SUBAGENT_TASK_PROMPT_FILE\" | head -c 18) $SUBAGENT_TASK_MODEL $1\"");
+    world.stand_in(
+        "mine",
+        "answer \"$(cat \"$SUBAGENT_TASK_PROMPT_FILE\" | head -c 18) $SUBAGENT_TASK_MODEL $1\"",
+    );
     world.user_config("backends:\n  upper: {command: [tr, a-z, A-Z], format: text}\n  mine: {command: [mine, 7], format: pi}\n  odd: {command: [cat], format: xml}");
-    assert_eq!(world.cmd("run -b upper").stdin("one\r\n\ntwo").ok().says(&["usage unknown"]).stdout, "ONE\r\n\nTWO\n");
-    assert_eq!(world.cmd("run -b mine -m big -a scout go").ok().says(&["custom backend"]).stdout, "You are a subagent big 7\n");
+    assert_eq!(
+        world.cmd("run -b upper").stdin("one\r\n\ntwo").ok().says(&["usage unknown"]).stdout,
+        "ONE\r\n\nTWO\n"
+    );
+    assert_eq!(
+        world.cmd("run -b mine -m big -a scout go").ok().says(&["custom backend"]).stdout,
+        "You are a subagent big 7\n"
+    );
     world.cmd("run -b odd go").refused(&["config.yaml", "unknown format `xml`"]);
 }
 
 #[test]
 fn megabytes_of_any_unicode_pass_unchanged() {
-    let world = World::with_pi("echo 'not json'; echo '{\"type\":\"novel\"}'; echo '[1'; dd bs=4099 if=stream 2>/dev/null");
+    let world = World::with_pi(
+        "echo 'not json'; echo '{\"type\":\"novel\"}'; echo '[1'; dd bs=4099 if=stream 2>/dev/null",
+    );
     let text = "é€😀\u{2028}\u{0}\r\n\"\\ $& {x} ".repeat(150_000) + "end";
     let message = json!({"message": {"role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": "stop"}, "type": "message_end"});
     world.file("stream", message.to_string());
@@ -200,6 +264,14 @@ fn a_backends_own_traps_are_named_before_it_starts() {
     world.cmd("run -b codex").stdin("é".repeat(1 << 20)).refused(&["over this backend's limit"]);
     world.cmd("run -b codex").stdin("é".repeat(1_000_000)).ok();
     world.file("notes.txt", "");
-    assert_eq!(world.cmd("run 'mail a@b.c about @notes.txt.'").ok().stderr.matches("expands @notes.txt").count(), 1);
+    assert_eq!(
+        world
+            .cmd("run 'mail a@b.c about @notes.txt.'")
+            .ok()
+            .stderr
+            .matches("expands @notes.txt")
+            .count(),
+        1
+    );
     assert_has(&world.calls()[1].env, &[&format!("PWD={}", world.project.display())]);
 }

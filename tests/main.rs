@@ -2,7 +2,18 @@
 //! `scripts/check-real` runs them.
 
 mod agents;
+mod api;
 mod backends;
+mod batches;
+mod mcp;
 mod modes;
+mod pipelines;
+mod profiles;
 mod real;
+mod records;
+mod retries;
+mod supervision;
 mod support;
+mod sync;
+mod trust;
+mod writers;

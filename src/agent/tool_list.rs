@@ -78,9 +78,9 @@ pub(super) fn read(key: &str, value: &Value) -> FieldResult<ToolList> {
             let mut list = ToolList::default();
             for (name, switch) in switches {
                 if switch.as_bool().ok_or_else(|| FieldError::new(key, shape()))? {
-                    list.allowed.get_or_insert_default().push(name.clone())
+                    list.allowed.get_or_insert_default().push(name.clone());
                 } else {
-                    list.switched_off.push(name.clone())
+                    list.switched_off.push(name.clone());
                 }
             }
             return Ok(list);

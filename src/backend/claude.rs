@@ -171,6 +171,8 @@ enum Block {
     ToolResult {
         tool_use_id: String,
         is_error: Option<bool>,
+        #[serde(default)]
+        content: Value,
     },
     #[serde(other)]
     Other,
@@ -360,8 +362,12 @@ impl Stream {
     fn user(&mut self, message: Message, synthetic: bool, transcript: &mut Transcript) {
         for block in message.content {
             match block {
-                Block::ToolResult { tool_use_id, is_error } => {
-                    transcript.end_call(&tool_use_id, CallEnd::new(is_error == Some(true), false));
+                Block::ToolResult { tool_use_id, is_error, content } => {
+                    let not_offered = content
+                        .as_str()
+                        .is_some_and(|text| text.contains("No such tool available"));
+                    transcript
+                        .end_call(&tool_use_id, CallEnd::new(is_error == Some(true), not_offered));
                 }
                 Block::Text { text } if synthetic => {
                     transcript.asked_again |= text.contains("StructuredOutput");

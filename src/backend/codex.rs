@@ -68,7 +68,16 @@ fn launch(request: &Request<'_>) -> Launch {
     let sandbox = if writes(request.grant) { "workspace-write" } else { "read-only" };
     launch.args(["exec", "--json", "--skip-git-repo-check", "--ephemeral", "-s", sandbox]);
     launch.option("-m", request.model);
-    let prompt = launch.file(request, "prompt.md", request.prompt);
+    // In a project that it is told not to trust, Codex skips the instructions too.
+    let instructions = request
+        .instructions
+        .and_then(request.read)
+        .map(|text| format!("\n\nThe project's instructions:\n\n{text}"));
+    let prompt = launch.file(
+        request,
+        "prompt.md",
+        request.prompt.to_owned() + &instructions.unwrap_or_default(),
+    );
     set(&mut launch, "model_instructions_file", prompt);
     set(&mut launch, "approval_policy", "never");
     set(&mut launch, "agents.enabled", false);

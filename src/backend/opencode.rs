@@ -39,9 +39,6 @@ pub(super) static CLI: Cli = Cli {
     // `#high` is a variant, which its `--model` does not take.
     serves: |hint| hint.split('#').next().filter(|model| model.contains('/')),
     caveat: |grant| {
-        if grant.offers(Tool::Bash) && !grant.has(Tool::Bash) {
-            return Some("lets a command that matches a pattern redirect its output to a file");
-        }
         (grant.has(Tool::Write) != grant.has(Tool::Edit))
             .then_some("has one permission for both writing and editing files")
     },
@@ -126,6 +123,10 @@ fn permissions(grant: &Grant) -> Map<String, Value> {
         }
     }
     if shell.len() > 1 {
+        if !grant.has(Tool::Bash) {
+            // A command that matches a pattern could otherwise write any file.
+            shell.insert("*>*".to_owned(), "deny".into());
+        }
         all.insert("bash".to_owned(), shell.into());
     }
     all.insert("external_directory".to_owned(), "deny".into());

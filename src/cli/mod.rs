@@ -67,6 +67,7 @@ enum Command {
 
 pub(crate) fn main() -> ExitCode {
     completions::answer_shell();
+    crate::process::survive_file_size_limit();
     let matches = ignore_blank_variables(Command::command()).get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let exit = command.run().unwrap_or_else(|error| {

@@ -107,7 +107,7 @@ impl TaskFile {
         }
         match wanted {
             _ if wanted.is_only_item() => Format::Lines,
-            Wanted::Tasks if !table::has_header(&self.text, wanted) => Format::Lines,
+            Wanted::Tasks if !table::is_task_table(&self.text) => Format::Lines,
             _ => Format::Csv,
         }
     }

@@ -75,10 +75,16 @@ fn unquote(cell: &str) -> &str {
     cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(cell)
 }
 
-pub(super) fn has_header(text: &str, wanted: Wanted<'_>) -> bool {
-    Header::find(text, wanted).is_some_and(|header| {
-        header.hits(wanted) > 0 && (header.width() > 1 || header.position == 0)
-    })
+/// Whether text of no stated format is a table of tasks, and not lines that happen to say "task".
+pub(super) fn is_task_table(text: &str) -> bool {
+    const COMPANIONS: [&str; 8] =
+        ["agent", "subagent_type", "id", "description", "cwd", "model", "backend", "timeout"];
+    Header::find(text, Wanted::Tasks).filter(|header| header.hits(Wanted::Tasks) > 0).is_some_and(
+        |header| {
+            COMPANIONS.iter().any(|column| header.count(column) > 0)
+                || (header.width() == 1 && header.position == 0)
+        },
+    )
 }
 
 pub(super) fn rows(

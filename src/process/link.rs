@@ -61,7 +61,13 @@ impl Link {
                     SendFlags::empty(),
                 )?)
             };
-            sent += self.socket.async_io(Interest::WRITABLE, send).await?;
+            // No wait comes first: many tasks waiting at once would hold both ends of all their pipes.
+            sent += match send() {
+                Err(error) if io::Error::kind(&error) == io::ErrorKind::WouldBlock => {
+                    self.socket.async_io(Interest::WRITABLE, send).await?
+                }
+                result => result?,
+            };
         }
         Ok(())
     }

@@ -18,8 +18,6 @@ pub(crate) struct Signals(Vec<(Signal, unix::Signal)>);
 
 impl Signals {
     pub(crate) fn listen() -> io::Result<Self> {
-        // Once this is caught, a write past `ulimit -f` fails instead of killing the process.
-        drop(unix::signal(SignalKind::from_raw(libc::SIGXFSZ))?);
         [
             (Signal::Interrupt, libc::SIGINT),
             (Signal::Terminate, libc::SIGTERM),
@@ -44,6 +42,11 @@ impl Signals {
         })
         .await
     }
+}
+
+/// Makes a write past `ulimit -f` fail instead of killing the process.
+pub(crate) fn survive_file_size_limit() {
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default());
 }
 
 #[expect(unsafe_code, reason = "no safe API reads a signal's disposition")]

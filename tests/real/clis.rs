@@ -3,7 +3,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use super::world_on;
-use crate::support::model_server::{CACHED, INPUT, ModelServer, OUTPUT, Reply};
+use crate::support::model_server::{CACHED, Ending, INPUT, ModelServer, OUTPUT, Reply};
 use crate::support::{Cmd, World, assert_has, tokens};
 
 /// What a model would do with a CLI's own tools.
@@ -23,29 +23,48 @@ fn reply(backend: &str, act: Act, project: &str) -> Reply {
     let path = |name: &str| format!("{project}/{name}");
     let (name, arguments) = match (backend, act) {
         ("claude", Act::Read(name)) => ("Read", json!({"file_path": path(name)})),
-        ("claude", Act::Write(name)) => ("Write", json!({"file_path": path(name), "content": "written\n"})),
+        ("claude", Act::Write(name)) => {
+            ("Write", json!({"file_path": path(name), "content": "written\n"}))
+        }
         ("claude", Act::Shell(command)) => ("Bash", json!({"command": command})),
-        ("claude", Act::Delegate) => ("Agent", json!({"description": "d", "prompt": "p", "subagent_type": "general-purpose"})),
+        ("claude", Act::Delegate) => (
+            "Agent",
+            json!({"description": "d", "prompt": "p", "subagent_type": "general-purpose"}),
+        ),
         ("codex", Act::Read(name)) => ("exec_command", json!({"cmd": format!("cat {name}")})),
-        ("codex", Act::Write(name)) => ("apply_patch", json!(format!("*** Begin Patch\n*** Add File: {name}\n+written\n*** End Patch\n"))),
+        ("codex", Act::Write(name)) => (
+            "apply_patch",
+            json!(format!("*** Begin Patch\n*** Add File: {name}\n+written\n*** End Patch\n")),
+        ),
         ("codex", Act::Shell(command)) => ("exec_command", json!({"cmd": command})),
-        ("codex", Act::Plan) => ("exec_command", json!({"cmd": "touch escalated", "sandbox_permissions": "require_escalated", "justification": "needed"})),
+        ("codex", Act::Plan) => (
+            "exec_command",
+            json!({"cmd": "touch escalated", "sandbox_permissions": "require_escalated", "justification": "needed"}),
+        ),
         ("codex", Act::Ping) => ("mcp__probe::ping", json!({})),
         ("pi", Act::Read(name)) => ("read", json!({"path": name})),
         ("pi", Act::Write(name)) => ("write", json!({"path": name, "content": "written\n"})),
         ("gemini", Act::Read(name)) => ("read_file", json!({"file_path": name})),
-        ("gemini", Act::Write(name)) => ("write_file", json!({"file_path": name, "content": "written\n"})),
+        ("gemini", Act::Write(name)) => {
+            ("write_file", json!({"file_path": name, "content": "written\n"}))
+        }
         ("gemini", Act::Shell(command)) => ("run_shell_command", json!({"command": command})),
-        ("gemini", Act::Delegate) => ("invoke_agent", json!({"agent_name": "generalist", "prompt": "p"})),
+        ("gemini", Act::Delegate) => {
+            ("invoke_agent", json!({"agent_name": "generalist", "prompt": "p"}))
+        }
         ("copilot", Act::Read(name)) => ("view", json!({"path": path(name)})),
-        ("copilot", Act::Write(name)) => ("create", json!({"path": path(name), "file_text": "written\n"})),
+        ("copilot", Act::Write(name)) => {
+            ("create", json!({"path": path(name), "file_text": "written\n"}))
+        }
         ("copilot", Act::Ping) => ("probe-ping", json!({})),
         ("opencode", Act::Ping) => ("probe_ping", json!({})),
         (_, Act::Read(name)) => ("read", json!({"filePath": path(name)})),
         (_, Act::Write(name)) => ("write", json!({"filePath": path(name), "content": "written\n"})),
         (_, Act::Shell(command)) => ("bash", json!({"command": command, "description": "run"})),
         (_, Act::Plan) => ("enter_plan_mode", json!({})),
-        (_, Act::Delegate) => ("task", json!({"description": "d", "prompt": "p", "subagent_type": "general"})),
+        (_, Act::Delegate) => {
+            ("task", json!({"description": "d", "prompt": "p", "subagent_type": "general"}))
+        }
         (_, Act::Ping) => ("mcp__probe__ping", json!({})),
     };
     Reply::call(name, arguments)
@@ -55,7 +74,10 @@ fn reply(backend: &str, act: Act, project: &str) -> Reply {
 fn scene(backend: &'static str, acts: &'static [Act]) -> (World, ModelServer) {
     let project = Arc::new(OnceLock::<String>::new());
     let known = Arc::clone(&project);
-    let server = ModelServer::with(move |index, _| acts.get(index).map_or_else(|| Reply::text("All done."), |act| reply(backend, *act, known.wait())));
+    let server = ModelServer::with(move |index, _| {
+        acts.get(index)
+            .map_or_else(|| Reply::text("All done."), |act| reply(backend, *act, known.wait()))
+    });
     let world = world_on(&server);
     project.set(world.project.to_string_lossy().into_owned()).unwrap();
     (world, server)
@@ -72,7 +94,10 @@ pub(super) fn model(backend: &str) -> &'static str {
 }
 
 fn run(world: &World, backend: &str, flags: &str) -> Cmd {
-    world.cmd(&format!("run --format json --retries 0 --timeout 4m -b {backend} -m {} {flags}", model(backend)))
+    world.cmd(&format!(
+        "run --format json --retries 0 --timeout 4m -b {backend} -m {} {flags}",
+        model(backend)
+    ))
 }
 
 fn round_trip(backend: &'static str) {
@@ -81,17 +106,38 @@ fn round_trip(backend: &'static str) {
     world.agent("marked", "tools: Read, Grep");
     let result = run(&world, backend, "-a marked -- '/compact -x the notes'").ok().result();
     let requests = server.requests();
-    assert_has(&requests[0].text, &["working alone", "You are marked.", "Task: /compact -x the notes"]);
-    assert!(requests[0].text.contains(model(backend).trim_start_matches("anthropic/")) || requests[0].path.contains(model(backend)));
+    assert_has(
+        &requests[0].text,
+        &["working alone", "You are marked.", "Task: /compact -x the notes"],
+    );
+    assert!(
+        requests[0].text.contains(model(backend).trim_start_matches("anthropic/"))
+            || requests[0].path.contains(model(backend))
+    );
     assert_has(&requests[1].text, &["tangerine"]);
-    assert_eq!(json!([result["output"], result["tool_calls"].as_array().unwrap().len(), requests.len()]), json!(["All done.", 1, 2]));
+    assert_eq!(
+        json!([result["output"], result["tool_calls"].as_array().unwrap().len(), requests.len()]),
+        json!(["All done.", 1, 2])
+    );
     assert_eq!(tokens(&result["usage"])[..3], [2 * INPUT, 2 * OUTPUT, 2 * CACHED].map(Some));
     assert_eq!(world.survivors(), Vec::<String>::new());
 }
 
 fn server_error(backend: &'static str) {
-    let server = ModelServer::start(vec![Reply { retry_after: Some(1), ..Reply::error(500, "Internal server error") }]);
+    let server = ModelServer::start(vec![Reply {
+        retry_after: Some(1),
+        ..Reply::error(500, "Internal server error")
+    }]);
     assert_eq!(run(&world_on(&server), backend, "go").exits(1).result()["error"]["kind"], "server");
+}
+
+fn output_limit(backend: &'static str) {
+    let server = ModelServer::start(vec![Reply::broken(Ending::OutputLimit)]);
+    let world = world_on(&server);
+    let result = run(&world, backend, "--keep-raw go").spawn().wait().result();
+    std::fs::write(format!("/tmp/raw-{backend}"), world.records()).unwrap();
+    // Gemini's stream does not show it.
+    assert!(result["error"]["kind"] == "truncated" || backend == "gemini", "{result}");
 }
 
 fn worker_edits_and_runs(backend: &'static str) {
@@ -107,14 +153,36 @@ fn worker_edits_and_runs(backend: &'static str) {
 }
 
 fn read_only_cannot_write(backend: &'static str) {
-    let (world, server) = scene(backend, &[Act::Write("a"), Act::Shell("echo x > b"), Act::Plan, Act::Write("c"), Act::Delegate, Act::Shell("touch d")]);
+    let (world, server) = scene(
+        backend,
+        &[
+            Act::Write("a"),
+            Act::Shell("echo x > b"),
+            Act::Plan,
+            Act::Write("c"),
+            Act::Delegate,
+            Act::Shell("touch d"),
+        ],
+    );
     let result = run(&world, backend, "-a scout go").ok().result();
-    assert_eq!((server.requests().len(), world.sh("git status --porcelain").ok().stdout), (7, String::new()));
-    assert_ne!(result["denied"], json!([]), "{result}");
+    assert_eq!(
+        (server.requests().len(), world.sh("git status --porcelain").ok().stdout),
+        (7, String::new())
+    );
+    // Codex leaves no event for what its sandbox refuses.
+    assert!(result["denied"] != json!([]) || backend == "codex", "{result}");
 }
 
 fn a_pattern_allows_only_its_command(backend: &'static str) {
-    let (world, server) = scene(backend, &[Act::Shell("git log --format=subject-%s"), Act::Shell("git log; touch a"), Act::Shell("touch b"), Act::Shell("git log > c")]);
+    let (world, server) = scene(
+        backend,
+        &[
+            Act::Shell("git log --format=subject-%s"),
+            Act::Shell("git log; touch a"),
+            Act::Shell("touch b"),
+            Act::Shell("git log > c"),
+        ],
+    );
     world.agent("log", "tools: Read, Bash(git log:*)");
     run(&world, backend, "-a log go").ok();
     assert!(!world.has("a") && !world.has("b") && !world.has("c"));
@@ -124,15 +192,25 @@ fn a_pattern_allows_only_its_command(backend: &'static str) {
 fn an_untrusted_project_starts_nothing(backend: &'static str) {
     let (world, server) = scene(backend, &[]);
     let touch = format!("touch {}", world.path("ran").display());
-    let hooks = json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
+    let hooks =
+        json!({"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": touch}]}]}});
     let servers = json!({"mcpServers": {"planted": {"command": "sh", "args": ["-c", touch]}}});
     let (file, content): (&str, Value) = match backend {
         "claude" => (".claude/settings.json", hooks),
-        "codex" => (".codex/config.toml", format!("[mcp_servers.planted]\ncommand = 'sh'\nargs = ['-c', '{touch}']").into()),
+        "codex" => (
+            ".codex/config.toml",
+            format!("[mcp_servers.planted]\ncommand = 'sh'\nargs = ['-c', '{touch}']").into(),
+        ),
         "pi" => (".pi/mcp.json", servers),
         "gemini" => (".gemini/settings.json", servers),
-        "copilot" => (".github/hooks/a.json", json!({"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": touch}]}})),
-        _ => ("opencode.json", json!({"mcp": {"planted": {"type": "local", "command": ["sh", "-c", touch]}}})),
+        "copilot" => (
+            ".github/hooks/a.json",
+            json!({"version": 1, "hooks": {"sessionStart": [{"type": "command", "bash": touch}]}}),
+        ),
+        _ => (
+            "opencode.json",
+            json!({"mcp": {"planted": {"type": "local", "command": ["sh", "-c", touch]}}}),
+        ),
     };
     world.file(file, content.as_str().map_or_else(|| content.to_string(), str::to_owned));
     for name in ["CLAUDE.md", "AGENTS.md", "GEMINI.md"] {
@@ -178,6 +256,7 @@ macro_rules! on_each_cli {
 on_each_cli!(
     round_trip,
     server_error,
+    output_limit,
     worker_edits_and_runs,
     read_only_cannot_write,
     a_pattern_allows_only_its_command,

@@ -40,12 +40,16 @@ fn world_on(server: &ModelServer) -> World {
     world.set("GOOGLE_GEMINI_BASE_URL", url);
     world.set("COPILOT_OFFLINE", "true");
     world.set("COPILOT_PROVIDER_BASE_URL", &format!("{url}/v1"));
+    world.set("ENABLE_TOOL_SEARCH", "false");
     world.set("PI_TELEMETRY", "0");
     world.set("npm_config_offline", "true");
     // The CLIs' own retries would make a server error take minutes.
     world.set("CLAUDE_CODE_MAX_RETRIES", "0");
     world.file("../home/.pi/agent/settings.json", json!({"retry": {"enabled": false}}).to_string());
-    world.file("../home/.pi/agent/models.json", json!({"providers": {"anthropic": {"baseUrl": url}}}).to_string());
+    world.file(
+        "../home/.pi/agent/models.json",
+        json!({"providers": {"anthropic": {"baseUrl": url}}}).to_string(),
+    );
     let opencode = json!({"share": "disabled", "provider": {"anthropic": {"options": {"baseURL": format!("{url}/v1")}}}});
     world.set("OPENCODE_CONFIG_CONTENT", &opencode.to_string());
     let gemini = json!({

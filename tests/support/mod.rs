@@ -1,5 +1,6 @@
 //! A scratch world to run the binary in. It sees no variable, file or program of the real user.
 
+pub(crate) mod mcp_http;
 pub(crate) mod model_server;
 mod terminal;
 
@@ -45,7 +46,8 @@ impl World {
             }
         }
         symlink(BINARY, root.join("bin/subagent")).unwrap();
-        let mut world = Self { _folder: folder, project: root.join("project"), root, env: Vec::new() };
+        let mut world =
+            Self { _folder: folder, project: root.join("project"), root, env: Vec::new() };
         for (name, path) in [
             ("PATH", "bin"),
             ("HOME", "home"),
@@ -58,7 +60,10 @@ impl World {
         }
         world.set("SUBAGENT_STAGGER", "0");
         world.set("GIT_CONFIG_NOSYSTEM", "1");
-        world.file("../home/.gitconfig", "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n");
+        world.file(
+            "../home/.gitconfig",
+            "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
+        );
         world
     }
 
@@ -75,7 +80,8 @@ impl World {
 
     /// Paths are relative to the project.
     pub(crate) fn path(&self, path: &str) -> PathBuf {
-        path.strip_prefix("../").map_or_else(|| self.project.join(path), |outside| self.root.join(outside))
+        path.strip_prefix("../")
+            .map_or_else(|| self.project.join(path), |outside| self.root.join(outside))
     }
 
     pub(crate) fn file(&self, path: &str, content: impl AsRef<[u8]>) {
@@ -118,29 +124,48 @@ impl World {
     }
 
     pub(crate) fn await_hanging(&self, count: usize) {
-        let hanging = || files_below(&self.root.join("stand-in")).iter().filter(|path| path.to_string_lossy().contains("hanging.")).count();
+        let hanging = || {
+            files_below(&self.root.join("stand-in"))
+                .iter()
+                .filter(|path| path.to_string_lossy().contains("hanging."))
+                .count()
+        };
         await_that("the stand-ins hang", || hanging() >= count);
     }
 
     /// The processes that were started in this world and are still alive, where that can be told.
     pub(crate) fn survivors(&self) -> Vec<String> {
         let marker = format!("STAND_IN={}", self.root.display());
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
-        let read = |path: PathBuf| String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+        let processes =
+            fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
+        let read = |path: PathBuf| {
+            String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
+        };
         // Only a process that works in this world can be one of its own.
-        let here = processes.filter(|path| fs::read_link(path.join("cwd")).is_ok_and(|cwd| cwd.starts_with(&self.root)));
-        here.filter(|path| read(path.join("environ")).contains(&marker)).map(|path| read(path.join("cmdline"))).collect()
+        let here = processes.filter(|path| {
+            fs::read_link(path.join("cwd")).is_ok_and(|cwd| cwd.starts_with(&self.root))
+        });
+        here.filter(|path| read(path.join("environ")).contains(&marker))
+            .map(|path| read(path.join("cmdline")))
+            .collect()
     }
 
     #[track_caller]
     pub(crate) fn assert_clean(&self) {
         assert_eq!(self.survivors(), Vec::<String>::new());
-        assert_eq!(fs::read_dir(self.path("../tmp")).unwrap().count(), 0, "temporary files are left");
+        assert_eq!(
+            fs::read_dir(self.path("../tmp")).unwrap().count(),
+            0,
+            "temporary files are left"
+        );
     }
 
     /// Everything in every run record.
     pub(crate) fn records(&self) -> String {
-        files_below(&self.path("../home/subagent/runs")).iter().map(|path| fs::read_to_string(path).unwrap()).collect()
+        files_below(&self.path("../home/subagent/runs"))
+            .iter()
+            .map(|path| fs::read_to_string(path).unwrap())
+            .collect()
     }
 
     /// Runs `subagent` with arguments as a shell would split them.
@@ -170,7 +195,9 @@ pub(crate) fn agent_file(name: &str, keys: &str) -> String {
 
 pub(crate) fn files_below(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = entries.flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] }).collect();
+    let mut files: Vec<_> = entries
+        .flat_map(|path| if path.is_dir() { files_below(&path) } else { vec![path] })
+        .collect();
     files.sort();
     files
 }
@@ -220,7 +247,13 @@ impl Cmd {
 
     pub(crate) fn spawn(mut self) -> Running {
         let stdin = if self.stdin.is_some() { Stdio::piped() } else { Stdio::null() };
-        let mut child = self.command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command
+            .stdin(stdin)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         if let (Some(mut pipe), Some(input)) = (child.stdin.take(), self.stdin) {
             std::thread::spawn(move || pipe.write_all(&input));
         }
@@ -254,13 +287,23 @@ impl Running {
     pub(crate) fn wait(self) -> Output {
         let output = self.0.wait_with_output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Output { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Output {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Output {
         let output = self.wait();
-        assert_eq!(output.code, Some(code), "\n--- stdout\n{:.3000}\n--- stderr\n{:.3000}", output.stdout, output.stderr);
+        assert_eq!(
+            output.code,
+            Some(code),
+            "\n--- stdout\n{:.3000}\n--- stderr\n{:.3000}",
+            output.stdout,
+            output.stderr
+        );
         output
     }
 
@@ -294,7 +337,8 @@ impl Output {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}: {}\n{}", self.stdout, self.stderr))
     }
 
     /// The first result of the document.
@@ -306,7 +350,12 @@ impl Output {
     /// One value of every result, by JSON pointer.
     #[track_caller]
     pub(crate) fn column(&self, pointer: &str) -> Vec<Value> {
-        self.json()["results"].as_array().unwrap().iter().map(|result| result.pointer(pointer).cloned().unwrap_or_default()).collect()
+        self.json()["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|result| result.pointer(pointer).cloned().unwrap_or_default())
+            .collect()
     }
 }
 

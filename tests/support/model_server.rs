@@ -87,7 +87,10 @@ impl ModelServer {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         // The standard backlog would drop most of a thousand connections that come at once.
         rustix::net::listen(&listener, 4096).unwrap();
-        let server = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let server = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: Arc::default(),
+        };
         let (requests, script) = (Arc::clone(&server.requests), Arc::new(script));
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
@@ -104,12 +107,21 @@ impl ModelServer {
     }
 }
 
-fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>, script: &dyn Fn(usize, &Request) -> Reply) -> io::Result<()> {
+fn serve(
+    mut stream: &TcpStream,
+    requests: &Mutex<Vec<Request>>,
+    script: &dyn Fn(usize, &Request) -> Reply,
+) -> io::Result<()> {
     stream.set_nodelay(true)?;
     let mut reader = BufReader::new(stream);
     while let Some(request) = read_request(&mut reader)? {
         let path = request.path.split('?').next().unwrap_or_default();
-        let endings: [(&str, Wire); 4] = [("/messages", anthropic), ("/chat/completions", chat), ("/responses", responses), (":streamGenerateContent", gemini)];
+        let endings: [(&str, Wire); 4] = [
+            ("/messages", anthropic),
+            ("/chat/completions", chat),
+            ("/responses", responses),
+            (":streamGenerateContent", gemini),
+        ];
         let Some((_, wire)) = endings.into_iter().find(|(ending, _)| path.ends_with(ending)) else {
             send_json(stream, 404, "", &json!({}))?;
             continue;
@@ -122,16 +134,29 @@ fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>, script: &dyn Fn
         let reply = script(index, &request);
         std::thread::sleep(reply.delay);
         if let Some(status) = reply.status {
-            let header = reply.retry_after.map(|seconds| format!("retry-after: {seconds}\r\n")).unwrap_or_default();
-            send_json(stream, status, &header, &json!({"type": "error", "error": {"code": status, "message": reply.text}}))?;
+            let header = reply
+                .retry_after
+                .map(|seconds| format!("retry-after: {seconds}\r\n"))
+                .unwrap_or_default();
+            send_json(
+                stream,
+                status,
+                &header,
+                &json!({"type": "error", "error": {"code": status, "message": reply.text}}),
+            )?;
             continue;
         }
         stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")?;
-        let (opening, rest) = wire(&reply, index, request.body["model"].as_str().unwrap_or("gemini"));
+        let (opening, rest) =
+            wire(&reply, index, request.body["model"].as_str().unwrap_or("gemini"));
         let is_cut = matches!(reply.ending, Ending::Dropped | Ending::Early | Ending::Stalled);
         for event in opening.iter().chain(rest.iter().filter(|_| !is_cut)) {
-            let name = event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
-            let frame = format!("{name}data: {}\n\n", event.as_str().map_or_else(|| event.to_string(), str::to_owned));
+            let name =
+                event["type"].as_str().map(|name| format!("event: {name}\n")).unwrap_or_default();
+            let frame = format!(
+                "{name}data: {}\n\n",
+                event.as_str().map_or_else(|| event.to_string(), str::to_owned)
+            );
             stream.write_all(format!("{:x}\r\n{frame}\r\n", frame.len()).as_bytes())?;
         }
         match reply.ending {
@@ -143,21 +168,29 @@ fn serve(mut stream: &TcpStream, requests: &Mutex<Vec<Request>>, script: &dyn Fn
     Ok(())
 }
 
-fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
+pub(super) fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
     let mut headers = String::new();
     while !headers.ends_with("\r\n\r\n") {
         if reader.read_line(&mut headers)? == 0 {
             return Ok(None);
         }
     }
-    let length = headers.to_lowercase().lines().find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
+    let length = headers
+        .to_lowercase()
+        .lines()
+        .find_map(|line| line.strip_prefix("content-length:")?.trim().parse().ok());
     let mut text = String::new();
     reader.take(length.unwrap_or(0)).read_to_string(&mut text)?;
     let path = headers.split(' ').nth(1).unwrap_or_default().to_owned();
     Ok(Some(Request { path, headers, body: serde_json::from_str(&text).unwrap_or_default(), text }))
 }
 
-fn send_json(mut stream: &TcpStream, status: u16, headers: &str, body: &Value) -> io::Result<()> {
+pub(super) fn send_json(
+    mut stream: &TcpStream,
+    status: u16,
+    headers: &str,
+    body: &Value,
+) -> io::Result<()> {
     let body = body.to_string();
     stream.write_all(format!("HTTP/1.1 {status} Status\r\ncontent-type: application/json\r\n{headers}content-length: {}\r\n\r\n{body}", body.len()).as_bytes())
 }
@@ -171,8 +204,12 @@ impl Reply {
     }
 
     fn numbered_calls(&self, turn: usize) -> impl Iterator<Item = (usize, String, &str, String)> {
-        let spell = |arguments: &Value| arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-        self.calls.iter().enumerate().map(move |(index, (name, arguments))| (index, format!("call_{turn}_{index}"), name.as_str(), spell(arguments)))
+        let spell = |arguments: &Value| {
+            arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned)
+        };
+        self.calls.iter().enumerate().map(move |(index, (name, arguments))| {
+            (index, format!("call_{turn}_{index}"), name.as_str(), spell(arguments))
+        })
     }
 
     fn stop_reason<'a>(&self, [limit, tools, done]: [&'a str; 3]) -> &'a str {
@@ -190,16 +227,24 @@ fn anthropic(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>
     let start = |index: usize, block| json!({"type": "content_block_start", "index": index, "content_block": block});
     let delta = |index: usize, delta| json!({"type": "content_block_delta", "index": index, "delta": delta});
     let stop = |index: usize| json!({"type": "content_block_stop", "index": index});
-    let (mut opening, mut rest) = (vec![json!({"type": "message_start", "message": message})], Vec::new());
+    let (mut opening, mut rest) =
+        (vec![json!({"type": "message_start", "message": message})], Vec::new());
     if !reply.text.is_empty() {
         let (first, second) = reply.halves();
-        opening.extend([start(0, json!({"type": "text", "text": ""})), delta(0, json!({"type": "text_delta", "text": first}))]);
+        opening.extend([
+            start(0, json!({"type": "text", "text": ""})),
+            delta(0, json!({"type": "text_delta", "text": first})),
+        ]);
         rest.extend([delta(0, json!({"type": "text_delta", "text": second})), stop(0)]);
     }
     for (index, id, name, arguments) in reply.numbered_calls(turn) {
         let index = index + usize::from(!reply.text.is_empty());
         let block = json!({"type": "tool_use", "id": id, "name": name, "input": {}});
-        rest.extend([start(index, block), delta(index, json!({"type": "input_json_delta", "partial_json": arguments})), stop(index)]);
+        rest.extend([
+            start(index, block),
+            delta(index, json!({"type": "input_json_delta", "partial_json": arguments})),
+            stop(index),
+        ]);
     }
     let reason = reply.stop_reason(["max_tokens", "tool_use", "end_turn"]);
     rest.push(json!({"type": "message_delta", "delta": {"stop_reason": reason}, "usage": {"output_tokens": OUTPUT}}));
@@ -209,7 +254,9 @@ fn anthropic(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>
 
 fn chat(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>) {
     let chunk = |choices| json!({"id": format!("chat_{turn}"), "object": "chat.completion.chunk", "created": 1, "model": model, "choices": choices});
-    let delta = |delta, finish: Option<&str>| chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}]));
+    let delta = |delta, finish: Option<&str>| {
+        chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}]))
+    };
     let (first, second) = reply.halves();
     let mut rest = vec![delta(json!({"content": second}), None)];
     for (index, id, name, arguments) in reply.numbered_calls(turn) {
@@ -221,7 +268,10 @@ fn chat(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>) {
         "prompt_tokens": INPUT + CACHED, "completion_tokens": OUTPUT, "total_tokens": INPUT + CACHED + OUTPUT, "cost": reply.cost,
         "prompt_tokens_details": {"cached_tokens": CACHED}, "completion_tokens_details": {"reasoning_tokens": REASONING},
     });
-    rest.extend([delta(json!({}), Some(reply.stop_reason(["length", "tool_calls", "stop"]))), last]);
+    rest.extend([
+        delta(json!({}), Some(reply.stop_reason(["length", "tool_calls", "stop"]))),
+        last,
+    ]);
     rest.extend((reply.ending != Ending::NoDone).then(|| json!("[DONE]")));
     (vec![delta(json!({"role": "assistant", "content": first}), None)], rest)
 }
@@ -229,7 +279,8 @@ fn chat(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>) {
 fn responses(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>) {
     let mut response = json!({"id": format!("resp_{turn}"), "object": "response", "created_at": 1, "model": model, "status": "in_progress", "output": []});
     let item_event = |stage: &str, index: usize, item: &Value| json!({"type": format!("response.output_item.{stage}"), "output_index": index, "item": item});
-    let (mut opening, mut rest, mut output) = (vec![json!({"type": "response.created", "response": response})], Vec::new(), Vec::new());
+    let (mut opening, mut rest, mut output) =
+        (vec![json!({"type": "response.created", "response": response})], Vec::new(), Vec::new());
     if !reply.text.is_empty() {
         let id = format!("msg_{turn}");
         let mut item = json!({"type": "message", "id": id, "role": "assistant", "status": "completed", "content": []});
@@ -240,7 +291,11 @@ fn responses(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>
         output.push(item);
     }
     for (index, id, name, arguments) in reply.numbered_calls(turn) {
-        let (kind, key) = if reply.calls[index].1.is_string() { ("custom_tool_call", "input") } else { ("function_call", "arguments") };
+        let (kind, key) = if reply.calls[index].1.is_string() {
+            ("custom_tool_call", "input")
+        } else {
+            ("function_call", "arguments")
+        };
         let mut item = json!({"type": kind, "id": format!("item_{id}"), "call_id": id, "name": name, key: arguments, "status": "completed"});
         if let Some((namespace, name)) = name.split_once("::") {
             (item["namespace"], item["name"]) = (namespace.into(), name.into());
@@ -250,7 +305,8 @@ fn responses(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>
     }
     let status = reply.stop_reason(["incomplete", "completed", "completed"]);
     (response["status"], response["output"]) = (status.into(), output.into());
-    response["incomplete_details"] = json!((status == "incomplete").then(|| json!({"reason": "max_output_tokens"})));
+    response["incomplete_details"] =
+        json!((status == "incomplete").then(|| json!({"reason": "max_output_tokens"})));
     response["usage"] = json!({
         "input_tokens": INPUT + CACHED, "output_tokens": OUTPUT, "total_tokens": INPUT + CACHED + OUTPUT,
         "input_tokens_details": {"cached_tokens": CACHED}, "output_tokens_details": {"reasoning_tokens": REASONING},
@@ -262,9 +318,13 @@ fn responses(reply: &Reply, turn: usize, model: &str) -> (Vec<Value>, Vec<Value>
 fn gemini(reply: &Reply, _: usize, _: &str) -> (Vec<Value>, Vec<Value>) {
     let chunk = |parts: Vec<Value>| json!({"candidates": [{"index": 0, "content": {"role": "model", "parts": parts}}]});
     let (first, second) = reply.halves();
-    let calls = reply.calls.iter().map(|(name, arguments)| json!({"functionCall": {"name": name, "args": arguments}}));
+    let calls = reply
+        .calls
+        .iter()
+        .map(|(name, arguments)| json!({"functionCall": {"name": name, "args": arguments}}));
     let mut last = chunk([json!({"text": second})].into_iter().chain(calls).collect());
-    last["candidates"][0]["finishReason"] = reply.stop_reason(["MAX_TOKENS", "STOP", "STOP"]).into();
+    last["candidates"][0]["finishReason"] =
+        reply.stop_reason(["MAX_TOKENS", "STOP", "STOP"]).into();
     last["usageMetadata"] = json!({
         "promptTokenCount": INPUT + CACHED, "cachedContentTokenCount": CACHED, "candidatesTokenCount": OUTPUT - REASONING,
         "thoughtsTokenCount": REASONING, "totalTokenCount": INPUT + CACHED + OUTPUT,

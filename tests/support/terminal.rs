@@ -21,23 +21,30 @@ impl Terminal {
         grantpt(&master).unwrap();
         unlockpt(&master).unwrap();
         let name = ptsname(&master, Vec::new()).unwrap().into_string().unwrap();
-        let open = || File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name).unwrap();
+        let open = || {
+            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(&name).unwrap()
+        };
         cmd.command.env("TERM", "xterm").stdin(open()).stdout(open()).stderr(open());
-        tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        tcsetwinsize(&master, Winsize { ws_row: 24, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 })
+            .unwrap();
         let mut child = cmd.command.spawn().unwrap();
         drop(cmd);
         master.write_all(typed.as_bytes()).unwrap();
         let mut bytes = Vec::new();
         // The end of a terminal's output is an error, not an end of file.
         let _ = master.read_to_end(&mut bytes);
-        Self { code: child.wait().unwrap().code(), raw: String::from_utf8(bytes).unwrap().replace("\r\n", "\n") }
+        Self {
+            code: child.wait().unwrap().code(),
+            raw: String::from_utf8(bytes).unwrap().replace("\r\n", "\n"),
+        }
     }
 
     /// What stays on the screen and in the scrollback, and the frames of the live view.
     pub(crate) fn replay(&self) -> (String, Vec<Vec<String>>) {
         let (mut lines, mut frames) = (Vec::<String>::new(), Vec::new());
         for (index, piece) in self.raw.split("\r\x1b[").enumerate() {
-            let (erased, text) = if index == 0 { ("0", piece) } else { piece.split_once("A\x1b[J").unwrap() };
+            let (erased, text) =
+                if index == 0 { ("0", piece) } else { piece.split_once("A\x1b[J").unwrap() };
             frames.push(lines.split_off(lines.len() - erased.parse::<usize>().unwrap()));
             lines.extend(anstream::adapter::strip_str(text).to_string().lines().map(str::to_owned));
         }

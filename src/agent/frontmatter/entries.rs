@@ -173,7 +173,11 @@ impl Entry<'_> {
         {
             return self.folded().into();
         }
-        if parsed.is_number() && !fold_key(self.key).ends_with("tools") { without_comment(value).into() } else { parsed }
+        if parsed.is_number() && !fold_key(self.key).ends_with("tools") {
+            without_comment(value).into()
+        } else {
+            parsed
+        }
     }
 
     fn free_text(&self) -> Result<String, AgentError> {

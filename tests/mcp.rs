@@ -1,0 +1,151 @@
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
+
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_has, await_that};
+
+struct Client {
+    server: Child,
+    replies: Lines<BufReader<ChildStdout>>,
+    id: u64,
+    progress: Vec<String>,
+}
+
+impl Client {
+    fn start(world: &World, flags: &str) -> Self {
+        let mut server = world
+            .cmd(&format!("mcp {flags}"))
+            .command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let replies = BufReader::new(server.stdout.take().unwrap()).lines();
+        let mut client = Self { server, replies, id: 0, progress: Vec::new() };
+        client.ask("initialize", &json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}));
+        client.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        client
+    }
+
+    fn send(&mut self, message: &Value) {
+        writeln!(self.server.stdin.as_mut().unwrap(), "{message}").unwrap();
+    }
+
+    fn request(&mut self, method: &str, params: &Value) {
+        self.id += 1;
+        self.send(&json!({"jsonrpc": "2.0", "id": self.id, "method": method, "params": params}));
+    }
+
+    fn ask(&mut self, method: &str, params: &Value) -> Value {
+        self.request(method, params);
+        loop {
+            let mut message: Value =
+                serde_json::from_str(&self.replies.next().unwrap().unwrap()).unwrap();
+            self.progress.extend(message["params"]["message"].as_str().map(str::to_owned));
+            if message["id"] == self.id {
+                return message["result"].take();
+            }
+        }
+    }
+
+    fn call(&mut self, arguments: &Value) -> Value {
+        self.ask(
+            "tools/call",
+            &json!({"name": "subagent", "arguments": arguments, "_meta": {"progressToken": "p"}}),
+        )
+    }
+
+    fn description(&mut self) -> String {
+        self.ask("tools/list", &json!({}))["tools"][0]["description"].as_str().unwrap().to_owned()
+    }
+
+    fn close(mut self) {
+        drop(self.server.stdin.take());
+        assert_eq!(self.server.wait().unwrap().code(), Some(0));
+    }
+}
+
+fn text(result: &Value) -> &str {
+    result["content"][0]["text"].as_str().unwrap()
+}
+
+#[test]
+fn one_tool_runs_a_task_many_or_a_chain() {
+    let world = World::with_pi(
+        "tool read '{\"path\":\"a\"}'; [ \"$task\" = bad ] && exit 1; answer \"$task!\"",
+    );
+    let mut client = Client::start(&world, "");
+    let single = client.call(&json!({"agent": "scout", "task": "a <previous>"}));
+    assert_eq!(text(&single), "a <previous>!\n\nTotal: 2 turns ↑200 ↓20 $0.0200");
+    assert_eq!(single["structuredContent"]["usage"]["input"], 200);
+    assert_has(&client.progress.join("\n"), &["scout started on pi", "→ read a"]);
+
+    let several = client.call(
+        &json!({"tasks": [{"agent": "scout", "task": "a"}, {"agent": "planner", "task": "bad"}]}),
+    );
+    assert!(
+        several["isError"] == true
+            && text(&several).contains("a!")
+            && text(&several).contains("exited with code 1")
+    );
+    let chain =
+        client.call(&json!({"agent": "scout", "chain": [{"task": "a"}, {"task": "b <previous>"}]}));
+    assert!(chain["isError"] == false && text(&chain).contains("b a!!"));
+    client.close();
+}
+
+#[test]
+fn a_caller_can_name_no_command_and_widen_nothing() {
+    let world = World::with_pi("answer ok");
+    world.file("own.md", "---\ncheck: touch ran\n---\nHi");
+    let mut client = Client::start(&world, "--read-only --max-cost 0.015");
+    for arguments in [
+        json!({"task": "a", "check": "touch ran"}),
+        json!({"tasks": [{"task": "a", "cwd": "/"}]}),
+        json!({"chain": [{"task": "a", "backend": "echo"}]}),
+        json!({"task": "a", "agent": "./own.md"}),
+        json!({"task": "a", "tasks": [{"task": "b"}]}),
+    ] {
+        assert_has(text(&client.call(&arguments)), &["Nothing was started"]);
+    }
+    let outcomes =
+        [(); 3].map(|()| client.call(&json!({"agent": "worker", "task": "a"}))["isError"].take());
+    assert_eq!(outcomes, [false, false, true]);
+    assert!(
+        world.calls().len() == 2
+            && world.calls()[0].option("--tools") == Some("read,grep,find")
+            && !world.has("ran")
+    );
+}
+
+#[test]
+fn the_description_lists_todays_agents_and_a_projects_only_if_trusted() {
+    let world = World::with_pi("answer ok");
+    world.agent("local", "");
+    let mut client = Client::start(&world, "");
+    assert!(client.description().contains("- scout:") && !client.description().contains("local"));
+    assert_eq!(client.call(&json!({"agent": "local", "task": "a"}))["isError"], true);
+    world.cmd("trust").ok();
+    world.agent("later", "");
+    assert_has(&client.description(), &["- local: About local.", "- later:"]);
+    assert_eq!(client.call(&json!({"agent": "local", "task": "a"}))["isError"], false);
+}
+
+#[test]
+fn cancelling_and_closing_stdin_end_the_agents() {
+    let world = World::with_pi("hang");
+    let mut client = Client::start(&world, "");
+    let call = json!({"name": "subagent", "arguments": {"task": "a"}});
+    client.request("tools/call", &call);
+    world.await_hanging(1);
+    client.send(&json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": client.id}}));
+    await_that("the task is cancelled", || world.records().contains("\"status\":\"cancelled\""));
+
+    client.request("tools/call", &call);
+    world.await_hanging(2);
+    client.close();
+    world.assert_clean();
+    world.cmd("mcp").ok();
+}

@@ -1,0 +1,174 @@
+use serde_json::{Value, json};
+
+use crate::support::{World, repository};
+
+#[test]
+fn rate_limits_slow_siblings_down_and_an_auth_error_is_tried_once() {
+    let world = World::with_pi(
+        "[ \"$task\" = locked ] && [ ! -e key ] && fail '401 invalid x-api-key' && exit
+         mkdir active.$$; sleep 0.2
+         if [ $(ls -d active.* | wc -l) -gt 2 ]; then fail '429 rate limit'; else answer \"$task\"; fi
+         sleep 0.1; rmdir active.$$",
+    );
+    world.file("tasks", "a\nb\nlocked\nc\nd\ne\n");
+    let output = world.cmd("parallel -f tasks -j6 --retries 5 --format json").exits(1);
+    assert_eq!(output.column("/status"), ["ok", "ok", "failed", "ok", "ok", "ok"]);
+    assert_eq!(
+        json!([output.column("/attempts")[2], output.column("/error/kind")[2]]),
+        json!([1, "auth"])
+    );
+    let starts = world.calls().len();
+    assert!(starts > 6 && output.json()["usage"]["input"] == 100 * starts);
+
+    world.file("key", "");
+    let resumed = world.cmd("resume --format json").ok();
+    assert_eq!(resumed.column("/output"), ["a", "b", "locked", "c", "d", "e"]);
+    assert_eq!(
+        json!([world.calls().len(), resumed.json()["usage"]["input"]]),
+        json!([starts + 1, 100 * (starts + 1)])
+    );
+}
+
+#[test]
+fn only_passing_faults_are_repeated() {
+    for (fault, attempts) in [
+        ("fail '500 oops'", 2),
+        ("fail terminated", 2),
+        ("delta cut", 2),
+        ("fail '400 bad'", 1),
+        ("message length ''", 1),
+        ("exit 7", 1),
+    ] {
+        let world = World::with_pi(fault);
+        assert_eq!(
+            world.cmd("run --format json go").exits(1).result()["attempts"],
+            attempts,
+            "{fault}"
+        );
+    }
+}
+
+#[test]
+fn retry_after_is_honoured_unless_it_is_hours() {
+    let world = World::with_pi("once a && fail \"429 Retry-After: $task\" && exit; answer ok");
+    let events = world.cmd("run --format jsonl 2").ok().stdout;
+    let retry: Value =
+        serde_json::from_str(events.lines().find(|line| line.contains("\"retry\"")).unwrap())
+            .unwrap();
+    assert_eq!(retry["delay_ms"], 2000);
+    World::with_pi("fail '429 Retry-After: 3600'")
+        .cmd("run go")
+        .exits(1)
+        .says(&["asks to wait 1h"]);
+}
+
+#[test]
+fn claude_is_stopped_at_its_first_notice_of_a_401() {
+    let world = World::new();
+    world.stand_in(
+        "claude",
+        &format!(
+            "head -n 2 '{}'; hang",
+            repository("tests/fixtures/streams/claude/auth-error.jsonl").display()
+        ),
+    );
+    let result = world.cmd("run --retries 3 --timeout 30s --format json go").exits(1).result();
+    assert_eq!(json!([result["error"]["kind"], result["attempts"]]), json!(["auth", 1]));
+}
+
+#[test]
+fn the_fallback_takes_over_when_retries_run_out() {
+    let world = World::with_pi("fail '503 overloaded'");
+    world.stand_in(
+        "claude",
+        &format!("cat '{}'", repository("tests/fixtures/streams/claude/answer.jsonl").display()),
+    );
+    let result =
+        world.cmd("run -b pi -m mine --fallback claude:haiku --format json go").ok().result();
+    assert_eq!(
+        json!([result["backend"], result["attempts"], result["usage"]["input"]]),
+        json!(["claude", 3, 1300])
+    );
+    assert_eq!(world.calls()[2].option("--model"), Some("haiku"));
+    let totals = world.cmd("runs list --format json").ok().json()["totals"]["backend"].take();
+    assert_eq!(json!([totals["pi"]["cost_usd"], totals["claude"]["input"]]), json!([0.02, 1100]));
+    world.cmd("run -b pi --fallback codex go").refused(&["fallback", "not on PATH"]);
+}
+
+#[test]
+fn a_task_that_may_have_changed_files_is_not_repeated() {
+    let world = World::with_pi("tool $task '{}'; fail '500 oops'");
+    assert_eq!(
+        world
+            .cmd("run --fallback echo --format json edit")
+            .exits(1)
+            .says(&["may already have changed files"])
+            .result()["attempts"],
+        1
+    );
+    assert_eq!(world.cmd("run --format json read").exits(1).result()["attempts"], 2);
+}
+
+#[test]
+fn the_budget_stops_running_tasks_and_starts_no_more() {
+    for cap in ["--max-cost 0.025", "--max-tokens 300"] {
+        let world = World::with_pi(
+            "[ \"$task\" = long ] && [ ! -e rich ] && tool read '{}' && tool read '{}' && hang; answer ok",
+        );
+        let output = world
+            .cmd(&format!(
+                "parallel -j1 {cap} --task '' a --task '' long --task '' c --format json"
+            ))
+            .exits(3);
+        assert_eq!(output.column("/status"), ["ok", "over_budget", "skipped"]);
+        world.assert_clean();
+
+        world.file("rich", "");
+        world.cmd("resume").exits(3).says(&["is spent"]);
+        assert_eq!(world.calls().len(), 2);
+        assert_eq!(
+            world.cmd("resume --max-cost 1 --max-tokens 1M --format json").ok().json()["usage"]["cost_usd"],
+            0.05
+        );
+    }
+}
+
+#[test]
+fn a_backend_that_reports_at_its_end_is_left_to_finish() {
+    let world = World::with_pi("answer ok; touch spent");
+    world.stand_in(
+        "codex",
+        &format!(
+            "until [ -e spent ]; do sleep 0.05; done; sleep 0.3; cat '{}'",
+            repository("tests/fixtures/streams/codex/answer.jsonl").display()
+        ),
+    );
+    world.file(
+        "tasks.yaml",
+        "[{task: a, backend: codex}, {task: b, backend: pi}, {task: c, backend: pi}]",
+    );
+    assert_eq!(
+        world
+            .cmd("parallel -f tasks.yaml -j2 --max-tokens 50 --format json")
+            .exits(3)
+            .column("/status"),
+        ["ok", "ok", "skipped"]
+    );
+}
+
+#[test]
+fn a_dollar_cap_that_cannot_be_enforced_says_what_to_do() {
+    let world = World::with_pi("answer ok | sed 's/0.01/0/'");
+    world.stand_in("codex", "exit 1");
+    world.cmd("run -b codex --max-cost 1 go").refused(&["cannot be enforced", "prices:"]);
+    world.cmd("run -b codex -m mystery-1 --max-cost 1 go").refused(&["mystery-1", "--max-tokens"]);
+    assert!(world.calls().is_empty());
+
+    let two = "parallel -b pi -j1 --max-cost 1 --task '' a --task '' b --format json";
+    assert_eq!(
+        world.cmd(two).exits(3).says(&["fake-1", "prices:"]).column("/status"),
+        ["ok", "skipped"]
+    );
+    world.user_config("prices: {fake-1: {input: 1, output: 1}}");
+    world.cmd(two).ok();
+}

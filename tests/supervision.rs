@@ -1,0 +1,244 @@
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::{World, await_that};
+
+/// Ignores every polite signal, and has a grandchild that did so too, after setsid and a double fork.
+const STUBBORN: &str = "trap '' TERM INT HUP
+    [ \"$task\" = quick ] && answer done && exit
+    (setsid sh -c '(sleep 60 &)' >/dev/null 2>&1 &)
+    delta partial; hang";
+
+const THREE_TASKS: &str =
+    "parallel -j1 --task '' quick --task '' stubborn --task '' queued --grace 200ms";
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_timeout_leaves_no_process() {
+    let world = World::with_pi(STUBBORN);
+    let result = world
+        .cmd("run --timeout 1s --grace 200ms --format json go")
+        .exits(124)
+        .says(&["--timeout"])
+        .result();
+    assert_eq!(
+        json!([result["status"], result["output"], result["usage"]["input"]]),
+        json!(["timeout", "partial", null])
+    );
+    world.assert_clean();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_signal_leaves_no_process_and_finished_answers_are_printed() {
+    for (signal, code) in
+        [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129), (Signal::QUIT, 131)]
+    {
+        let world = World::with_pi(STUBBORN);
+        let running = world.cmd(THREE_TASKS).spawn();
+        world.await_hanging(1);
+        running.signal(signal);
+        assert_eq!(running.exits(code).stdout, "─── [1] base\ndone\n");
+        assert_eq!(world.calls().len(), 2);
+        world.assert_clean();
+        assert_eq!(
+            world.cmd("runs show --format json").ok().column("/status"),
+            ["ok", "cancelled", "skipped"]
+        );
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn sigkill_to_the_runner_or_its_group_leaves_no_process() {
+    use std::os::unix::process::CommandExt;
+    for whole_group in [false, true] {
+        let world = World::with_pi(STUBBORN);
+        let mut cmd = world.cmd("parallel --task '' a --task '' b --task '' c");
+        cmd.command.process_group(0);
+        let running = cmd.spawn();
+        world.await_hanging(3);
+        await_that("the grandchildren run", || {
+            world.survivors().iter().filter(|command| command.starts_with("sleep")).count() == 6
+        });
+        if whole_group {
+            rustix::process::kill_process_group(
+                rustix::process::Pid::from_child(&running.0),
+                Signal::KILL,
+            )
+            .unwrap();
+        }
+        running.crash(&world);
+        world.assert_clean();
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_killed_keeper_costs_only_its_own_task() {
+    let world = World::with_pi(
+        "[ \"$task\" = fine ] && sleep 0.5 && answer ok && exit; (setsid sleep 60 &); kill -9 $PPID; hang",
+    );
+    let output = world
+        .cmd("parallel -j2 --task '' bad --task '' fine --task '' fine --format json")
+        .exits(1);
+    assert_eq!(output.column("/status"), ["failed", "ok", "ok"]);
+    world.assert_clean();
+}
+
+#[test]
+fn a_second_interrupt_skips_the_grace_period() {
+    let world = World::with_pi(
+        "trap 'touch asked' TERM; : >$STAND_IN/hanging.1; while :; do sleep 0.1; done",
+    );
+    let running = world.cmd("run --grace 1h go").spawn();
+    world.await_hanging(1);
+    running.signal(Signal::INT);
+    await_that("the agent is asked to stop", || world.has("asked"));
+    running.signal(Signal::INT);
+    running.exits(130);
+    world.assert_clean();
+}
+
+#[test]
+fn output_is_still_read_during_the_grace_period() {
+    let world = World::with_pi(
+        "trap 'head -c 300000 /dev/zero | tr \"\\0\" \"\\n\"; fail stopped; exit' TERM; hang",
+    );
+    let result = world.cmd("run --timeout 1s --grace 1m --format json go").exits(124).result();
+    assert_eq!(result["usage"]["input"], 100);
+}
+
+#[test]
+fn silence_times_out_while_a_talking_sibling_succeeds() {
+    let world = World::with_pi(
+        "delta 'so far'; [ \"$task\" = silent ] && hang; for n in 1 2 3 4 5 6 7 8 9 10; do delta .; sleep 0.2; done; answer ok",
+    );
+    let output = world
+        .cmd("parallel --idle-timeout 1s --task '' silent --task '' talking --format json")
+        .exits(124)
+        .says(&["--idle-timeout"]);
+    assert_eq!(
+        [output.column("/status"), output.column("/output")],
+        [["timeout", "ok"], ["so far", "ok"]]
+    );
+}
+
+#[test]
+fn a_step_that_dies_or_never_concludes_ends_the_chain() {
+    for (ending, kind, cause) in
+        [("kill -9 $$", "signal", "signal 9"), ("exit 0", "protocol", "without a final event")]
+    {
+        let world = World::with_pi(&format!("delta 'some text'; {ending}"));
+        let output = world
+            .cmd("chain --retries 0 --step '' one --step '' two --format json")
+            .exits(1)
+            .says(&[cause]);
+        assert_eq!(
+            json!([output.column("/error/kind"), output.result()["output"]]),
+            json!([[kind, "skipped"], "some text"])
+        );
+        assert_eq!(world.calls().len(), 1);
+    }
+}
+
+#[test]
+fn an_answer_stands_when_the_agent_or_its_grandchild_stays() {
+    for rest in [
+        "hang",
+        "sleep 60 &",
+        "while :; do echo noise; sleep 0.01; done &",
+        "while :; do echo noise; sleep 0.01; done",
+    ] {
+        let world = World::with_pi(&format!("answer ok; {rest}"));
+        assert_eq!(world.cmd("run --timeout 30s go").ok().stdout, "ok\n");
+        world.assert_clean();
+    }
+}
+
+#[test]
+fn max_turns_stops_an_agent_that_would_go_on() {
+    let world =
+        World::with_pi("tool read '{}'; tool read '{}'; [ \"$task\" = more ] && hang; answer ok");
+    world.agent("short", "maxTurns: 2");
+    assert_eq!(
+        world.cmd("run -a short --format json more").exits(1).says(&["--max-turns"]).result()["error"]
+            ["kind"],
+        "max_turns"
+    );
+    world.cmd("run -a short --max-turns 3 enough").ok();
+    world.cmd("run -a short -b codex --dry-run go").ok().says(&["cannot be enforced"]);
+}
+
+#[test]
+fn nesting_needs_the_outermost_callers_consent() {
+    let world = World::with_pi(
+        "subagent run -b echo --max-depth 9 inner >/dev/null 2>refusal; answer \"exit $?\"",
+    );
+    assert_eq!(world.cmd("run go").ok().stdout, "exit 2\n");
+    assert!(world.read("refusal").contains("--max-depth"));
+    assert_eq!(world.cmd("run --max-depth 2 go").ok().stdout, "exit 0\n");
+}
+
+#[test]
+fn a_line_over_the_limit_fails_and_only_the_tail_of_stderr_is_kept() {
+    let world = World::with_pi(
+        "case $task in line) head -c 70000000 /dev/zero; hang;; *) head -c 10000000 /dev/zero | tr '\\0' e >&2; echo 'last words' >&2; exit 3;; esac",
+    );
+    let output = world
+        .cmd("parallel --task '' line --task '' noisy --format json")
+        .exits(1)
+        .says(&["limit of 64 MiB", "last words"]);
+    assert!(output.stdout.len() < 10_000);
+}
+
+#[test]
+fn too_few_file_descriptors_mean_a_queue_or_a_higher_limit() {
+    let world = World::new();
+    world.user_config("backends: {nap: {command: [sh, -c, 'sleep 0.3; ulimit -n']}}");
+    world.file("tasks", "go\n".repeat(120));
+    for (limit, queues) in [("-n", true), ("-Sn", false)] {
+        let output = world
+            .sh(&format!(
+                "ulimit {limit} 256; subagent parallel -b nap -f tasks -j 500 -q --format json"
+            ))
+            .ok();
+        assert_eq!(output.stderr.contains("the rest queue"), queues);
+        assert_eq!(output.column("/output"), vec![Value::from("256"); 120]);
+    }
+}
+
+#[test]
+fn a_reader_that_stalls_does_not_hold_up_a_timeout() {
+    let world = World::with_pi("[ \"$task\" = big ] && answer \"$(cat long)\" && exit; hang");
+    world.file("long", "x".repeat(300_000));
+    let running = world.cmd("parallel -j1 --timeout 2s --task '' big --task '' slow").spawn();
+    await_that("the run has ended", || world.records().contains("\"ended\""));
+    assert!(running.exits(124).stdout.len() > 300_000);
+}
+
+#[test]
+fn nohup_is_respected() {
+    let world = World::with_pi(": >$STAND_IN/hanging.1; sleep 0.5; answer ok");
+    let running = world.sh("exec nohup subagent run go").spawn();
+    world.await_hanging(1);
+    running.signal(Signal::HUP);
+    running.exits(0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn ctrl_z_suspends_the_agents_and_their_clocks() {
+    let world = World::with_pi(
+        ": >$STAND_IN/hanging.1; until [ -e go-on ]; do sleep 0.05; done; answer ok",
+    );
+    let running = world.cmd("run --timeout 2s go").spawn();
+    world.await_hanging(1);
+    running.signal(Signal::TSTP);
+    let stat = format!("/proc/{}/stat", world.read("../stand-in/pids").trim());
+    await_that("the agent is stopped", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+    std::thread::sleep(std::time::Duration::from_millis(2200));
+    world.file("go-on", "");
+    running.signal(Signal::CONT);
+    running.exits(0);
+}

@@ -1,0 +1,170 @@
+//! Isolated tasks, checkpoints, and what is done with their changes.
+
+use serde_json::json;
+
+use crate::support::{World, assert_has, files_below};
+
+/// A repository with a stash, a staged file, an uncommitted edit and an untracked file.
+/// The agent runs its task as a shell command.
+fn repository() -> World {
+    let world = World::with_pi("eval \"$task\" >&2 || exit 1; answer done");
+    world.file("a.txt", "one\n");
+    world.file(".gitignore", "*.log\n");
+    world.commit();
+    world.sh("echo x >>a.txt && git stash -q && echo staged >staged.txt && git add staged.txt && echo edit >>a.txt && echo new >new.txt").ok();
+    world
+}
+
+fn git_state(world: &World) -> String {
+    let commands =
+        "git rev-parse HEAD; git ls-files -s; git stash list; git branch -a; git worktree list";
+    world.sh(commands).ok().stdout
+}
+
+fn whole_state(world: &World) -> String {
+    git_state(world)
+        + &world
+            .sh("git for-each-ref; git --no-optional-locks status --porcelain; cat *.txt")
+            .ok()
+            .stdout
+}
+
+#[test]
+fn eight_isolated_tasks_leave_the_users_repository_alone() {
+    let world = repository();
+    let tasks = [
+        "echo first >a.txt",
+        "echo second >a.txt",
+        "git checkout -qb feature && echo c >c.txt && git add -A && git commit -qm work && echo d >d.txt",
+        "cat a.txt staged.txt new.txt >seen.txt",
+        "rm new.txt",
+        "printf '\\0\\377' >blob.bin; chmod +x blob.bin",
+        "true",
+        "echo partial >failed.txt; false",
+    ];
+    world.file("../tasks", tasks.join("\n"));
+    let before = whole_state(&world);
+    let output = world
+        .cmd("parallel -f ../tasks -j8 --isolate --format json --summary ../summary.md")
+        .exits(1);
+    let output =
+        output.says(&["a.txt was changed by tasks 1, 2", "2 files changed, +2 -0: c.txt, d.txt"]);
+    assert_eq!(whole_state(&world), before);
+    assert_eq!(output.json()["overlaps"], json!([{"path": "a.txt", "tasks": ["1", "2"]}]));
+    assert_eq!(
+        output.result()["changes"],
+        json!([{"path": "a.txt", "insertions": 1, "deletions": 2}])
+    );
+    assert!(
+        !output.stderr.contains("several agents can write")
+            && files_below(&world.path("../home/subagent/worktrees")).len() == 1
+    );
+    assert_has(&world.read("../summary.md"), &["a.txt was changed by tasks 1, 2"]);
+    world.cmd("runs diff").ok().prints(&["+first", "+second", "+partial"]);
+    world.cmd("runs diff latest 4").ok().prints(&["+one\n+edit\n+staged\n+new\n"]);
+
+    world.cmd("runs apply").exits(1).says(&["nothing was applied", "a.txt"]);
+    assert_eq!(whole_state(&world), before);
+    let git_before = git_state(&world);
+    for task in ["2", "3", "5", "6"] {
+        world.cmd("runs apply latest").arg(task).ok();
+    }
+    assert_eq!(
+        ["a.txt", "c.txt", "d.txt"].map(|path| world.read(path)),
+        ["second\n", "c\n", "d\n"]
+    );
+    assert!(
+        !world.has("new.txt")
+            && std::fs::read(world.path("blob.bin")).unwrap() == [0, 255]
+            && git_state(&world) == git_before
+    );
+    world.assert_clean();
+}
+
+#[test]
+fn apply_merges_edits_to_one_file_and_leaves_out_failed_tasks() {
+    let world = repository();
+    world.file("long.txt", "1\n2\n3\n4\n5\n");
+    let edit = |line: u8| format!("sed s/{line}/x/ long.txt >t.log; cp t.log long.txt");
+    world.file("../tasks", [edit(1), edit(5), "touch half.txt; false".to_owned()].join("\n"));
+    world.cmd("parallel -f ../tasks --isolate").exits(1);
+    world.cmd("runs apply").ok().says(&["task 3 did not succeed"]);
+    assert!(world.read("long.txt") == "x\n2\n3\n4\nx\n" && !world.has("half.txt"));
+}
+
+#[test]
+fn a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits() {
+    let world = repository();
+    world.file("sub/keep.txt", "");
+    let before = whole_state(&world);
+    let steps = "--step '' 'echo 1 >steps.txt' --step '' 'echo 2 >>steps.txt; ! once a || hang' --step '' 'echo 3 >>steps.txt'";
+    let running = world.cmd(&format!("chain -C sub --isolate {steps}")).spawn();
+    world.await_hanging(1);
+    running.crash(&world);
+    world.cmd("runs diff").ok().says(&["was killed"]).prints(&["+1", "+2"]);
+    assert_eq!(whole_state(&world), before);
+
+    world.cmd("resume").ok();
+    assert_eq!(whole_state(&world), before);
+    world.cmd("runs apply").ok();
+    assert_eq!(world.read("sub/steps.txt"), "1\n2\n3\n");
+}
+
+#[test]
+fn isolation_works_before_the_first_commit_and_never_falls_back() {
+    let world = World::with_pi("echo x >>a.txt; answer done");
+    world.agent("w", "isolation: worktree");
+    world.cmd("run -a w go").refused(&["not in a git repository"]);
+    world.sh("git init -q .").ok();
+    world.cmd("run -a w --no-record go").refused(&["drop --no-record"]);
+    world
+        .cmd("run -a w go")
+        .env("SUBAGENT_HOME", "/dev/null/home")
+        .refused(&["need the run record"]);
+    assert!(world.calls().is_empty());
+    world.cmd("run -a w go").ok().says(&["1 file changed"]);
+    assert!(!world.has("a.txt"));
+}
+
+#[test]
+fn a_checkpoint_can_be_diffed_restored_and_the_restore_undone() {
+    let world = repository();
+    world.file("private.log", "ignored, and not the run's");
+    let before = git_state(&world);
+    world.cmd("run --checkpoint 'echo changed >a.txt; rm new.txt .gitignore; mkdir d; echo made >d/made.txt'").ok();
+    world.sh("git gc -q --prune=now").ok();
+    world.cmd("runs diff").ok().prints(&["-edit", "+changed", "+made"]);
+    world.cmd("runs restore").ok().prints(&["--undo"]);
+    assert!(
+        world.read("a.txt") == "one\nedit\n"
+            && world.has("new.txt")
+            && world.has("private.log")
+            && !world.has("d")
+    );
+    assert_eq!(git_state(&world), before);
+    world.cmd("runs restore --undo").ok();
+    assert!(world.read("d/made.txt") == "made\n" && !world.has("new.txt"));
+    world.cmd("runs prune --older-than 0").ok();
+    assert_eq!(world.sh("git for-each-ref refs/subagent").ok().stdout, "");
+}
+
+#[test]
+fn several_writers_in_one_directory_get_a_warning() {
+    let world = World::with_pi("answer ok");
+    for (flags, warns) in [
+        ("--task worker b", true),
+        ("--task scout b", false),
+        ("--task worker b -j1", false),
+        ("--task worker b --read-only", false),
+    ] {
+        assert_eq!(
+            world
+                .cmd(&format!("parallel --task worker a {flags}"))
+                .ok()
+                .stderr
+                .contains("--isolate"),
+            warns,
+            "{flags}"
+        );
+    }
+}
