@@ -192,6 +192,10 @@ impl Transcript {
         self.partial.push_str(head(text, MAX_PARTIAL_BYTES - self.partial.len()));
     }
 
+    pub(crate) fn deltas(&self) -> &str {
+        &self.partial
+    }
+
     /// Forgets the deltas of a reply that was abandoned or has arrived whole.
     pub(crate) fn drop_deltas(&mut self) {
         self.partial.clear();

@@ -141,6 +141,17 @@ fn the_first_cli_on_path_is_taken_and_never_probed() {
 }
 
 #[test]
+fn copilots_answer_is_put_together_after_an_output_limit() {
+    let piece = r#"echo '{"type":"assistant.message_delta","data":{"deltaContent":"one "}}'; echo '{"type":"assistant.turn_end"}';"#;
+    let end = r#"echo '{"type":"assistant.message","data":{"content":"two"}}'; echo '{"type":"result","exitCode":0}'"#;
+    for (cuts, code, output) in [(1, 0, "one two"), (2, 1, "one one two")] {
+        let world = World::new();
+        world.stand_in("copilot", &(piece.repeat(cuts) + end));
+        assert_eq!(world.cmd("run --format json go").exits(code).result()["output"], output);
+    }
+}
+
+#[test]
 fn one_chain_mixes_backends_and_says_what_is_unknown() {
     let world = World::new();
     recording(&world, "claude", "answer");

@@ -23,7 +23,7 @@ fn a_saved_agent_has_llxprts_shape_and_runs_like_any_other() {
     world.cmd("agents save helper --profile fast --prompt 'Be brief.'").ok();
     let first = saved(&world);
     assert_eq!(
-        Vec::from_iter(first.as_object().unwrap().keys()),
+        first.as_object().unwrap().keys().collect::<Vec<_>>(),
         ["name", "profile", "systemPrompt", "createdAt", "updatedAt"]
     );
     world.file("prompt.txt", "Be kind.");

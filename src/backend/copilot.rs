@@ -136,6 +136,7 @@ struct Data {
     content: Option<String>,
     delta_content: Option<String>,
     model: Option<String>,
+    tool_requests: Vec<serde::de::IgnoredAny>,
     tool_call_id: String,
     tool_name: String,
     arguments: Value,
@@ -192,7 +193,12 @@ struct Used {
 
 struct Stream {
     deltas: DeltaScanner,
+    /// Replies that hit the output limit. They come only as deltas, and the next one continues them.
+    pieces: Vec<String>,
 }
+
+/// After this many cut replies it takes the next as final, whether that is cut or not.
+const MAX_PIECES: usize = 2;
 
 impl Default for Stream {
     fn default() -> Self {
@@ -202,6 +208,7 @@ impl Default for Stream {
                 r#""data""#,
                 r#""deltaContent":"#,
             ),
+            pieces: Vec::new(),
         }
     }
 }
@@ -221,7 +228,18 @@ impl Decoder for Stream {
             "assistant.message" => {
                 transcript.begin_turn();
                 transcript.model = data.model.or(transcript.model.take());
-                transcript.set_answer(data.content.unwrap_or_default());
+                if self.pieces.len() >= MAX_PIECES && data.tool_requests.is_empty() {
+                    transcript.verdict = Verdict::Failing(Failure::output_limit());
+                }
+                self.pieces.extend(data.content);
+                transcript.set_answer(std::mem::take(&mut self.pieces).concat());
+            }
+            "assistant.turn_end"
+                if transcript.verdict == Verdict::Open && !transcript.deltas().is_empty() =>
+            {
+                transcript.begin_turn();
+                self.pieces.push(transcript.deltas().to_owned());
+                transcript.set_answer(self.pieces.concat());
             }
             "tool.execution_start" => {
                 transcript.start_call(&data.tool_call_id, &data.tool_name, data.arguments);

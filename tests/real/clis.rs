@@ -133,9 +133,7 @@ fn server_error(backend: &'static str) {
 
 fn output_limit(backend: &'static str) {
     let server = ModelServer::start(vec![Reply::broken(Ending::OutputLimit)]);
-    let world = world_on(&server);
-    let result = run(&world, backend, "--keep-raw go").spawn().wait().result();
-    std::fs::write(format!("/tmp/raw-{backend}"), world.records()).unwrap();
+    let result = run(&world_on(&server), backend, "go").spawn().wait().result();
     // Gemini's stream does not show it.
     assert!(result["error"]["kind"] == "truncated" || backend == "gemini", "{result}");
 }
