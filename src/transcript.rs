@@ -20,6 +20,8 @@ const MAX_ARGUMENT_CHARS: usize = 1000;
 const MAX_ARGUMENTS_BYTES: usize = 8 * 1024;
 const MAX_WARNINGS: usize = 20;
 const MAX_MODELS: usize = 32;
+/// In dollars. A larger figure is a garbled one, and sums of such would overflow.
+const MAX_PLAUSIBLE_COST: f64 = 1e9;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Verdict {
@@ -68,7 +70,7 @@ pub(crate) struct Charge {
 impl Charge {
     pub(crate) fn request(model: Option<String>, tokens: Tokens, cost: Option<f64>) -> Self {
         // The CLIs price a model that they do not know at zero.
-        Self { model, tokens, requests: Some(1), cost: cost.filter(|cost| *cost > 0.0) }
+        Self { model, tokens, requests: Some(1), cost: cost.filter(|cost| *cost > 0.0 && *cost < MAX_PLAUSIBLE_COST) }
     }
 }
 

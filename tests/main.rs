@@ -5,6 +5,7 @@ mod agents;
 mod api;
 mod backends;
 mod batches;
+mod docs;
 mod mcp;
 mod modes;
 mod pipelines;

@@ -265,6 +265,9 @@ impl<'a> Session<'a> {
         block_on(async {
             let mut signals = Signals::listen()?;
             let runtime = Runtime::new(&plan.limits, prices)?;
+            if plan.specs.iter().any(|spec| spec.route.is_program()) {
+                runtime.supervisor.warm_up();
+            }
             let printer = Printer::start(view, recorder.secrets.clone())?;
             let control = Control::default();
             let on_stop = || printer.remark("Stopping. Interrupt again to skip the grace period.");

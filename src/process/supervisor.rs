@@ -73,6 +73,12 @@ impl Supervisor {
         Scope { supervisor: self, abandoned: RefCell::default() }
     }
 
+    /// Starts a keeper now, so that it loads while the first task is being prepared.
+    pub(crate) fn warm_up(&self) {
+        let keeper = self.take_keeper();
+        self.idle.borrow_mut().extend(keeper);
+    }
+
     /// Ends every program without a grace period.
     pub(crate) fn kill_all(&self) {
         self.broadcast(&Request::Terminate { grace: Duration::ZERO });

@@ -8,11 +8,11 @@ pub(crate) mod span;
 pub(crate) mod text;
 pub(crate) mod yaml;
 
+/// Property tests repeat exactly, unless `PROPTEST_RNG_SEED` asks for other cases.
 #[cfg(test)]
 pub(crate) fn seeded() -> proptest::test_runner::Config {
-    proptest::test_runner::Config {
-        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Default::default()
-    }
+    use proptest::test_runner::{Config, RngSeed};
+    let config = Config::default();
+    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
+    Config { rng_seed, failure_persistence: None, max_global_rejects: u32::MAX, ..config }
 }

@@ -1,0 +1,35 @@
+# Reviews each pull request. Set the repository variable SUBAGENT_GIT to the address that you
+# cloned subagent from, and the secret ANTHROPIC_API_KEY.
+name: Review
+
+on: pull_request
+
+permissions:
+  contents: read
+
+jobs:
+  review:
+    # A pull request from a fork gets no secrets.
+    if: github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+          persist-credentials: false
+      - env:
+          SOURCE: ${{ vars.SUBAGENT_GIT }}
+        run: cargo install --locked --git "$SOURCE" subagent
+      - name: Review the diff
+        shell: bash
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          BASE: ${{ github.event.pull_request.base.sha }}
+        run: |
+          # A pull request can edit its own reviewer and config, so both come from the base branch.
+          rm -rf .subagent
+          if git cat-file -e "$BASE:.subagent" 2>/dev/null; then git archive "$BASE" .subagent | tar -x; fi
+          mkdir -p .subagent/agents
+          git diff "$BASE...HEAD" | subagent run --agent reviewer "Review this diff: <previous>" \
+            --scope global --agents-dir .subagent/agents --backend api \
+            --read-only --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null
