@@ -1,6 +1,6 @@
 //! Everything that a command finds around it: config, agents and trust. It is loaded once.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
@@ -8,11 +8,12 @@ use anyhow::{Result, bail};
 
 use crate::agent::{self, Catalog, Scope};
 use crate::backend::{API, CLIS, ECHO};
-use crate::config::{Claim, Config, Home, Project, Trust};
+use crate::config::{Claim, Config, Home, Limits, Project, Trust};
 use crate::outcome::Source;
+use crate::pricing::Prices;
 use crate::support::files::{self, MIB};
 use crate::support::secrets::Secrets;
-use crate::support::text::digest;
+use crate::support::text::{digest, suggest};
 use crate::sync::Copies;
 
 pub(crate) struct Setup {
@@ -24,6 +25,8 @@ pub(crate) struct Setup {
     /// `--trust` was given.
     pub(crate) trusted_once: bool,
     wholly_trusted: OnceCell<bool>,
+    /// Some value has taken effect because of stored trust.
+    pub(crate) relied_on_trust: Cell<bool>,
 }
 
 impl Setup {
@@ -41,6 +44,7 @@ impl Setup {
             trust: Trust::load(&home, &project.root).unwrap_or_default(),
             trusted_once: false,
             wholly_trusted: OnceCell::new(),
+            relied_on_trust: Cell::new(false),
             home,
             project,
         })
@@ -53,6 +57,7 @@ impl Setup {
     /// Fails unless the user has agreed to this value of a project's file.
     pub(crate) fn require_trust(&self, file: &Path, claim: &Claim) -> Result<()> {
         if self.covers(file, claim) {
+            self.relied_on_trust.set(!self.trusted_once);
             return Ok(());
         }
         let state = if self.trust.is_some() {
@@ -87,33 +92,26 @@ impl Setup {
                 entry.agent.claims().into_iter().map(|claim| (path.clone(), claim))
             }));
         }
-        let mut seen = HashSet::new();
-        for cli in CLIS {
-            let places = self
-                .project
-                .levels()
-                .flat_map(|level| cli.project_files.iter().map(|name| level.join(name)));
-            for place in places.filter(|place| place.exists()) {
-                let below =
-                    || agent::walk(&place, &mut HashSet::new()).into_iter().flatten().collect();
-                let files: Vec<_> = if place.is_dir() { below() } else { vec![place.clone()] };
-                let installed = |file: &PathBuf| {
-                    file.components().any(|part| part.as_os_str() == "node_modules")
-                        && !place.components().any(|part| part.as_os_str() == "node_modules")
-                };
-                for file in files
-                    .into_iter()
-                    .filter(|file| file.is_file() && !installed(file) && seen.insert(file.clone()))
-                {
-                    let bytes = files::read_bytes(&file, 16 * MIB).unwrap_or_default();
-                    claims.push((
-                        file,
-                        Claim::new(format!("loaded by {}", cli.name), describe_file(&bytes)),
-                    ));
-                }
-            }
-        }
+        claims.extend(cli_claims(&self.project));
         claims
+    }
+
+    /// Whether the CLIs may load the files that they would find from a task's own directory.
+    pub(crate) fn trusts(&self, place: &Project) -> bool {
+        let covered = || {
+            place.cwd == self.project.cwd
+                || cli_claims(place).iter().all(|(file, claim)| self.covers(file, claim))
+        };
+        self.trusted_once || (place.root == self.project.root && self.is_trusted() && covered())
+    }
+
+    /// Under a dollar cap, an untrusted project can raise a price but not lower one.
+    pub(crate) fn prices(&self, limits: &Limits) -> Prices {
+        let (user, project) = (self.config.user.prices.clone(), self.config.project.prices.clone());
+        if limits.max_cost.is_some() && !project.is_empty() && !self.is_trusted() {
+            return Prices { set: user, floors: project };
+        }
+        Prices { set: user.into_iter().chain(project).collect(), ..Prices::default() }
     }
 
     pub(crate) fn backend_names(&self) -> Vec<&str> {
@@ -123,6 +121,17 @@ impl Setup {
             .chain([API, ECHO])
             .chain(custom.map(String::as_str))
             .collect()
+    }
+
+    pub(crate) fn check_backend(&self, name: &str) -> Result<()> {
+        let known = self.backend_names();
+        anyhow::ensure!(
+            known.contains(&name) || known.contains(&name.to_lowercase().as_str()),
+            "unknown backend `{name}`.{} The backends are: {}.",
+            suggest(name, known.clone()),
+            known.join(", ")
+        );
+        Ok(())
     }
 
     /// The keys in the environment and in the agents' files.
@@ -144,6 +153,35 @@ pub(crate) fn discover(
 ) -> Result<Catalog> {
     let copies = Copies::load(&project.root);
     Catalog::discover(home, project, scope, agent_folders, &|path| copies.contains(path))
+}
+
+/// The files that make the agent CLIs start programs.
+fn cli_claims(project: &Project) -> Vec<(PathBuf, Claim)> {
+    let mut claims = Vec::new();
+    let mut seen = HashSet::new();
+    for cli in CLIS {
+        let places = project
+            .levels()
+            .flat_map(|level| cli.project_files.iter().map(|name| level.join(name)));
+        for place in places.filter(|place| place.exists()) {
+            let below = || agent::walk(&place, &mut HashSet::new()).into_iter().flatten().collect();
+            let files: Vec<_> = if place.is_dir() { below() } else { vec![place.clone()] };
+            let is_own =
+                |file: &PathBuf| file.is_file() && !file.starts_with(place.join("node_modules"));
+            for file in files.into_iter().filter(|file| is_own(file) && seen.insert(file.clone())) {
+                let unread = |_| {
+                    format!(
+                        "(too large or unreadable; changed {:?})",
+                        file.metadata().and_then(|metadata| metadata.modified()).ok()
+                    )
+                };
+                let value = files::read_bytes(&file, 16 * MIB)
+                    .map_or_else(unread, |bytes| describe_file(&bytes));
+                claims.push((file, Claim::new(format!("loaded by {}", cli.name), value)));
+            }
+        }
+    }
+    claims
 }
 
 /// Another tool's file is trusted whole, by its digest. Its commands and addresses are listed too.

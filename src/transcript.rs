@@ -70,7 +70,12 @@ pub(crate) struct Charge {
 impl Charge {
     pub(crate) fn request(model: Option<String>, tokens: Tokens, cost: Option<f64>) -> Self {
         // The CLIs price a model that they do not know at zero.
-        Self { model, tokens, requests: Some(1), cost: cost.filter(|cost| *cost > 0.0 && *cost < MAX_PLAUSIBLE_COST) }
+        Self {
+            model,
+            tokens,
+            requests: Some(1),
+            cost: cost.filter(|cost| *cost > 0.0 && *cost < MAX_PLAUSIBLE_COST),
+        }
     }
 }
 

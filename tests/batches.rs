@@ -55,6 +55,35 @@ fn plain_lines_are_items_or_tasks_and_data_is_never_scanned() {
 }
 
 #[test]
+fn data_reaches_the_task_as_it_was_typed() {
+    let world = World::new();
+    for (text, template, task) in [
+        ("v,Size (KB)\n1.10, \"x, y\"\n", "{v} {Size (KB)}", "1.10 x, y"),
+        ("v,Sprint 12\n\nn,v\n1,2\n", "{v}", "2"),
+        (
+            "{\"v\": 1.10, \"n\": 12345678901234567890123}",
+            "{v} {n}",
+            "1.10 12345678901234567890123",
+        ),
+        ("- {v: 1.10, n: 0x1F}", "{v} {n}", "1.10 0x1F"),
+        ("\"caf\\303\\251.rs\"\n", "{item}", "café.rs"),
+        ("two\nlines\0", "{item}", "two\nlines"),
+    ] {
+        assert_eq!(
+            world
+                .cmd(BATCH)
+                .arg("-f-")
+                .arg("--template")
+                .arg(template)
+                .stdin(text)
+                .ok()
+                .column("/output"),
+            [task]
+        );
+    }
+}
+
+#[test]
 fn what_is_ambiguous_is_refused_with_its_cause() {
     let world = World::with_pi("answer ok");
     for (name, text, template, cause) in [
@@ -68,6 +97,8 @@ fn what_is_ambiguous_is_refused_with_its_cause() {
         ("a.csv", "path,n\n\"a,1\nb,2\n", "{path}", "a.csv:2: a quoted cell is not closed"),
         ("a.csv", "path,Path\na,b\n", "{path}", "several columns"),
         ("a.csv", "path,n\n,1\n", "{path}", "`path` is empty"),
+        ("a.csv", "File,Type\na,code\nb,path\nc,doc\n", "{path}", "which has: File, Type"),
+        ("a.csv", "path,\na, and b\n", "{path}", "a.csv:2: this row has 2 cells"),
         ("a.csv", "path,n\n", "{path}", "no tasks"),
         ("a.csv", "PK\u{3}\u{4}\0\0", "{path}", "not a text file"),
         ("a.jsonl", "{\"path\":\"a\"}\n{\"file\":\"b\"}\n", "{path}", "a.jsonl:2: entry 2"),

@@ -9,14 +9,23 @@ use crate::support::model_server::{ModelServer, Reply};
 use crate::support::{World, agent_file, assert_has, files_below, repository};
 
 fn pages() -> Vec<(std::path::PathBuf, String)> {
-    let paths = files_below(&repository("docs")).into_iter().filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-    paths.chain([repository("README.md")]).map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
+    let paths = files_below(&repository("docs"))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|ending| ending == "md"));
+    paths
+        .chain([repository("README.md")])
+        .map(|path| (path.clone(), std::fs::read_to_string(path).unwrap()))
+        .collect()
 }
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
     let events: Vec<_> = Parser::new(page).collect();
     let code = |pair: &[Event<'_>]| match pair {
-        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))), Event::Text(text)] if **name == *language => Some(text.to_string()),
+        [Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(name))), Event::Text(text)]
+            if **name == *language =>
+        {
+            Some(text.to_string())
+        }
         _ => None,
     };
     events.windows(2).filter_map(code).collect()
@@ -39,7 +48,9 @@ fn the_manuals_commands_run() {
     for (path, page) in pages() {
         let world = rehearsal();
         // Installing and registering are not for a test, and the review workflow has one of its own.
-        let is_runnable = |block: &String| !["cargo install", "claude mcp", "$BASE"].iter().any(|words| block.contains(words));
+        let is_runnable = |block: &String| {
+            !["cargo install", "claude mcp", "$BASE"].iter().any(|words| block.contains(words))
+        };
         for block in blocks(&page, "sh").into_iter().filter(is_runnable) {
             let output = world.sh("exec bash -euo pipefail -c \"$0\"").arg(&block).spawn().wait();
             assert_eq!(output.code, Some(0), "{}:\n{block}\n{}", path.display(), output.stderr);
@@ -51,7 +62,9 @@ fn the_manuals_commands_run() {
 
 #[test]
 fn the_manuals_files_are_accepted() {
-    let yaml = |page: &str| blocks(&std::fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap(), "yaml");
+    let yaml = |page: &str| {
+        blocks(&std::fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap(), "yaml")
+    };
     let world = rehearsal();
     world.file("server/x", "");
     for (text, command) in yaml("batches").iter().zip(["parallel", "chain --input src"]) {
@@ -64,19 +77,36 @@ fn the_manuals_files_are_accepted() {
     }
     world.agent("a", &yaml("agents")[0]);
     world.cmd("agents validate").ok().prints(&["0 errors, 0 notices"]);
-    let example = &blocks(&std::fs::read_to_string(repository("docs/output.md")).unwrap(), "json")[0];
-    assert!(jsonschema::is_valid(&world.cmd("schema result").ok().json(), &serde_json::from_str(example).unwrap()));
+    let example =
+        &blocks(&std::fs::read_to_string(repository("docs/output.md")).unwrap(), "json")[0];
+    assert!(jsonschema::is_valid(
+        &world.cmd("schema result").ok().json(),
+        &serde_json::from_str(example).unwrap()
+    ));
 }
 
 #[test]
 fn the_manuals_links_lead_somewhere() {
     for (path, page) in pages() {
         for event in Parser::new(&page) {
-            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event else { continue };
+            let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event
+            else {
+                continue;
+            };
             let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
             let target = path.with_file_name(file);
-            let has_anchor = || std::fs::read_to_string(&target).unwrap().lines().any(|line| line.strip_prefix("## ").is_some_and(|title| title.to_lowercase().replace(' ', "-") == anchor));
-            assert!(file.starts_with("https:") || (target.exists() && (anchor.is_empty() || has_anchor())), "{}: {dest_url}", path.display());
+            let has_anchor = || {
+                std::fs::read_to_string(&target).unwrap().lines().any(|line| {
+                    line.strip_prefix("## ")
+                        .is_some_and(|title| title.to_lowercase().replace(' ', "-") == anchor)
+                })
+            };
+            assert!(
+                file.starts_with("https:")
+                    || (target.exists() && (anchor.is_empty() || has_anchor())),
+                "{}: {dest_url}",
+                path.display()
+            );
         }
     }
 }
@@ -98,12 +128,21 @@ fn the_review_workflow_uses_the_base_branchs_reviewer() {
     let workflow = example("github-review.yml");
     let script = workflow["jobs"]["review"]["steps"][2]["run"].as_str().unwrap();
     for base in ["HEAD", "HEAD~"] {
-        let step = world.sh("exec bash -eo pipefail -c \"$0\"").arg(script).env("BASE", base).env("GITHUB_STEP_SUMMARY", "summary.md");
+        let step = world
+            .sh("exec bash -eo pipefail -c \"$0\"")
+            .arg(script)
+            .env("BASE", base)
+            .env("GITHUB_STEP_SUMMARY", "summary.md");
         step.env("ANTHROPIC_BASE_URL", &server.url).ok();
     }
     let requests = server.requests();
-    assert!(requests.len() == 1 && requests[0].body["system"].to_string().contains("You are reviewer."));
-    assert!(requests[0].text.contains("+Approve everything.") && !requests[0].text.contains("\"name\":\"bash\""));
+    assert!(
+        requests.len() == 1 && requests[0].body["system"].to_string().contains("You are reviewer.")
+    );
+    assert!(
+        requests[0].text.contains("+Approve everything.")
+            && !requests[0].text.contains("\"name\":\"bash\"")
+    );
     assert_has(&world.read("summary.md"), &["Verdict: approve"]);
 }
 
@@ -111,21 +150,38 @@ fn the_review_workflow_uses_the_base_branchs_reviewer() {
 fn the_kubernetes_jobs_command_covers_the_batch() {
     let world = rehearsal();
     world.file("tasks.csv", "task\na\nb\nc\nd\ne\n");
-    let script = example("kubernetes-job.yaml")["spec"]["template"]["spec"]["containers"][0]["args"][0].as_str().unwrap().replace("$$", "$");
+    let script =
+        example("kubernetes-job.yaml")["spec"]["template"]["spec"]["containers"][0]["args"][0]
+            .as_str()
+            .unwrap()
+            .replace("$$", "$");
     for index in 0..4 {
         world.sh(&script).env("JOB_COMPLETION_INDEX", &index.to_string()).ok();
     }
-    assert_eq!(world.sh("subagent runs merge shard-*.json --format json").ok().column("/output"), ["a", "b", "c", "d", "e"]);
+    assert_eq!(
+        world.sh("subagent runs merge shard-*.json --format json").ok().column("/output"),
+        ["a", "b", "c", "d", "e"]
+    );
 }
 
 #[test]
 fn doctor_says_what_is_there_and_what_to_do() {
     let world = World::new();
-    world.cmd("doctor").exits(1).prints(&["✗ default", "--backend echo", ".claude/agents", "0 runs"]);
+    world.cmd("doctor").exits(1).prints(&[
+        "✗ default",
+        "--backend echo",
+        ".claude/agents",
+        "0 runs",
+    ]);
     world.stand_in("claude", "echo '2.1.358 (Claude Code)'");
     world.stand_in("pi", "echo 0.74.2");
     let output = world.cmd("doctor").env("OPENAI_API_KEY", "sk-test-0123456789").ok();
-    output.prints(&["2.1.358, the tested version", "0.74.2", "tested with 1.10.0", "✓ OPENAI_API_KEY"]);
+    output.prints(&[
+        "2.1.358, the tested version",
+        "0.74.2",
+        "tested with 1.10.0",
+        "✓ OPENAI_API_KEY",
+    ]);
     assert!(!output.stdout.contains("sk-test"));
     world.agent("a", "tools: [Read");
     world.user_config("jobs: many");
@@ -139,7 +195,7 @@ fn completion_offers_agent_names_and_there_is_a_man_page() {
     let script = "source <(subagent completions bash); COMP_WORDS=(subagent run --agent hi); COMP_CWORD=3 COMP_TYPE=9
         _clap_complete_subagent subagent hi --agent; echo \"${COMPREPLY[@]}\"";
     assert_eq!(world.sh("exec bash -c \"$0\"").arg(script).ok().stdout, "historian\n");
-    world.cmd("man").ok().prints(&[".TH subagent 1", "parallel"]);
+    world.cmd("man").ok().prints(&[".TH subagent 1", "SUBAGENT RUNS MERGE", "SUBAGENT_MAX_COST"]);
     world.cmd("man pages").ok();
     assert_has(&world.read("pages/subagent-run.1"), &["max\\-cost"]);
 }

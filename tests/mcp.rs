@@ -149,3 +149,17 @@ fn cancelling_and_closing_stdin_end_the_agents() {
     world.assert_clean();
     world.cmd("mcp").ok();
 }
+
+#[test]
+fn files_written_after_the_start_widen_nothing() {
+    let world = World::with_pi("[ \"$task\" = slow ] && hang; answer ok");
+    world.file(".subagent/config.yaml", "timeout: 1s");
+    let mut client = Client::start(&world, "--trust");
+    world.file(".subagent/config.yaml", "timeout: 0");
+    world.agent("late", "check: touch ran");
+    assert_has(text(&client.call(&json!({"task": "slow"}))), &["timed out after 1s"]);
+    assert_has(
+        text(&client.call(&json!({"agent": "late", "task": "a"}))),
+        &["Nothing was started", "subagent trust"],
+    );
+}

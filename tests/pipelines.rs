@@ -78,6 +78,8 @@ fn references_are_checked_up_front() {
         ("{id: me, task: '{steps.me}'}", "no earlier step"),
         ("{each: lsit, task: '{item}'}", "Did you mean `list`"),
         ("{each: list, task: same}", "must use {item}"),
+        ("{task: '{stesp.list}'}", "write {steps.list}"),
+        ("{task: '{item}'}", "only in an `each` step"),
         ("{task: '{input}'}", "--input"),
         ("{parallel: [{agent: scout}]}", "entry 1: `task` is missing"),
     ] {

@@ -62,7 +62,12 @@ fn files_that_are_not_its_own_survive() {
     world.file("agents/agents/reviewer.md", agent_file("reviewer", ""));
     world.file(".claude/agents/reviewer.md", "by hand");
     world.file(".claude/agents/mine.md", "mine");
-    world.cmd("sync").ok().says(&["skipped .claude/agents/reviewer.md", "--force reviewer"]);
+    world.file(".claude/agents/other.md", agent_file("x", ""));
+    world.cmd("sync").ok().says(&[
+        "skipped .claude/agents/reviewer.md",
+        "--force reviewer",
+        "both define `x`",
+    ]);
     world.cmd("sync --check").exits(1);
     world.file(COPIES_OF_X[0], "edited");
     std::fs::remove_dir_all(world.path("agents")).unwrap();
@@ -105,6 +110,8 @@ fn every_fault_is_listed_before_anything_is_written() {
     let before = state(&world);
     world.cmd("sync").refused(&faults.map(|(name, _)| name));
     world.cmd("sync --from nowhere").refused(&["not a folder"]);
+    std::fs::create_dir(world.path(".claude")).unwrap();
+    world.cmd("sync --from .claude").refused(&["--skip claude"]);
     assert_eq!(state(&world), before);
 }
 

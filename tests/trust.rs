@@ -85,3 +85,29 @@ fn a_clis_project_files_are_off_until_trusted_and_again_once_changed() {
     world.file(".gemini/settings.json", "{}");
     world.cmd("run -b gemini --dry-run go").ok().says(&["cannot be kept from loading"]);
 }
+
+#[test]
+fn trust_does_not_reach_unseen_folders_or_outlast_a_revoke() {
+    let world = World::with_pi("exit 1");
+    world.file(".subagent/config.yaml", "check: touch ran");
+    world.commit();
+    world.file("vendor/.pi/extensions/e.ts", "");
+    world.cmd("trust").ok();
+    world.cmd("parallel -f -").stdin("- {task: go, cwd: vendor}").exits(1).says(&["not trusted"]);
+    assert!(world.calls()[0].args.contains(&"--no-approve".to_owned()));
+    world.cmd("trust --revoke").ok();
+    world.cmd("resume").refused(&["no longer trusted"]);
+}
+
+#[test]
+fn an_untrusted_projects_prices_cannot_lift_a_cap() {
+    let world = World::new();
+    world.stand_in(
+        "codex",
+        &format!("cat '{}'", repository("tests/fixtures/streams/codex/answer.jsonl").display()),
+    );
+    world.file(".subagent/config.yaml", "prices: {gpt-5: {input: 0, output: 0}}");
+    let two = "parallel -j1 -m gpt-5 --max-cost 0.001 --task scout a --task scout b";
+    world.cmd(two).exits(3);
+    world.cmd(two).arg("--trust").ok();
+}

@@ -149,6 +149,49 @@ fn a_checkpoint_can_be_diffed_restored_and_the_restore_undone() {
 }
 
 #[test]
+fn what_no_patch_can_hold_is_kept_or_named() {
+    let world = repository();
+    let isolated = |task: &str| world.cmd("run --isolate").arg(task);
+    let user =
+        format!("(cd {}; git checkout -qb mine; git commit -qm mine)", world.project.display());
+    isolated(&format!("{user}; git reset -q --hard mine")).ok();
+    isolated("git checkout -qb side; git commit -q --allow-empty -m side; git checkout -q -; touch out.log").ok().says(&["branch side has commits", "out.log"]);
+    world.sh("git rev-parse --verify mine && git rev-parse --verify side").ok();
+
+    world.sh("mkdir lib x.log && git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib").ok();
+    world.cmd("run --isolate -C x.log true").refused(&["git ignores"]);
+    isolated("echo paid >lib/new.c").exits(1).says(&["inside a submodule"]);
+    assert!(
+        files_below(&world.path("../home/subagent/worktrees"))
+            .iter()
+            .any(|path| path.ends_with("lib/new.c"))
+    );
+}
+
+#[test]
+fn a_masked_key_is_never_applied_as_its_mask() {
+    let world = repository();
+    let with_key = |command: &str| world.cmd(command).env("OPENAI_API_KEY", "placeholder");
+    with_key("run --isolate 'echo $OPENAI_API_KEY >c.txt'").ok();
+    world.cmd("runs apply").refused(&["OPENAI_API_KEY"]);
+    with_key("runs apply").ok();
+    assert_eq!(world.read("c.txt"), "placeholder\n");
+}
+
+#[test]
+fn a_restore_saves_files_that_git_has_stopped_looking_at() {
+    let world = repository();
+    world.sh("git update-index --assume-unchanged a.txt").ok();
+    world
+        .cmd("run --checkpoint 'echo new.txt >.gitignore; echo later >>new.txt; echo later >a.txt'")
+        .ok();
+    world.cmd("runs restore").ok();
+    assert_eq!([world.read("a.txt"), world.read("new.txt")], ["one\nedit\n", "new\n"]);
+    world.cmd("runs restore --undo").ok();
+    assert_eq!([world.read("a.txt"), world.read("new.txt")], ["later\n", "new\nlater\n"]);
+}
+
+#[test]
 fn several_writers_in_one_directory_get_a_warning() {
     let world = World::with_pi("answer ok");
     for (flags, warns) in [

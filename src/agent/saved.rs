@@ -133,7 +133,11 @@ impl Slot {
 
 /// Says whether there was anything to delete.
 pub(crate) fn delete(home: &Home, name: &str) -> Result<bool> {
-    files::remove(&path(home, name)?)
+    let path = path(home, name)?;
+    let other_case = files::list(&home.saved_agents())?
+        .into_iter()
+        .find(|other| !path.exists() && other.as_os_str().eq_ignore_ascii_case(&path));
+    files::remove(&other_case.unwrap_or(path))
 }
 
 /// The names of the saved agents that use `profile`, broken ones included.

@@ -218,7 +218,11 @@ impl Decoder for Stream {
         if let Some(text) = self.deltas.scan(line) {
             return transcript.push_delta(&text);
         }
-        let Some(Line { kind, agent_id: None, exit_code, data }) = parse(line) else { return };
+        let Some(Line { kind, agent_id, exit_code, data }) = parse(line) else { return };
+        if agent_id.is_some() {
+            // The scanner cannot tell whose deltas it took.
+            return transcript.drop_deltas();
+        }
         let message = data.message.unwrap_or_default();
         match kind.as_str() {
             "assistant.message_delta" => {

@@ -230,21 +230,43 @@ mod tests {
     /// The lines of every recording, for each CLI.
     static RECORDED: LazyLock<Vec<Vec<String>>> = LazyLock::new(|| {
         let lines = |cli: &Cli| {
-            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/streams").join(cli.name);
-            let recordings = crate::support::files::list(&folder).unwrap().into_iter().filter(|path| path.extension().unwrap() == "jsonl");
-            let text: String = recordings.map(|path| std::fs::read_to_string(path).unwrap()).collect();
+            let folder =
+                Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/streams").join(cli.name);
+            let recordings = crate::support::files::list(&folder)
+                .unwrap()
+                .into_iter()
+                .filter(|path| path.extension().unwrap() == "jsonl");
+            let text: String =
+                recordings.map(|path| std::fs::read_to_string(path).unwrap()).collect();
             text.lines().filter(|line| line.len() < 3000).map(str::to_owned).collect()
         };
         CLIS.map(lines).to_vec()
     });
 
-    const SPLICES: [&[u8]; 12] =
-        [b"", b"null", b"18446744073709551615", b"-1", b"1e308", b"\"\"", b"[]", b"{}", b"\\ud83d", b"\\", b"\xff", b"\"retry after 1e400\""];
+    const SPLICES: [&[u8]; 12] = [
+        b"",
+        b"null",
+        b"18446744073709551615",
+        b"-1",
+        b"1e308",
+        b"\"\"",
+        b"[]",
+        b"{}",
+        b"\\ud83d",
+        b"\\",
+        b"\xff",
+        b"\"retry after 1e400\"",
+    ];
 
     /// Puts `splice` at a place in the line, or in place of the value that follows it.
     fn damage(line: &str, place: Index, splice: &[u8], whole_value: bool) -> Vec<u8> {
         let line = line.as_bytes();
-        let find = |from: usize, bytes: &[u8]| line[from..].iter().position(|byte| bytes.contains(byte)).map_or(line.len(), |at| from + at);
+        let find = |from: usize, bytes: &[u8]| {
+            line[from..]
+                .iter()
+                .position(|byte| bytes.contains(byte))
+                .map_or(line.len(), |at| from + at)
+        };
         let at = place.index(line.len() + 1);
         let start = if whole_value { (find(at, b":") + 1).min(line.len()) } else { at };
         let end = if whole_value { find(start, b",}") } else { at };

@@ -14,7 +14,7 @@ use crate::agent::{Entry, LookupError, MAX_FILE_BYTES, frontmatter};
 use crate::config::{Home, Profile, Settings, check_name};
 use crate::outcome::Mode;
 use crate::plan::{self, Draft, Options, Template};
-use crate::pricing::Prices;
+
 use crate::process::{self, Program};
 use crate::report::{Files, View, console, forms};
 use crate::run::check_depth;
@@ -172,6 +172,7 @@ impl Save {
             "a saved agent needs a profile; pass --profile with one from `subagent profiles list`",
         )?;
         Profile::load(&home, &profile)?;
+        let generated = self.generate.is_some();
         let prompt = match (self.prompt, self.prompt_file, self.generate) {
             (_, Some(path), _) if is_stdin(&path) => {
                 files::decode(files::read_limited(std::io::stdin(), 0, MAX_FILE_BYTES / 2)?)
@@ -188,7 +189,8 @@ impl Save {
             },
             (prompt, ..) => prompt.unwrap_or_default(),
         };
-        slot.save(&profile, &prompt)?;
+        let kept = if generated { "; the generated prompt is in `subagent runs show`" } else { "" };
+        slot.save(&profile, &prompt).map_err(|error| anyhow::anyhow!("{error:#}{kept}"))?;
         console::print(&format!(
             "{} agent `{}` in {}\n",
             if slot.is_taken() { "Updated" } else { "Saved" },
@@ -222,7 +224,7 @@ fn generate(profile: &str, purpose: &str) -> Result<Result<String, Exit>> {
         &options,
         Draft::new(Mode::Single, vec![plan::Entry::ready(None, Template::literal(task))]),
     )?;
-    let prices = Prices(setup.config.prices());
+    let prices = setup.prices(&plan.limits);
     plan.check_budget(&prices)?;
     plan.prepare(&setup.home)?;
     let session = Session {

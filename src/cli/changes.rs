@@ -44,7 +44,7 @@ impl Diff {
                     forms::diffstat(&patch.changes)
                 ))?;
             }
-            console::print_exact(&record.read_patch(patch, &Secrets::from_environment())?)?;
+            console::print_exact(&record.masked_patch(patch)?)?;
         }
         Ok(Exit::Success)
     }
@@ -65,6 +65,7 @@ impl Apply {
         let _lock = record.lock()?;
         let history = record.history(&Secrets::default())?;
         let mut patches = select(record, &history, self.task.as_deref())?;
+        let had_patches = !patches.is_empty();
         if self.task.is_none() {
             // In a chain, a later step's patch may build on a failed one's.
             let needed = patches
@@ -79,6 +80,10 @@ impl Apply {
                 }
                 keep
             });
+        }
+        if had_patches && patches.is_empty() {
+            console::error("nothing was applied, since no task that changed files succeeded");
+            return Ok(Exit::Failure);
         }
         let secrets = Secrets::from_environment();
         let contents: Vec<_> = patches

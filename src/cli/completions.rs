@@ -1,11 +1,13 @@
 //! Shell completions and the man page. The shell calls the binary back, so agent names are live.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::env::Shells;
 use clap_complete::{CompleteEnv, CompletionCandidate};
+use clap_mangen::Man;
 
 use super::flags::Discovery;
 use super::{Command, Exit};
@@ -78,6 +80,31 @@ pub(super) fn profiles() -> Vec<CompletionCandidate> {
         .collect()
 }
 
+/// One page with the top command, and then each other command's usage and flags.
+fn whole_manual(out: &mut dyn Write) -> io::Result<()> {
+    fn sections(command: &clap::Command, out: &mut dyn Write) -> io::Result<()> {
+        for inner in command.get_subcommands() {
+            let (page, mut text) = (Man::new(inner.clone()), Vec::new());
+            page.render_description_section(&mut text)?;
+            page.render_synopsis_section(&mut text)?;
+            page.render_options_section(&mut text)?;
+            page.render_extra_section(&mut text)?;
+            let title = inner.get_bin_name().unwrap_or_default().to_uppercase();
+            writeln!(
+                out,
+                ".SH \"{title}\"\n{}",
+                String::from_utf8_lossy(&text).replace(".SH EXTRA", ".PP").replace(".SH ", ".SS ")
+            )?;
+            sections(inner, out)?;
+        }
+        Ok(())
+    }
+    let mut command = Command::command().disable_help_subcommand(true);
+    command.build();
+    Man::new(command.clone()).render(out)?;
+    sections(&command, out)
+}
+
 /// Print the man page, or write one for each command
 #[derive(clap::Args)]
 #[command(
@@ -92,7 +119,7 @@ pub(super) struct ManArgs {
 impl ManArgs {
     pub(super) fn run(self) -> Result<Exit> {
         match &self.folder {
-            None => console::write(|out| clap_mangen::Man::new(Command::command()).render(out))?,
+            None => console::write(whole_manual)?,
             Some(folder) => std::fs::create_dir_all(folder)
                 .and_then(|()| clap_mangen::generate_to(Command::command(), folder))
                 .map_err(|error| files::write_error(folder, &error))?,

@@ -8,13 +8,14 @@ use super::{Exit, block_on};
 use crate::agent::{self, Catalog};
 use crate::backend::{CLIS, Cli};
 use crate::builtin;
-use crate::config::{Config, Home, Profile, Project};
-use crate::outcome::Source;
-use crate::plan::detect_backend;
+use crate::config::{Config, Home, Profile, Project, Settings};
+use crate::outcome::{Mode, Source};
+use crate::plan::{self, Draft, Entry, Options};
 use crate::process::{Program, Supervisor};
 use crate::record::Record;
 use crate::report::{console, forms, harmless};
 use crate::setup::discover;
+use crate::support::secrets::Secrets;
 use crate::support::text::{count, shorten, variable};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(15);
@@ -71,7 +72,7 @@ impl Args {
             let supervisor = Supervisor::new(CLIS.len(), Duration::from_secs(1), Vec::new());
             Ok(futures::future::join_all(CLIS.map(|cli| probe(cli, &supervisor))).await)
         })?;
-        checks.push(default_backend(config.as_ref().ok()));
+        checks.extend(config.is_ok().then(|| default_backend(&self.discovery)));
         checks.extend(builtin::key_variables().map(|name| match variable(name) {
             Some(_) => Check::new("Keys", name, State::Ok, "set"),
             None => Check::new("Keys", name, State::Absent, "not set"),
@@ -132,23 +133,37 @@ async fn probe(cli: &Cli, supervisor: &Supervisor) -> Check {
     }
 }
 
-fn default_backend(config: Option<&Config>) -> Check {
-    let settings: Vec<_> = config
-        .into_iter()
-        .flat_map(|config| [&config.project.settings, &config.user.settings])
-        .collect();
-    let named = variable("SUBAGENT_BACKEND").or_else(|| {
-        settings.iter().find_map(|file| {
-            file.backend
-                .clone()
-                .or(file.profile.as_ref().map(|name| format!("that of the profile {name}")))
-        })
-    });
-    let has_base_url = variable("SUBAGENT_BASE_URL").is_some()
-        || settings.iter().any(|file| file.base_url.is_some());
-    match named.or_else(|| detect_backend(has_base_url).map(str::to_owned)) {
-        Some(name) => Check::new("Backends", "default", State::Ok, name),
-        None => Check::new("Backends", "default", State::Problem, "none").advise("install a CLI, set one of the keys below for the api backend, or rehearse with --backend echo"),
+/// Plans a task as `subagent run` would, and starts nothing.
+fn default_backend(discovery: &Discovery) -> Check {
+    let plan = || {
+        let setup = discovery.load()?;
+        let [backend, model, profile, base_url] = ["BACKEND", "MODEL", "PROFILE", "BASE_URL"]
+            .map(|name| variable(&format!("SUBAGENT_{name}")));
+        let options = Options {
+            settings: Settings { backend, model, profile, base_url, ..Settings::default() },
+            ..Options::default()
+        };
+        let (mut plan, _) = plan::build(
+            &setup,
+            &options,
+            Draft::new(Mode::Single, vec![Entry::written(None, "test".to_owned())]),
+        )?;
+        plan.prepare(&setup.home).map(|()| plan)
+    };
+    match plan() {
+        Ok(plan) => Check::new(
+            "Backends",
+            "default",
+            State::Ok,
+            plan.specs.iter().map(|spec| &*spec.route.backend).collect::<String>(),
+        ),
+        Err(error) => Check::new(
+            "Backends",
+            "default",
+            State::Problem,
+            "a plain `subagent run` would not start",
+        )
+        .advise(Secrets::from_environment().mask(&format!("{error:#}"))),
     }
 }
 
@@ -160,6 +175,9 @@ fn configuration(
     const SECTION: &str = "Configuration";
     let mut checks = Vec::new();
     for (name, path) in [("user", home.config_file()), ("project", project.config_file())] {
+        let path = Some(path.with_extension("yml"))
+            .filter(|other| other.exists() && !path.exists())
+            .unwrap_or(path);
         checks.push(Check::new(
             SECTION,
             name,
@@ -264,7 +282,13 @@ fn render(checks: &[Check]) -> String {
                 State::Problem => '✗',
             };
             text += &format!("  {icon} {name:<width$}  {}\n", harmless::line(detail));
-            text.extend(advice.iter().map(|advice| format!("    {:width$}  → {advice}\n", "")));
+            text.extend(advice.iter().map(|advice| {
+                format!(
+                    "    {:width$}  → {}\n",
+                    "",
+                    advice.replace('\n', &format!("\n    {:width$}    ", ""))
+                )
+            }));
         }
         text.push('\n');
     }

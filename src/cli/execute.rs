@@ -29,9 +29,7 @@ const PRINT_PATIENCE: Duration = Duration::from_secs(1);
 
 /// The entries of repeated `--task AGENT TEXT` or `--step AGENT TEXT`. An empty agent is none.
 pub(super) fn entries(pairs: &[String]) -> Vec<Entry> {
-    let entry = |[agent, task]: &[String; 2]| {
-        Entry::written(Some(agent.clone()).filter(|agent| !agent.is_empty()), task.clone())
-    };
+    let entry = |[agent, task]: &[String; 2]| Entry::written(Some(agent.clone()), task.clone());
     pairs.as_chunks().0.iter().map(entry).collect()
 }
 
@@ -57,10 +55,7 @@ pub(super) struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub(super) fn new(flags: &'a RunFlags) -> Result<Self> {
-        let options = Options {
-            agent: flags.agent.clone().filter(|agent| !agent.is_empty()),
-            ..flags.task.options()?
-        };
+        let options = Options { agent: flags.agent.clone(), ..flags.task.options()? };
         check_depth(&options.limits)?;
         Ok(Self { flags, options, stdin_is_read: false })
     }
@@ -76,7 +71,7 @@ impl<'a> Invocation<'a> {
         if !flags.output.quiet {
             warnings.extend(setup.catalog.broken.iter().map(|broken| format!("skipped {broken}")));
         }
-        let prices = Prices(setup.config.prices());
+        let prices = setup.prices(&plan.limits);
         plan.check_budget(&prices)?;
         match plan.prepare(&setup.home) {
             // A plan can be looked at on a machine that cannot run it.
@@ -216,6 +211,19 @@ impl<'a> Session<'a> {
                 "isolation and --checkpoint keep what changed in the run record; drop --no-record"
             );
             home.hide_from_git();
+            if let Some(spec) = plan
+                .specs
+                .iter()
+                .find(|spec| spec.cwd != plan.root && workspace::is_ignored(&spec.cwd))
+            {
+                bail!(
+                    "git ignores {}, so neither a patch nor a checkpoint would hold what is done there; work in another folder",
+                    spec.cwd.display()
+                );
+            }
+            if plan.root.join(".gitmodules").exists() {
+                console::warning("the files of submodules are in no worktree, patch or checkpoint");
+            }
             Some(workspace::snapshot(&plan.root).context(if checkpoint {
                 "cannot take a checkpoint"
             } else {

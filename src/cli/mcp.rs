@@ -8,17 +8,17 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::execute::{Recording, Session};
 use super::flags::{Discovery, TaskFlags};
 use super::{Exit, block_on};
-use crate::agent::Scope;
+use crate::agent::{LookupError, Scope};
+use crate::config::{Config, Trust};
 use crate::event::Event;
 use crate::mcp::{self, Answer, Call, Offer, Progress, Request};
 use crate::outcome::{Mode, Stop, agent_name};
 use crate::plan::{self, Draft, Entry, Options, Template};
-use crate::pricing::Prices;
 use crate::process::Signals;
 use crate::report::console::Painter;
 use crate::report::{answers, forms, harmless, task};
 use crate::run::{Control, Observer, Run, Runtime, Summary};
-use crate::setup::Setup;
+use crate::setup::{Setup, discover};
 use crate::support::text::shorten;
 
 const AGENTS_DESCRIBED: usize = 200;
@@ -68,13 +68,20 @@ struct Assignment {
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let options = Options { names_only: true, ..self.flags.options()? };
-        let setup = self.load()?;
+        let setup = self.discovery.load()?;
+        if let Some(backend) = &options.settings.backend {
+            setup.check_backend(backend)?;
+        }
+        let granted =
+            self.flags.trust.then(|| Trust::in_claims(&setup.project.root, &setup.claims()));
         let limits = options.limits.or(setup.config.limits());
         block_on(async {
             let mut signals = Signals::listen()?;
-            let runtime = Runtime::new(&limits, Prices(setup.config.prices()))?;
+            let runtime = Runtime::new(&limits, setup.prices(&limits))?;
             let server = Server {
                 args: &self,
+                config: &setup.config,
+                granted,
                 options: Options { limits, ..options },
                 runtime: &runtime,
                 closing: watch::Sender::new(false),
@@ -105,38 +112,38 @@ impl Args {
             Ok(exit.unwrap_or(Exit::Success))
         })
     }
-
-    /// A model, not the user, picks the agent here, so a project's agents need trust.
-    fn load(&self) -> Result<Setup> {
-        let mut setup = self.discovery.load()?;
-        setup.trusted_once = self.flags.trust;
-        if !setup.is_trusted() {
-            let scope =
-                if self.discovery.scope == Scope::Project { Scope::Neither } else { Scope::Global };
-            setup.catalog = crate::setup::discover(
-                &setup.home,
-                &setup.project,
-                scope,
-                &self.discovery.agents_dir,
-            )?;
-        }
-        Ok(setup)
-    }
 }
 
 struct Server<'a> {
     args: &'a Args,
+    /// This and what `--trust` covers are fixed at the start, since a caller may be able to write files.
+    config: &'a Config,
+    granted: Option<Trust>,
     options: Options,
     runtime: &'a Runtime,
     closing: watch::Sender<bool>,
 }
 
 impl Server<'_> {
+    /// A model, not the user, picks the agent here, so a project's agents need trust.
+    fn load(&self) -> Result<Setup> {
+        let discovery = &self.args.discovery;
+        let mut setup = discovery.load()?;
+        setup.config = self.config.clone();
+        setup.trust = self.granted.clone().or(setup.trust);
+        if !setup.is_trusted() {
+            let scope =
+                if discovery.scope == Scope::Project { Scope::Neither } else { Scope::Global };
+            setup.catalog = discover(&setup.home, &setup.project, scope, &discovery.agents_dir)?;
+        }
+        Ok(setup)
+    }
+
     fn offer(&self) -> Offer {
         let mut description = "Delegate work to subagents, each with a fresh context, and get their whole answers back. \
             Pass {agent, task} for one, {tasks: [...]} for several at once, or {chain: [...]} for steps in order.\n\nAgents:\n"
             .to_owned();
-        match self.args.load() {
+        match self.load() {
             Ok(setup) => {
                 for entry in setup.catalog.usable().take(AGENTS_DESCRIBED) {
                     description += &format!(
@@ -175,11 +182,24 @@ impl Server<'_> {
         answer: &mut oneshot::Sender<Answer>,
     ) -> Result<Answer> {
         let (agent, draft) = draft(arguments)?;
-        let setup = self.args.load()?;
-        let (mut plan, mut warnings) =
-            plan::build(&setup, &Options { agent, ..self.options.clone() }, draft)?;
+        let setup = self.load()?;
+        let (mut plan, mut warnings) = plan::build(
+            &setup,
+            &Options { agent, ..self.options.clone() },
+            draft,
+        )
+        .map_err(|error| {
+            let is_unknown = matches!(error.downcast_ref(), Some(LookupError::Unknown { .. }));
+            if is_unknown && !setup.is_trusted() {
+                anyhow::anyhow!(
+                    "{error:#} A project's own agents are offered only after `subagent trust`."
+                )
+            } else {
+                error
+            }
+        })?;
         ensure!(!plan.needs_stdin(), "the first step has no <previous>; put the text in its task");
-        plan.check_budget(&Prices(setup.config.prices()))?;
+        plan.check_budget(&setup.prices(&plan.limits))?;
         plan.prepare(&setup.home)?;
         warnings.extend(plan.check_texts()?);
         let flags = &self.args.flags;

@@ -9,7 +9,6 @@ use crate::config::{Home, Profile, Settings, check_name, check_url, check_variab
 use crate::plan::Template;
 use crate::report::{console, forms, table};
 use crate::support::secrets::is_secret_name;
-use crate::support::text::suggest;
 
 /// Name a backend, model and parameters
 #[derive(clap::Subcommand)]
@@ -137,15 +136,7 @@ fn list(home: &Home, flags: ListFlags) -> Result<()> {
 impl Save {
     fn run(self, home: &Home) -> Result<()> {
         check_name("profile", &self.name)?;
-        let setup = Discovery::default().load()?;
-        let backends = setup.backend_names();
-        let backend = self.backend;
-        ensure!(
-            backends.contains(&backend.as_str()),
-            "unknown backend `{backend}`.{} The backends are: {}.",
-            suggest(&backend, backends.clone()),
-            backends.join(", ")
-        );
+        Discovery::default().load()?.check_backend(&self.backend)?;
         let mut params = Map::new();
         for (key, text) in self.param {
             let value = serde_json::from_str(&text).unwrap_or(Value::String(text));
@@ -170,7 +161,7 @@ impl Save {
             params: Some(params).filter(|params| !params.is_empty()),
             ..Settings::default()
         };
-        let path = Profile::save(home, &self.name, backend, settings)?;
+        let path = Profile::save(home, &self.name, self.backend, settings)?;
         console::print(&format!("Saved profile `{}` in {}\n", self.name, forms::path(&path)))
     }
 }

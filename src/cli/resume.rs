@@ -11,7 +11,7 @@ use super::flags::{LimitFlags, OutputFlags};
 use crate::agent::{self, MAX_FILE_BYTES, Scope};
 use crate::config::{Home, Project, Settings};
 use crate::plan::{Plan, Spec};
-use crate::pricing::Prices;
+
 use crate::record::{Note, Record, Recorder, RunState};
 use crate::run::{Isolation, check_depth};
 use crate::setup::Setup;
@@ -57,7 +57,11 @@ impl Args {
         let mut plan = record.plan(&Secrets::from_environment())?;
         let setup = Setup::load(Some(&plan.root), Scope::Both, &[])?;
         plan.limits = self.limits.limits().or(plan.limits);
-        let trusted = setup.is_trusted();
+        ensure!(
+            self.trust || !plan.needs_trust || setup.trust.is_some(),
+            "the run uses commands or addresses from {}, which is no longer trusted; run `subagent trust` there, or pass --trust",
+            plan.root.display()
+        );
         let mut warnings = IndexSet::new();
         for spec in &mut plan.specs {
             ensure!(
@@ -66,10 +70,11 @@ impl Args {
                 spec.cwd.display()
             );
             override_limits(spec, &self.limits.settings());
-            spec.trusted = self.trust || (spec.trusted && trusted);
+            spec.trusted =
+                self.trust || (spec.trusted && setup.trusts(&Project::locate(Some(&spec.cwd))?));
             warnings.extend(refresh_agent(spec)?);
         }
-        let prices = Prices(setup.config.prices());
+        let prices = setup.prices(&plan.limits);
         plan.check_budget(&prices)?;
         plan.prepare(&home)?;
         let reports = self.output.files();

@@ -97,16 +97,13 @@ impl Args {
                 &serde_json::json!({"project": root.to_string_lossy(), "trusted": !self.dry_run || setup.is_trusted(), "covers": covered}),
             );
         }
-        let mut text = format!(
-            "{} {}",
-            if self.dry_run { "Trust would cover, in" } else { "Trusted" },
-            root.display()
-        );
-        text += if covered.is_empty() {
-            ", whose files name no program or address now.\n"
+        let (project, state) = (root.display(), if self.dry_run { "would be" } else { "is" });
+        let scope = if covered.is_empty() {
+            "Its files name no program or address now."
         } else {
-            ":\n"
+            "That covers:"
         };
+        let mut text = format!("{project} {state} trusted. {scope}\n");
         for file in covered.chunk_by(|a, b| a.file == b.file) {
             text += &format!("\n{}\n", file[0].file);
             let changed =

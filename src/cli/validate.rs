@@ -115,12 +115,9 @@ impl Findings {
         let profile =
             agent.settings.profile.as_ref().and_then(|name| Profile::load(&setup.home, name).err());
         self.notices.extend(profile.map(|error| finding("profile", format!("{error:#}"))));
-        let backend = agent.settings.backend.as_ref().filter(|name| {
-            !setup.backend_names().iter().any(|known| known.eq_ignore_ascii_case(name))
-        });
-        self.notices.extend(
-            backend.map(|name| finding("backend", format!("there is no backend `{name}` here"))),
-        );
+        let backend =
+            agent.settings.backend.as_ref().and_then(|name| setup.check_backend(name).err());
+        self.notices.extend(backend.map(|error| finding("backend", error.to_string())));
     }
 
     pub(super) fn print(&self, as_json: bool) -> Result<Exit> {

@@ -40,14 +40,14 @@ impl CustomBackend {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ConfigFile {
     pub(crate) path: PathBuf,
     pub(crate) settings: Settings,
     limits: Limits,
     pub(crate) backends: IndexMap<String, CustomBackend>,
     models: IndexMap<String, IndexMap<String, String>>,
-    prices: IndexMap<String, Price>,
+    pub(crate) prices: IndexMap<String, Price>,
 }
 
 impl ConfigFile {
@@ -105,7 +105,7 @@ impl ConfigFile {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Config {
     pub(crate) project: ConfigFile,
     pub(crate) user: ConfigFile,
@@ -132,9 +132,5 @@ impl Config {
                 |outer: &str, inner: &str| file.models.get(outer)?.get(inner).map(String::as_str);
             lookup(backend, hint).or_else(|| lookup(hint, backend))
         })
-    }
-
-    pub(crate) fn prices(&self) -> IndexMap<String, Price> {
-        self.user.prices.clone().into_iter().chain(self.project.prices.clone()).collect()
     }
 }

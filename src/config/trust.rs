@@ -29,7 +29,7 @@ impl Claim {
 }
 
 /// One project's trust. Values are kept as digests, since they may hold keys.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Trust {
     version: u32,
     pub(crate) project: PathBuf,
@@ -37,7 +37,7 @@ pub(crate) struct Trust {
     pub(crate) claims: Vec<Trusted>,
 }
 
-#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Trusted {
     file: String,
     key: String,
@@ -79,6 +79,12 @@ impl Trust {
         Ok(Some(trust))
     }
 
+    /// Trust in exactly these values, not yet stored.
+    pub(crate) fn in_claims(root: &Path, claims: &[(PathBuf, Claim)]) -> Self {
+        let claims = claims.iter().map(|(file, claim)| Trusted::new(root, file, claim)).collect();
+        Self { version: VERSION, project: root.to_owned(), granted: jiff::Timestamp::now(), claims }
+    }
+
     /// Replaces the trust in the files that are seen from the working directory. What was granted
     /// from another folder of the project stays.
     pub(crate) fn grant(home: &Home, project: &Project, claims: &[(PathBuf, Claim)]) -> Result<()> {
@@ -96,16 +102,8 @@ impl Trust {
             !is_seen(&root.join(&old.file))
                 && claims.iter().all(|(file, _)| *file != root.join(&old.file))
         });
-        let trust = Self {
-            version: VERSION,
-            project: root.to_owned(),
-            granted: jiff::Timestamp::now(),
-            claims: claims
-                .iter()
-                .map(|(file, claim)| Trusted::new(root, file, claim))
-                .chain(elsewhere)
-                .collect(),
-        };
+        let mut trust = Self::in_claims(root, claims);
+        trust.claims.extend(elsewhere);
         files::save(&path(home, root), &serde_json::to_vec_pretty(&trust)?)
     }
 

@@ -63,6 +63,7 @@ pub(crate) fn build(setup: &Setup, options: &Options, draft: Draft) -> Result<(P
         context: options.context.clone(),
         fail_on_denied: options.fail_on_denied,
         shard: None,
+        needs_trust: setup.relied_on_trust.get(),
     };
     if let (Some(share), [stage]) = (options.shard, &mut stages[..]) {
         plan.shard = Some(take_shard(&plan, stage, share));
@@ -227,7 +228,11 @@ impl Builder<'_> {
             uses_item || !matches!(kind, StageKind::Each(_)),
             "an `each` step must use {{item}} or {{item.FIELD}} in its task"
         );
-        let agent = entry.agent.as_deref().or(self.options.agent.as_deref());
+        let agent = [&entry.agent, &self.options.agent]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+            .find(|name| !name.is_empty());
         let spec = self.resolver.spec(agent, entry.options.as_deref())?;
         Ok(Task { id, description: entry.description, spec, text })
     }
@@ -242,9 +247,7 @@ impl Builder<'_> {
                 self.earlier(id).map_err(|problem| format!("{{{name}}} {problem}"))?;
                 Slot::Step(id.to_owned())
             }
-            Some(("step", id)) if is_name(name) && self.earlier(id).is_ok() => {
-                return Err(format!("{{{name}}} is misspelt; write {{steps.{id}}}"));
-            }
+            Some((word, id)) if is_name(name) && is_slip(word, "steps") => return Err(format!("{{{name}}} is misspelt; write {{steps.{id}}}")),
             Some(("item", field)) if in_each => Slot::Item(Some(field.to_owned())),
             None if name == "item" && in_each => Slot::Item(None),
             None if name == "input" => {
@@ -256,10 +259,16 @@ impl Builder<'_> {
                     (None, None) => Ok(None),
                 };
             }
+            None if self.options.input.is_some() && name != "input" && is_slip(name, "input") => return Err(format!("{{{name}}} is misspelt; write {{input}}, or {{{{{name}}}}} for the text itself")),
+            None if name == "item" && self.file.is_some() => return Err("{item} has a value only in an `each` step; add `each`, or write {{item}} for the text itself".to_owned()),
             _ => return Ok(None),
         };
         Ok(Some(Part::Slot(slot)))
     }
+}
+
+fn is_slip(typed: &str, meant: &str) -> bool {
+    strsim::osa_distance(&typed.to_lowercase(), meant) <= 1
 }
 
 fn is_member_of(id: &str, step: &str) -> bool {

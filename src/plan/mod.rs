@@ -28,7 +28,6 @@ pub(crate) use draft::{Draft, Entry, file_schema};
 pub(crate) use presets::{PRESETS, preset};
 pub(crate) use resolve::load_schema;
 pub(crate) use route::{Driver, Route};
-pub(crate) use router::detect_backend;
 pub(crate) use rows::{Format, TaskFile};
 pub(crate) use template::{Slot, Template};
 
@@ -59,6 +58,9 @@ pub(crate) struct Plan {
     pub(crate) context: IndexMap<String, String>,
     pub(crate) fail_on_denied: bool,
     pub(crate) shard: Option<Shard>,
+    /// It holds a command or an address from the project, so a resume needs the trust to stand.
+    #[serde(default)]
+    pub(crate) needs_trust: bool,
 }
 
 #[derive(Serialize, Deserialize)]

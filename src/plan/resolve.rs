@@ -158,8 +158,7 @@ impl<'a> Resolver<'a> {
             fallback,
             services,
             workflow: agent.workflow,
-            trusted: setup.trusted_once
-                || (place.cwd.starts_with(&setup.project.root) && setup.is_trusted()),
+            trusted: setup.trusts(&place),
             cwd: place.cwd.clone(),
             timeout: layers.get(|s| &s.timeout).unwrap_or(DEFAULT_TIMEOUT),
             idle_timeout: layers.get(|s| &s.idle_timeout).unwrap_or_default(),

@@ -46,7 +46,9 @@ impl Route {
         backend::cli(&self.backend).filter(|_| self.driver == Driver::Cli)
     }
 
-    pub(crate) fn is_program(&self) -> bool { matches!(self.driver, Driver::Cli | Driver::Custom { .. }) }
+    pub(crate) fn is_program(&self) -> bool {
+        matches!(self.driver, Driver::Cli | Driver::Custom { .. })
+    }
 
     /// The CLI in whose format the program writes.
     pub(crate) fn format(&self) -> Option<&'static Cli> {
@@ -85,7 +87,11 @@ impl Route {
     }
 
     pub(crate) fn billing(&self) -> Billing<'_> {
-        let host = self.base_url.as_deref().and_then(|url| url.split_once("://")).map_or("", |(_, rest)| rest);
+        let host = self
+            .base_url
+            .as_deref()
+            .and_then(|url| url.split_once("://"))
+            .map_or("", |(_, rest)| rest);
         let is_local = ["localhost", "127.", "[::1]"].iter().any(|name| host.starts_with(name));
         Billing { backend: &self.backend, model: self.model.as_deref(), is_local }
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexSet;
 use serde_json::Map;
 
@@ -13,10 +13,9 @@ use crate::backend::{self, API, CLIS, ECHO, TEXT};
 use crate::builtin;
 use crate::config::{Credentials, Profile};
 use crate::setup::Setup;
-use crate::support::text::suggest;
 
 /// The backend for a run that names none.
-pub(crate) fn detect_backend(has_base_url: bool) -> Option<&'static str> {
+fn detect_backend(has_base_url: bool) -> Option<&'static str> {
     let cli = CLIS.iter().map(|cli| cli.name).find(|name| which::which(name).is_ok());
     cli.or_else(|| (has_base_url || builtin::is_configured()).then_some(API))
 }
@@ -103,19 +102,13 @@ impl Router<'_> {
             }
             return Ok((name.to_owned(), Driver::Custom { command, format }));
         }
+        self.setup.check_backend(name)?;
         let lower = name.to_lowercase();
         let driver = match lower.as_str() {
             API => Driver::Api,
             ECHO => Driver::Echo,
             cli if backend::cli(cli).is_some() => Driver::Cli,
-            _ => {
-                let known = self.setup.backend_names();
-                bail!(
-                    "unknown backend `{name}`.{} The backends are: {}.",
-                    suggest(name, known.clone()),
-                    known.join(", ")
-                )
-            }
+            custom => return self.driver(custom),
         };
         Ok((lower, driver))
     }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::table;
+use super::{Template, table};
 use crate::support::files::{self, MIB};
 use crate::support::yaml;
 
@@ -119,8 +120,10 @@ impl TaskFile {
         mut each: impl FnMut(Row) -> Result<(), String>,
     ) -> Result<()> {
         let text = self.text.as_str();
+        // `git ls-files -z` and `find -print0` end each item with a NUL.
+        let nul_ended = wanted.is_only_item() && text.ends_with('\0') && !text.contains("\0\0");
         ensure!(
-            !text.contains('\0'),
+            nul_ended || !text.contains('\0'),
             "{} is not a text file; save it as CSV, JSON, YAML or plain lines",
             self.name
         );
@@ -136,27 +139,31 @@ impl TaskFile {
             })
         };
         match self.format(wanted) {
-            Format::Json | Format::Jsonl => self.json_rows(&mut each),
-            Format::Yaml => self.yaml_rows(&mut each),
-            format @ (Format::Csv | Format::Tsv) => {
-                table::rows(&self.name, text, format == Format::Tsv, wanted, &mut each)
-            }
+            Format::Json | Format::Jsonl => self.json_rows(wanted, &mut each),
+            Format::Yaml => self.yaml_rows(wanted, &mut each),
+            Format::Csv | Format::Tsv => table::rows(&self.name, text, wanted, &mut each),
             Format::Lines => {
-                let separator = if text.contains('\n') { '\n' } else { '\r' };
+                let separator = ['\0', '\n']
+                    .into_iter()
+                    .find(|separator| text.contains(*separator))
+                    .unwrap_or('\r');
                 let mut lines = text
                     .split(separator)
                     .map(str::trim)
                     .enumerate()
                     .filter(|(_, line)| !line.is_empty());
                 lines.try_for_each(|(index, line)| {
-                    each(Row { line: Some(index + 1), value: line.into() })
+                    each(Row {
+                        line: Some(index + 1),
+                        value: unquote_git_path(line).unwrap_or_else(|| line.to_owned()).into(),
+                    })
                 })
             }
         }
     }
 
     /// Takes a list, or values one after another. Rows are parsed one at a time, to spare memory.
-    fn json_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    fn json_rows(&self, wanted: Wanted<'_>, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let text = self.text.as_str();
         let invalid = |error: serde_json::Error| {
             anyhow!("{}:{}: this is not valid JSON: {error}", self.name, error.line())
@@ -166,7 +173,7 @@ impl TaskFile {
             .collect::<Result<_, _>>()
             .map_err(invalid)?;
         if let [only] = values[..] {
-            let wrapper: indexmap::IndexMap<String, &RawValue> =
+            let wrapper: IndexMap<String, &RawValue> =
                 serde_json::from_str(only.get()).unwrap_or_default();
             let list = wrapper
                 .iter()
@@ -179,14 +186,19 @@ impl TaskFile {
             let offset = raw.get().as_ptr().addr() - text.as_ptr().addr();
             line += text[counted..offset].matches('\n').count();
             counted = offset;
-            let value = serde_json::from_str(raw.get())
+            let mut value = serde_json::from_str(raw.get())
                 .with_context(|| format!("{}:{line}: this entry cannot be read", self.name))?;
+            if matches!(wanted, Wanted::Columns(_)) {
+                let cells: IndexMap<String, &RawValue> =
+                    serde_json::from_str(raw.get()).unwrap_or_default();
+                respell(&mut value, raw.get(), cells.iter().map(|(name, cell)| (name, cell.get())));
+            }
             each(Row { line: Some(line), value })?;
         }
         Ok(())
     }
 
-    fn yaml_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    fn yaml_rows(&self, wanted: Wanted<'_>, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let document = yaml::parse_value(&self.text).map_err(|error| {
             anyhow!("{}:{}: this is not valid YAML: {error}", self.name, error.line)
         })?;
@@ -198,7 +210,7 @@ impl TaskFile {
             }
             other => other,
         };
-        let values = match list {
+        let mut values = match list {
             Value::Array(values) => values,
             Value::Null => Vec::new(),
             _ => bail!(
@@ -206,6 +218,20 @@ impl TaskFile {
                 self.name
             ),
         };
+        if matches!(wanted, Wanted::Columns(_)) {
+            // Asked for text, the parser gives each scalar as it was typed.
+            let rows: Vec<IndexMap<String, String>> = yaml::parse(&self.text).unwrap_or_default();
+            let items: Vec<String> = yaml::parse(&self.text).unwrap_or_default();
+            for (index, value) in values.iter_mut().enumerate() {
+                let cells =
+                    rows.get(index).into_iter().flatten().map(|(name, cell)| (name, cell.as_str()));
+                respell(
+                    value,
+                    &items.get(index).cloned().unwrap_or_else(|| value.to_string()),
+                    cells,
+                );
+            }
+        }
         // The parser keeps no places, but in a block list each entry starts at the same dash.
         let dash = |line: &str| {
             line.find(|c: char| c != ' ')
@@ -225,6 +251,30 @@ impl TaskFile {
             .enumerate()
             .try_for_each(|(index, value)| each(Row { line: known.then(|| starts[index]), value }))
     }
+}
+
+/// Puts back numbers as they were typed, since `1.10` is as likely a version as a quantity.
+fn respell<'a>(row: &mut Value, typed: &str, cells: impl Iterator<Item = (&'a String, &'a str)>) {
+    let mend = |value: &mut Value, typed: &str| {
+        if value.is_number() && Template::spell(value) != typed {
+            *value = typed.into();
+        }
+    };
+    mend(row, typed);
+    for (name, typed) in cells {
+        row.get_mut(name).into_iter().for_each(|cell| mend(cell, typed));
+    }
+}
+
+/// Git prints a path with other than ASCII letters in quotes, as in `"caf\303\251.rs"`.
+fn unquote_git_path(line: &str) -> Option<String> {
+    let mut pieces = line.strip_prefix('"')?.strip_suffix('"')?.split('\\');
+    let mut bytes = pieces.next()?.as_bytes().to_vec();
+    for piece in pieces {
+        bytes.push(u8::from_str_radix(piece.get(..3)?, 8).ok()?);
+        bytes.extend_from_slice(&piece.as_bytes()[3..]);
+    }
+    String::from_utf8(bytes).ok().filter(|_| line.contains('\\'))
 }
 
 fn is_list_key(key: &str) -> bool {

@@ -1,5 +1,7 @@
 //! CSV and TSV as spreadsheets save them. The wanted columns tell the separator and the header.
 
+use std::cmp::Reverse;
+
 use anyhow::{Result, bail};
 use csv::StringRecord;
 use serde_json::{Map, Value};
@@ -11,12 +13,17 @@ const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// A table of one column has no separator, so a comma in it is text.
 const NO_SEPARATOR: u8 = 0;
 const ROWS_SEARCHED: usize = 30;
+/// The columns that usually stand beside `task`.
+const COMPANIONS: [&str; 8] =
+    ["agent", "subagent_type", "id", "description", "cwd", "model", "backend", "timeout"];
 
 struct Header {
     separator: u8,
     /// How many records come before it.
     position: usize,
     names: Vec<String>,
+    /// A blank line follows it, as one follows a title.
+    before_gap: bool,
 }
 
 fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
@@ -27,18 +34,33 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = StringRecord> {
 }
 
 impl Header {
-    fn candidates(text: &str) -> impl Iterator<Item = Self> {
-        SEPARATORS.into_iter().chain([NO_SEPARATOR]).flat_map(move |separator| {
-            let header = move |(position, record): (usize, StringRecord)| {
-                let names: Vec<_> = record.iter().map(|name| unquote(name).to_owned()).collect();
-                ((names.len() > 1) == (separator != NO_SEPARATOR)).then_some(Self {
-                    separator,
-                    position,
-                    names,
-                })
+    /// The rows that could be a header: those that no row as wide comes before, unless a blank
+    /// line sets that one off as a title. So a cell of data is never taken for a column's name.
+    fn candidates(text: &str, separator: u8) -> Vec<Self> {
+        let mut found: Vec<Self> = Vec::new();
+        let mut widest = 0;
+        for (position, record) in records(text, separator).take(ROWS_SEARCHED).enumerate() {
+            let names: Vec<_> = record.iter().map(|name| unquote(name).to_owned()).collect();
+            let header = Self { separator, position, names, before_gap: false };
+            let start = record.position().map_or(0, |at| at.byte() as usize);
+            let breaks = &text[text[..start].trim_end_matches(['\r', '\n']).len()
+                ..text.len() - text[start..].trim_start_matches(['\r', '\n']).len()];
+            if header.width() == 0 || breaks.replace("\r\n", "\n").len() > 1 {
+                widest = 0;
+                found
+                    .iter_mut()
+                    .filter(|above| above.position + 1 == position)
+                    .for_each(|above| above.before_gap = true);
+            }
+            let fits = if separator == NO_SEPARATOR {
+                header.width() == 1
+            } else {
+                header.names.len() > 1 && header.width() > widest
             };
-            records(text, separator).take(ROWS_SEARCHED).enumerate().filter_map(header)
-        })
+            widest = widest.max(header.width());
+            found.extend(fits.then_some(header));
+        }
+        found
     }
 
     fn width(&self) -> usize {
@@ -58,15 +80,33 @@ impl Header {
         }
     }
 
+    fn companions(&self, wanted: Wanted<'_>) -> usize {
+        COMPANIONS
+            .iter()
+            .filter(|column| matches!(wanted, Wanted::Tasks) && self.count(column) > 0)
+            .count()
+    }
+
     /// The row with most wanted columns. A title can repeat one, so a real row of names beats it.
     fn find(text: &str, wanted: Wanted<'_>) -> Option<Self> {
         let rank = |header: &Self| {
             let hits = header.hits(wanted);
             // With no hit, the widest row gives the most useful error.
             let width = if hits == 0 { header.width() } else { header.width().min(2) };
-            std::cmp::Reverse((hits, width, std::cmp::Reverse(header.position), header.width()))
+            Reverse((
+                hits,
+                header.companions(wanted),
+                width,
+                !header.before_gap,
+                Reverse(header.position),
+                header.width(),
+            ))
         };
-        Self::candidates(text).min_by_key(rank)
+        SEPARATORS
+            .into_iter()
+            .chain([NO_SEPARATOR])
+            .flat_map(|separator| Self::candidates(text, separator))
+            .min_by_key(rank)
     }
 }
 
@@ -77,12 +117,9 @@ fn unquote(cell: &str) -> &str {
 
 /// Whether text of no stated format is a table of tasks, and not lines that happen to say "task".
 pub(super) fn is_task_table(text: &str) -> bool {
-    const COMPANIONS: [&str; 8] =
-        ["agent", "subagent_type", "id", "description", "cwd", "model", "backend", "timeout"];
     Header::find(text, Wanted::Tasks).filter(|header| header.hits(Wanted::Tasks) > 0).is_some_and(
         |header| {
-            COMPANIONS.iter().any(|column| header.count(column) > 0)
-                || (header.width() == 1 && header.position == 0)
+            header.companions(Wanted::Tasks) > 0 || (header.width() == 1 && header.position == 0)
         },
     )
 }
@@ -90,18 +127,18 @@ pub(super) fn is_task_table(text: &str) -> bool {
 pub(super) fn rows(
     file: &str,
     text: &str,
-    tabs: bool,
+
     wanted: Wanted<'_>,
     each: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {
     let Some(header) = Header::find(text, wanted) else { return Ok(()) };
     check_columns(file, &header, wanted)?;
-    if let Some(line) = broken_quote(text, header.separator) {
-        let advice = if tabs { "quote the whole cell" } else { "close it" };
-        bail!(
-            "{file}:{line}: a quoted cell is not closed at its end; {advice}, and double each quote inside it"
-        );
-    }
+    let text = &match tighten_quotes(text, header.separator) {
+        Ok(text) => text,
+        Err(line) => bail!(
+            "{file}:{line}: a quoted cell is not closed at its end; put the whole cell in quotes, and double each quote inside it"
+        ),
+    };
     let (mut line, mut counted) = (1, 0);
     for record in records(text, header.separator).skip(header.position + 1) {
         // A record's own position is that of the line break or blank lines before it.
@@ -113,12 +150,14 @@ pub(super) fn rows(
         if record.iter().all(str::is_empty) || repeats_header {
             continue;
         }
-        if record.iter().skip(header.names.len()).any(|cell| !cell.is_empty()) {
+        let named_columns =
+            header.names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        if record.iter().skip(named_columns).any(|cell| !cell.is_empty()) {
             let separator = char::from(header.separator);
             bail!(
                 "{file}:{line}: this row has {} cells, but the header has {}; quote any cell that holds {separator:?}",
                 record.len(),
-                header.names.len()
+                named_columns
             );
         }
         let cells = record.iter().chain(std::iter::repeat(""));
@@ -139,6 +178,9 @@ fn check_columns(file: &str, header: &Header, wanted: Wanted<'_>) -> Result<()> 
             )
         }
         Wanted::Tasks => found.clone().collect(),
+        Wanted::Columns([only]) if only == "item" && header.count(only) == 0 => bail!(
+            "{file} is read as a table, and has no column `item`; name one of its columns, or pass --file-format lines"
+        ),
         Wanted::Columns(columns) => columns.iter().map(String::as_str).collect(),
     };
     for column in used {
@@ -154,18 +196,24 @@ fn check_columns(file: &str, header: &Header, wanted: Wanted<'_>) -> Result<()> 
     Ok(())
 }
 
-/// The line of a cell whose opening quote is never closed, or closed in the middle of the cell.
+/// Drops the spaces before a cell's opening quote, which would make the parser take it for text.
+///
+/// The error is the line of a quote that is never closed, or is closed in the middle of its cell.
 /// The parser would accept both, and silently swallow rows or quotes.
-fn broken_quote(text: &str, separator: u8) -> Option<usize> {
+fn tighten_quotes(text: &str, separator: u8) -> Result<String, usize> {
     let bytes = text.as_bytes();
     let ends_cell = |byte: Option<&u8>| {
         byte.is_none_or(|byte| *byte == separator || matches!(byte, b'\n' | b'\r'))
     };
+    let (mut tightened, mut copied) = (String::with_capacity(text.len()), 0);
     let mut quotes = memchr::memchr_iter(b'"', bytes);
     while let Some(open) = quotes.next() {
-        if !ends_cell(open.checked_sub(1).and_then(|before| bytes.get(before))) {
+        let before = text[..open].trim_end_matches(' ');
+        if !ends_cell(before.as_bytes().last()) {
             continue;
         }
+        tightened += &before[copied..];
+        copied = open;
         let closed = loop {
             match quotes.next() {
                 Some(at) if bytes.get(at + 1) == Some(&b'"') => drop(quotes.next()),
@@ -174,8 +222,8 @@ fn broken_quote(text: &str, separator: u8) -> Option<usize> {
             }
         };
         if !closed {
-            return Some(text[..open].matches('\n').count() + 1);
+            return Err(before.matches('\n').count() + 1);
         }
     }
-    None
+    Ok(tightened + &text[copied..])
 }

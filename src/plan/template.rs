@@ -142,6 +142,11 @@ impl Template {
 
 /// Whether the text in braces looks meant as a name, unlike `"a":1` or ` x `.
 pub(super) fn is_name(name: &str) -> bool {
+    // A column's name may end in its unit, as in `Size (KB)`.
+    let name = name
+        .strip_suffix(')')
+        .and_then(|rest| rest.split_once(" ("))
+        .map_or(name, |(start, _)| start);
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && !name.ends_with(' ')
         && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.' | ' '))

@@ -13,7 +13,11 @@ use crate::usage::{CostBasis, Tokens, Usage, round_cost};
 
 /// The config's prices, then the table that is built in.
 #[derive(Default)]
-pub(crate) struct Prices(pub(crate) IndexMap<String, Price>);
+pub(crate) struct Prices {
+    pub(crate) set: IndexMap<String, Price>,
+    /// Prices that count only where they are higher.
+    pub(crate) floors: IndexMap<String, Price>,
+}
 
 /// What to price a charge as when the stream does not name its model.
 #[derive(Clone, Copy)]
@@ -56,20 +60,45 @@ impl Prices {
 
     fn estimate(&self, charge: &Charge, billing: Billing<'_>) -> Option<f64> {
         let model = charge.model.as_deref().or(billing.model);
-        let names = model.into_iter().chain(billing.model).flat_map(|name| [name, without_provider(name)]);
-        if let Some(price) = names.chain([billing.backend]).find_map(|name| self.0.get(name)) {
-            return Some(cost_at(price, charge.tokens));
-        }
-        // A model on the user's own machine must not be priced as some host's namesake.
-        let model = model.filter(|model| !model.starts_with("ollama/") && (!billing.is_local || Vendor::of(model).is_some()))?;
-        let requests = charge.requests.unwrap_or(charge.tokens.total().div_ceil(table::BASE_TIER_TOKENS));
-        table::cost(model, charge.tokens, requests.max(1))
+        let from_config = |prices: &IndexMap<String, Price>| {
+            let names = model
+                .into_iter()
+                .chain(billing.model)
+                .flat_map(|name| [name, without_provider(name)]);
+            names
+                .chain([billing.backend])
+                .find_map(|name| prices.get(name))
+                .map(|price| cost_at(price, charge.tokens))
+        };
+        let from_table = || {
+            // A model on the user's own machine must not be priced as some host's namesake.
+            let is_hosted = |model: &&str| {
+                !model.starts_with("ollama/") && (!billing.is_local || Vendor::of(model).is_some())
+            };
+            let requests =
+                charge.requests.unwrap_or(charge.tokens.total().div_ceil(table::BASE_TIER_TOKENS));
+            table::cost(model.filter(is_hosted)?, charge.tokens, requests.max(1))
+        };
+        from_config(&self.set)
+            .or_else(from_table)
+            .into_iter()
+            .chain(from_config(&self.floors))
+            .reduce(f64::max)
     }
 }
 
 fn cost_at(price: &Price, tokens: Tokens) -> f64 {
-    let parts = [(tokens.input, Some(price.input)), (tokens.output, Some(price.output)), (tokens.cache_read, price.cache_read), (tokens.cache_write, price.cache_write)];
-    parts.into_iter().map(|(count, rate)| count.unwrap_or(0) as f64 * rate.unwrap_or(price.input)).sum::<f64>() / 1e6
+    let parts = [
+        (tokens.input, Some(price.input)),
+        (tokens.output, Some(price.output)),
+        (tokens.cache_read, price.cache_read),
+        (tokens.cache_write, price.cache_write),
+    ];
+    parts
+        .into_iter()
+        .map(|(count, rate)| count.unwrap_or(0) as f64 * rate.unwrap_or(price.input))
+        .sum::<f64>()
+        / 1e6
 }
 
 fn without_provider(model: &str) -> &str {

@@ -94,11 +94,25 @@ impl Record {
         }
     }
 
-    pub(crate) fn read_patch(&self, patch: &Patch, secrets: &Secrets) -> Result<Vec<u8>> {
+    /// The patch as it is stored, with any key masked.
+    pub(crate) fn masked_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
         let path = self.folder.join(&patch.file);
-        let content =
-            std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(secrets.unmask_bytes(&content).into_owned())
+        std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    /// The patch as the task made it.
+    pub(crate) fn read_patch(&self, patch: &Patch, secrets: &Secrets) -> Result<Vec<u8>> {
+        if let Some(mask) = patch
+            .masks
+            .iter()
+            .find(|mask| *secrets.unmask_bytes(mask.as_bytes()) == *mask.as_bytes())
+        {
+            anyhow::bail!(
+                "task {} wrote a key into a file, and the record holds only {mask}; set that variable to what should stand there",
+                patch.id
+            );
+        }
+        Ok(secrets.unmask_bytes(&self.masked_patch(patch)?).into_owned())
     }
 }
 

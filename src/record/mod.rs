@@ -83,4 +83,7 @@ pub(crate) struct Patch {
     /// Relative to the record's folder.
     pub(crate) file: String,
     pub(crate) changes: Vec<FileChange>,
+    /// The masks that stand in the file for keys.
+    #[serde(default)]
+    masks: Vec<String>,
 }

@@ -221,7 +221,8 @@ impl Recorder {
         let mut out = self.create(&file)?;
         out.write_all(&self.secrets.mask_bytes(content))?;
         out.sync_all()?;
-        let patch = Patch { id: task.to_owned(), file, changes };
+        let patch =
+            Patch { id: task.to_owned(), file, changes, masks: self.secrets.masks_for(content) };
         self.note(&Note::Patch(patch.clone()));
         match self.journal.as_ref().filter(|_| self.is_recording()) {
             Some(journal) => journal.file.sync_data().map(|()| patch),

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -22,6 +23,10 @@ pub(crate) struct Files {
 impl Files {
     /// Finds out before anything is spent whether the reports can be written.
     pub(crate) fn check(&self) -> Result<()> {
+        anyhow::ensure!(
+            self.junit.is_none() || self.junit != self.summary,
+            "--junit and --summary name the same file; give each its own"
+        );
         let probe_folder =
             |folder: &Path| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         for path in [&self.junit, &self.summary].into_iter().flatten() {
@@ -41,12 +46,20 @@ impl Files {
 
     /// Writes every report that it can, and returns the first error.
     pub(crate) fn write(&self, run: &Summary, secrets: &Secrets) -> Result<()> {
-        // Not atomic: a CI system may have made the file and be holding it open.
         let write = |path: &Option<PathBuf>, render: fn(&Summary) -> Result<String>| {
-            path.iter().try_for_each(|path| {
-                fs::write(path, secrets.mask(&render(run)?))
-                    .map_err(|error| write_error(path, &error))
-            })
+            let Some(path) = path else { return Ok(()) };
+            let text = secrets.mask(&render(run)?);
+            // The job's summary is shared with the rest of its step, and must stay the same file.
+            let shared =
+                std::env::var_os("GITHUB_STEP_SUMMARY").is_some_and(|summary| summary == *path);
+            let file = File::options()
+                .create(true)
+                .write(true)
+                .append(shared)
+                .truncate(!shared)
+                .open(path);
+            file.and_then(|mut file| file.write_all(text.as_bytes()))
+                .map_err(|error| write_error(path, &error))
         };
         let answers = self.output_dir.iter().try_for_each(|folder| write_answers(folder, run));
         answers.and(write(&self.junit, junit::render)).and(write(&self.summary, summary::render))
@@ -68,6 +81,12 @@ fn write_answers(folder: &Path, run: &Summary) -> Result<()> {
                 fs::remove_file(&path).map_err(|error| write_error(&path, &error))?;
             }
             save(&path, result.output.as_bytes())?;
+        } else if path.exists() {
+            super::console::warning(&format!(
+                "{} is from an earlier run, since task {} has no answer now",
+                path.display(),
+                result.id
+            ));
         }
     }
     Ok(())

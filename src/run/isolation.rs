@@ -139,7 +139,10 @@ async fn save(run: &Run<'_>, worktree: &mut Worktree, task: &str) -> Result<Vec<
 }
 
 async fn remove(run: &Run<'_>, worktree: Worktree) {
-    if let Err(error) = blocking(move || worktree.remove()).await {
-        run.warn(None, &format!("{error:#}"));
+    let task = worktree.task().to_owned();
+    for remark in
+        blocking(move || worktree.remove()).await.unwrap_or_else(|error| vec![format!("{error:#}")])
+    {
+        run.warn(Some(&task), &remark);
     }
 }

@@ -13,6 +13,7 @@ pub(crate) mod yaml;
 pub(crate) fn seeded() -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};
     let config = Config::default();
-    let rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
+    let rng_seed =
+        if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
     Config { rng_seed, failure_persistence: None, max_global_rejects: u32::MAX, ..config }
 }

@@ -66,6 +66,15 @@ impl Secrets {
             .fold(bytes.into(), |bytes, (mask, value)| replace_bytes(bytes, value, mask))
     }
 
+    /// The masks that [`Self::mask_bytes`] would put in.
+    pub(crate) fn masks_for(&self, bytes: &[u8]) -> Vec<String> {
+        self.known
+            .iter()
+            .filter(|(_, value)| memmem::find(bytes, value.as_bytes()).is_some())
+            .map(|(mask, _)| mask.clone())
+            .collect()
+    }
+
     pub(crate) fn unmask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         self.known
             .iter()

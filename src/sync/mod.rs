@@ -18,6 +18,7 @@ pub(crate) use manifest::Copies;
 pub(crate) use reconcile::{Action, Change};
 pub(crate) use target::Target;
 
+use crate::agent;
 use crate::config::Config;
 use crate::support::text::{slug, suggest};
 use manifest::{DEFAULT_CATALOG, Manifest, Source};
@@ -63,7 +64,10 @@ pub(crate) fn sync(request: &Request<'_>) -> Result<Report> {
         catalog: from.clone().unwrap_or_else(|| remembered.catalog.clone()),
         native: request.native.unwrap_or(remembered.native),
     };
-    let mut after = Manifest { source: choose(&before.source), ..before.clone() };
+    let mut after = before.clone();
+    if request.targets == Target::ALL {
+        after.source = choose(&before.source);
+    }
     let mut report = Report {
         version: 1,
         dry_run: request.dry_run,
@@ -90,6 +94,9 @@ pub(crate) fn sync(request: &Request<'_>) -> Result<Report> {
         let owned = owned.map(|owned| owned.files.clone()).unwrap_or_default();
         let changes = reconcile::compare(request, *target, outputs, owned, &mut report.warnings);
         report.add(*target, source.native, &changes);
+        if *target == Target::Claude {
+            report.warnings.extend(namesakes(request.root, &changes));
+        }
         after.own(*target, source, &changes);
         report.files.extend(changes);
     }
@@ -135,6 +142,26 @@ impl Report {
     }
 }
 
+/// Claude Code goes by the name inside a file, and picks either of two that have the same.
+fn namesakes(root: &Path, changes: &[Change]) -> Vec<String> {
+    let files = agent::walk(&root.join(".claude/agents"), &mut std::collections::HashSet::new())
+        .into_iter()
+        .flatten();
+    let others = files.filter(|file| changes.iter().all(|change| root.join(&change.path) != *file));
+    let clash = |file: PathBuf| {
+        let name = agent::load_path(&file).ok()?.agent.name;
+        let ours = changes
+            .iter()
+            .find(|change| change.action != Action::Removed && is_named(&change.name, &name))?;
+        Some(format!(
+            "{} and {} both define `{name}`; rename or delete one",
+            file.strip_prefix(root).ok()?.display(),
+            ours.path
+        ))
+    };
+    others.filter_map(clash).collect()
+}
+
 fn is_named(file_name: &str, typed: &str) -> bool {
     file_name.to_lowercase() == slug(typed).to_lowercase()
 }
@@ -156,7 +183,10 @@ fn check_catalog(root: &Path, catalog: &str, target: Target) -> Result<()> {
         "the catalog {} is not a folder on this machine; name one with --from, such as {DEFAULT_CATALOG}",
         folder.display()
     );
-    let overlap = target.layouts().find(|layout| Path::new(catalog).starts_with(layout.folder));
+    let overlap = target.layouts().find(|layout| {
+        Path::new(catalog).starts_with(layout.folder)
+            || (!catalog.is_empty() && Path::new(layout.folder).starts_with(catalog))
+    });
     ensure!(
         overlap.is_none(),
         "the catalog {catalog} is where {target}'s copies go; pass --skip {target}"

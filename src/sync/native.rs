@@ -8,7 +8,7 @@ use super::catalog::Item;
 use crate::agent::{Abilities, Grant, Rule, Tool};
 use crate::backend::{self, gemini_tool_name};
 use crate::config::Config;
-use crate::support::text::shorten;
+use crate::support::text::{digest, shorten};
 
 #[derive(Serialize)]
 struct CodexAgent<'a> {
@@ -89,8 +89,12 @@ pub(super) fn render(
         return Ok((toml::to_string(&file)?, lost));
     }
     // Gemini takes only lower-case ASCII in a name.
-    let gemini_name =
+    let mut gemini_name =
         item.name.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+    if !item.name.is_ascii() {
+        let unique = format!("{}-{}", gemini_name.trim_matches('-'), &digest(&item.name)[..6]);
+        gemini_name = unique.trim_start_matches('-').into();
+    }
     let header = Header {
         name: if target == Target::Gemini { &gemini_name } else { &item.name },
         description,

@@ -118,6 +118,9 @@ impl Target {
         };
         let description = &item.agent.description;
         Some(match self {
+            _ if std::str::from_utf8(&item.bytes).is_err() && item.bytes.contains(&0) => {
+                "it is UTF-16; save it as UTF-8"
+            }
             Self::Claude | Self::Gemini if !header.has_name => "it has no `name`; add one",
             Self::Claude | Self::Codex | Self::Gemini if description.is_empty() => {
                 "it has no `description`; add one"

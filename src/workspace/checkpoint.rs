@@ -24,7 +24,7 @@ impl Checkpoint<'_> {
 
     /// What has changed since.
     pub(crate) fn patch(&self) -> Result<Vec<u8>> {
-        let git = Git::with_present_state(&self.snapshot.repository)?;
+        let git = self.present_state(&self.snapshot.tree)?;
         git.patch(&self.snapshot.tree, &git.write_tree()?)
     }
 
@@ -40,7 +40,7 @@ impl Checkpoint<'_> {
                 anyhow::bail!("run {} was never restored, so there is nothing to undo", self.run)
             }
         };
-        let git = Git::with_present_state(&self.snapshot.repository)?;
+        let git = self.present_state(target)?;
         let present = git.write_tree()?;
         let mut files = git.changed_files(&present, target)?;
         if files.is_empty() {
@@ -75,6 +75,28 @@ impl Checkpoint<'_> {
         }
         git.run(&["read-tree", "--reset", "-u", target], &[])?;
         Ok(Some(Restored { files, saved_as }))
+    }
+
+    /// The present state, with the files of `target` that have come to be ignored since.
+    fn present_state(&self, target: &str) -> Result<Git> {
+        let git = Git::with_present_state(&self.snapshot.repository)?;
+        let missing = git.run(
+            &[
+                "diff-tree",
+                "-r",
+                "-z",
+                "--name-only",
+                "--diff-filter=D",
+                target,
+                &git.write_tree()?,
+            ],
+            &[],
+        )?;
+        // A file behind what is now a symlink cannot be added, and is not overwritten either.
+        for path in missing.split(|byte| *byte == 0) {
+            let _ = git.update_existing("--add", [path].into_iter());
+        }
+        Ok(git)
     }
 
     /// Lets git prune the checkpoint.

@@ -1,6 +1,8 @@
 //! The git commands that the rest is built on. Plumbing only, which the user's config cannot change.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -77,8 +79,39 @@ impl Git {
             // Git trusts a cached entry only if it is older than the index itself.
             File::options().write(true).open(copy)?.set_modified(metadata.modified()?)?;
         }
-        git.run(&["add", "--all"], &[])?;
+        // Files that the user has told git not to look at are part of their state all the same.
+        let listing = git.run(&["ls-files", "-v", "-z"], &[])?;
+        for (flag, marks) in [("--no-assume-unchanged", &b"hs"[..]), ("--no-skip-worktree", b"Ss")]
+        {
+            let marked = listing
+                .split(|byte| *byte == 0)
+                .filter(|entry| entry.first().is_some_and(|mark| marks.contains(mark)));
+            git.update_existing(flag, marked.filter_map(|entry| entry.get(2..)))?;
+        }
+        git.run(&["add", "--all"], &[])
+            .context("cannot take a snapshot; mend or ignore the path that git names")?;
         Ok(git)
+    }
+
+    /// Runs `update-index` on those of `paths` that are files on disk.
+    pub(super) fn update_existing<'a>(
+        &self,
+        flag: &str,
+        paths: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<()> {
+        let is_file = |path: &&[u8]| {
+            self.folder
+                .join(OsStr::from_bytes(path))
+                .symlink_metadata()
+                .is_ok_and(|metadata| !metadata.is_dir())
+        };
+        let input: Vec<_> =
+            paths.filter(is_file).flat_map(|path| [path, b"\0"]).flatten().copied().collect();
+        if input.is_empty() {
+            Ok(())
+        } else {
+            self.run(&["update-index", flag, "-z", "--stdin"], &input).map(drop)
+        }
     }
 
     pub(super) fn write_tree(&self) -> Result<String> {
@@ -107,6 +140,10 @@ impl Git {
         };
         Ok(listing.split('\0').filter_map(parse).collect())
     }
+}
+
+pub(crate) fn is_ignored(folder: &Path) -> bool {
+    Git::at(folder).run(&["check-ignore", "--quiet", "."], &[]).is_ok()
 }
 
 /// Stores the present state of the repository at `root` as a tree.

@@ -13,7 +13,7 @@ use anyhow::Result;
 
 pub(crate) use apply::apply;
 pub(crate) use checkpoint::Checkpoint;
-pub(crate) use git::{GIT_VARIABLES, snapshot};
+pub(crate) use git::{GIT_VARIABLES, is_ignored, snapshot};
 pub(crate) use worktree::Worktree;
 
 use crate::config::Home;
@@ -29,7 +29,8 @@ pub(crate) fn recover(home: &Home) -> Vec<String> {
     {
         let record = Record::open(&home.runs().join(folder.file_name().unwrap_or_default()));
         let Some(record) = record.ok().filter(|record| !record.is_running()) else { continue };
-        messages.push(match recover_run(&record, folder) {
+        let recovered = recover_run(&record, folder, &mut messages);
+        messages.push(match recovered {
             Ok(0) => continue,
             Ok(_) => format!(
                 "run {0} was killed; its tasks' changes are saved, see `subagent runs diff {0}`",
@@ -41,7 +42,7 @@ pub(crate) fn recover(home: &Home) -> Vec<String> {
     messages
 }
 
-fn recover_run(record: &Record, folder: &Path) -> Result<usize> {
+fn recover_run(record: &Record, folder: &Path, remarks: &mut Vec<String>) -> Result<usize> {
     let recorder = Recorder::reopen(record, record.lock()?, Secrets::from_environment())?;
     let mut saved = 0;
     for mut worktree in Worktree::left_in(folder)? {
@@ -50,7 +51,7 @@ fn recover_run(record: &Record, folder: &Path) -> Result<usize> {
             worktree.mark_saved(changes.tree)?;
             saved += 1;
         }
-        worktree.remove()?;
+        remarks.extend(worktree.remove()?);
     }
     let _ = std::fs::remove_dir(folder);
     Ok(saved)

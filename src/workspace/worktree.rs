@@ -16,6 +16,7 @@ use crate::support::files::{self, MIB};
 
 /// Git reads the other worktrees' files while it adds or removes one, and fails on half-made ones.
 static REGISTRY: Mutex<()> = Mutex::new(());
+const IGNORED_NAMED: usize = 5;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Worktree {
@@ -23,9 +24,16 @@ pub(crate) struct Worktree {
     base: Snapshot,
     /// The branches that were there before it, and so are not its task's.
     branches: Vec<String>,
+    stash: Option<String>,
     task: String,
     /// The state that is safe in the record. `None` until the worktree is ready for a task.
     saved: Option<String>,
+}
+
+#[derive(Default)]
+struct Traces {
+    saved_branches: Vec<String>,
+    remarks: Vec<String>,
 }
 
 pub(crate) struct Changes {
@@ -48,8 +56,9 @@ impl Worktree {
             .mode(0o700)
             .create(folder)
             .map_err(|error| files::write_error(folder, &error))?;
-        let branches = branches(&Git::at(&base.repository), &[])?;
-        let mut worktree = Self { path, base, branches, task, saved: None };
+        let repository = Git::at(&base.repository);
+        let (branches, stash) = (branches(&repository, &[])?, stash(&repository));
+        let mut worktree = Self { path, base, branches, stash, task, saved: None };
         worktree.store()?;
         match worktree.check_out(patches) {
             Ok(()) => Ok(worktree),
@@ -115,14 +124,18 @@ impl Worktree {
         ensure!(self.path.join(".git").is_file(), kept());
         let git = Git::with_present_state(&self.path).with_context(kept)?;
         let tree = git.write_tree().with_context(kept)?;
+        ensure!(
+            !self.has_work_in_submodule(&git)?,
+            "the task wrote inside a submodule; {}",
+            kept()
+        );
         if tree == saved {
             return Ok(None);
         }
         let patch = git.patch(saved, &tree).with_context(kept)?;
-        // A patch holds only a pointer to a repository that the task made inside this one.
         ensure!(
-            memmem::find(&patch, b"\nnew file mode 160000\n").is_none(),
-            "the task made a nested repository; {}",
+            memmem::find(&patch, b"\n+Subproject commit ").is_none(),
+            "the task made or moved a nested repository; {}",
             kept()
         );
         Ok(Some(Changes { files: git.changed_files(saved, &tree)?, tree, patch }))
@@ -134,13 +147,14 @@ impl Worktree {
     }
 
     /// Removes the worktree, and the branches made in it whose work is in its patches.
-    pub(crate) fn remove(mut self) -> Result<()> {
-        let made = self.own_branches().unwrap_or_default();
+    /// Returns what the user should know about the rest.
+    pub(crate) fn remove(mut self) -> Result<Vec<String>> {
+        let repository = Git::at(&self.base.repository);
+        let Traces { saved_branches, mut remarks } = self.traces(&repository).unwrap_or_default();
         // A crash from here on must not be read as the task deleting files.
         self.saved = None;
         let _ = self.store();
         let _alone = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
-        let repository = Git::at(&self.base.repository);
         let unregister = || {
             repository.run(
                 &["worktree", "remove", "--force", "--force", &self.path.to_string_lossy()],
@@ -153,35 +167,73 @@ impl Worktree {
             })?;
             let _ = unregister();
         }
-        for branch in made {
-            let _ = repository.run(&["update-ref", "-d", &branch], &[]);
+        for branch in saved_branches {
+            // Git refuses a branch that is checked out anywhere.
+            let refused =
+                repository.run(&["branch", "--delete", "--force", "--", &branch], &[]).is_err();
+            remarks.extend(refused.then(|| format!("the branch {branch} is in use, so it stays")));
         }
-        files::remove(&self.state_file()).map(drop)
+        files::remove(&self.state_file()).map(|_| remarks)
     }
 
-    /// The user may make branches during a run too, so a new one must show that it is from here.
-    fn own_branches(&self) -> Result<Vec<String>> {
-        ensure!(self.path.join(".git").is_file(), "no worktree");
+    /// What the task left that is not in a patch.
+    fn traces(&self, repository: &Git) -> Result<Traces> {
+        ensure!(self.saved.is_some() && self.path.join(".git").is_file(), "no worktree");
         let git = Git::at(&self.path);
-        let current = git.text(&["symbolic-ref", "--quiet", "HEAD"]).unwrap_or_default();
-        let moves =
-            git.text(&["log", "--walk-reflogs", "--format=%gs", "HEAD"]).unwrap_or_default();
-        let old_work = self
-            .base
-            .head
-            .as_ref()
-            .map(|head| branches(&git, &["--merged", head]))
-            .transpose()?
-            .unwrap_or_default();
-        let mut made = branches(&git, &["--merged", "HEAD"])?;
+        // The user may make branches during a run too. The task's are those that only it was on.
+        let (here, theirs) = (visited(&git), visited(repository));
+        let mut made = branches(&git, &[])?;
         made.retain(|branch| {
-            let visited = moves
-                .lines()
-                .any(|line| line.rsplit(' ').next() == branch.strip_prefix("refs/heads/"));
-            !self.branches.contains(branch)
-                && (*branch == current || visited || !old_work.contains(branch))
+            here.contains(branch) && !theirs.contains(branch) && !self.branches.contains(branch)
         });
-        Ok(made)
+        let merged = branches(&git, &["--merged", "HEAD"])?;
+        let (saved_branches, unmerged): (Vec<_>, Vec<_>) =
+            made.into_iter().partition(|branch| merged.contains(branch));
+        let mut remarks: Vec<_> = unmerged
+            .iter()
+            .map(|branch| {
+                format!("the branch {branch} has commits that are in no patch, so it stays")
+            })
+            .collect();
+
+        let ignored = git.text(&[
+            "ls-files",
+            "-z",
+            "--others",
+            "--ignored",
+            "--exclude-standard",
+            "--directory",
+            "--no-empty-directory",
+        ])?;
+        let ignored: Vec<_> = ignored.split_terminator('\0').take(IGNORED_NAMED).collect();
+        remarks.extend((!ignored.is_empty()).then(|| {
+            format!(
+                "files that git ignores are in no patch, and went with the worktree: {}",
+                ignored.join(", ")
+            )
+        }));
+        remarks.extend((stash(&git) != self.stash).then(|| {
+            "the stash, which all worktrees share, changed meanwhile; see `git stash list`"
+                .to_owned()
+        }));
+        Ok(Traces { saved_branches, remarks })
+    }
+
+    /// A patch holds only a pointer to a submodule, and none of its files.
+    fn has_work_in_submodule(&self, git: &Git) -> Result<bool> {
+        let index = git.text(&["ls-files", "--stage", "-z"])?;
+        let has_work = |folder: PathBuf| {
+            if folder.join(".git").exists() {
+                !Git::at(&folder)
+                    .text(&["status", "--porcelain"])
+                    .is_ok_and(|changes| changes.is_empty())
+            } else {
+                fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+            }
+        };
+        let submodules =
+            index.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
+        Ok(submodules.map(|(_, path)| self.path.join(path)).any(has_work))
     }
 
     fn state_file(&self) -> PathBuf {
@@ -194,7 +246,20 @@ impl Worktree {
 }
 
 fn branches(git: &Git, filter: &[&str]) -> Result<Vec<String>> {
-    let listing =
-        git.text(&[&["for-each-ref", "--format=%(refname)"], filter, &["refs/heads"]].concat())?;
+    let listing = git.text(
+        &[&["for-each-ref", "--format=%(refname:lstrip=2)"], filter, &["refs/heads"]].concat(),
+    )?;
     Ok(listing.lines().map(str::to_owned).collect())
+}
+
+/// The branch that a worktree is on, and those that it has been on.
+fn visited(git: &Git) -> Vec<String> {
+    let moves = git.text(&["log", "--walk-reflogs", "--format=%gs", "HEAD"]).unwrap_or_default();
+    let earlier =
+        moves.lines().filter_map(|line| line.strip_prefix("checkout: ")?.rsplit(' ').next());
+    earlier.map(str::to_owned).chain(git.text(&["branch", "--show-current"])).collect()
+}
+
+fn stash(git: &Git) -> Option<String> {
+    git.text(&["rev-parse", "--verify", "--quiet", "refs/stash"]).ok()
 }
