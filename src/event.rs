@@ -25,6 +25,8 @@ pub(crate) enum Event {
     /// An attempt begins.
     TaskStarted {
         id: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        description: Option<String>,
         agent: Option<String>,
         backend: String,
         model: Option<String>,

@@ -53,6 +53,8 @@ pub(crate) enum News {
     Warning(String),
     /// The backend met an error and is trying again by itself.
     Retrying(Failure),
+    /// A reply came without its usage.
+    Unmetered,
     /// Waiting for the backend would be pointless.
     Abort(Failure),
 }
@@ -153,6 +155,8 @@ pub(crate) struct Transcript {
     pub(crate) structured: Option<Value>,
     /// The backend has already asked the model once more for a structured result.
     pub(crate) asked_again: bool,
+    /// The backend has used up the task's retries on one request.
+    pub(crate) retries_spent: bool,
     pub(crate) model: Option<String>,
     pub(crate) meter: Meter,
     pub(crate) verdict: Verdict,

@@ -481,3 +481,123 @@ fn the_contacts_example_answers_from_the_callers_own_data() {
         );
     }
 }
+
+fn events(events: Vec<Value>) -> ModelServer {
+    ModelServer::start(vec![Reply { events: Some(events), ..Reply::default() }])
+}
+
+/// One chat completion with this content, finish reason and usage.
+fn completion(delta: &Value, reason: &str, usage: &Value) -> ModelServer {
+    events(vec![
+        json!({"choices": [{"index": 0, "delta": delta}]}),
+        json!({"choices": [{"index": 0, "delta": {}, "finish_reason": reason}], "usage": usage}),
+        json!("[DONE]"),
+    ])
+}
+
+#[test]
+fn only_a_known_finish_reason_is_a_success_and_reasoning_is_billed() {
+    let world = World::new();
+    let usage = json!({"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 610,
+        "completion_tokens_details": {"reasoning_tokens": 500}});
+    for (reason, code) in [("stop", 0), ("eos", 0), ("abort", 1), ("tool_calls", 1)] {
+        let server = completion(&json!({"content": "half"}), reason, &usage);
+        let result = run(&world, &server, "--retries 0").exits(code).result();
+        assert_eq!(result["usage"]["output"], 510, "{reason}");
+    }
+}
+
+#[test]
+fn a_reply_without_events_or_to_a_blocked_prompt_is_explained_and_not_called_free() {
+    let blocked = json!({"promptFeedback": {"blockReason": "SAFETY"}});
+    for (sent, wire, words) in
+        [(vec![], WIRES[1], "no stream events"), (vec![blocked], WIRES[2], "SAFETY")]
+    {
+        let result =
+            run(&World::new(), &events(sent), &format!("--retries 0 {wire}")).exits(1).result();
+        assert_has(&result["error"].to_string(), &[words]);
+        assert_eq!(result["usage"]["complete"], false);
+    }
+}
+
+#[test]
+fn a_server_that_reports_no_usage_cannot_outrun_a_budget() {
+    let call = json!({"tool_calls": [{"index": 0, "id": "c", "type": "function",
+        "function": {"name": "ls", "arguments": "{}"}}]});
+    let server = completion(&call, "tool_calls", &Value::Null);
+    run(&World::new(), &server, "--max-tokens 5").exits(3).prints(&["cannot be enforced"]);
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn a_passing_fault_in_mid_conversation_repeats_only_that_request() {
+    let world = World::new();
+    let append = Reply::call("bash", json!({"command": "echo x >>log"}));
+    let server =
+        ModelServer::start(vec![append, Reply::error(429, "slow down"), Reply::text("done")]);
+    assert_eq!(run(&world, &server, "").ok().says(&["retrying"]).result()["output"], "done");
+    assert_eq!((world.read("log"), server.requests().len()), ("x\n".to_owned(), 3));
+
+    let server = ModelServer::start(vec![Reply::call("ls", json!({})), Reply::error(500, "oops")]);
+    run(&world, &server, "-a scout").exits(1);
+    assert_eq!(server.requests().len(), 3);
+}
+
+#[test]
+fn a_phased_agent_fails_however_it_says_so() {
+    let world = World::new();
+    world.agent("a", "workflow: phased");
+    for (status, answer, code) in [
+        ("Complete", r#"{"success":false}"#, 1),
+        ("Complete", r#"{"success":"false","message":"no"}"#, 1),
+        ("Complete", "{\"success\": false, \"message\": \"a\nb\"}", 1),
+        ("Executing", "I could not do it.", 1),
+        ("Complete", "It is 42.", 0),
+    ] {
+        let server = ModelServer::start(vec![
+            Reply::text(&format!("STATUS: {status}")),
+            Reply::text(answer),
+        ]);
+        assert_eq!(
+            run(&world, &server, "-a a").exits(code).result()["structured"]["success"],
+            code == 0
+        );
+    }
+}
+
+#[test]
+fn a_placeholder_key_stays_readable_and_a_mask_is_never_saved() {
+    let mut world = World::new();
+    world.set("OPENAI_API_KEY", "anything");
+    world.set("ANTHROPIC_API_KEY", KEY);
+    world.file("a", "delete anything");
+    let write = json!({"path": "a", "content": "[redacted:ANTHROPIC_API_KEY]"});
+    let (_, outputs) =
+        calls(&world, "-m openai/x", &[("write", write), ("read", json!({"path": "a"}))]);
+    assert_has(&outputs.concat(), &["holds a mask", "delete anything"]);
+}
+
+#[test]
+fn a_doubtful_tool_list_never_widens_and_programs_are_checked_first() {
+    let world = World::new();
+    let commands =
+        "commands:\n  lookup: {description: d, run: [cat]}\n  wipe: {description: d, run: [cat]}";
+    for (keys, expected) in [
+        (format!("tools: Lookup\n{commands}"), &["lookup"][..]),
+        (format!("tools: lokup\n{commands}"), &[]),
+        (format!("tools: []\n{commands}"), &["lookup", "wipe"]),
+        ("disallowedTools: Write Edit, Bash, Grep Glob LS".to_owned(), &["read"]),
+        ("allowed-tools: Read\ntools: {webfetch: false}".to_owned(), &["read"]),
+        ("allowed-tools: Read\ntools: Read, Bash".to_owned(), &["read"]),
+    ] {
+        world.agent("a", &keys);
+        let server = ModelServer::start(vec![Reply::text("ok")]);
+        run(&world, &server, "-a a --trust").ok();
+        assert_eq!(offered(&server.requests()[0]), expected, "{keys}");
+    }
+    let server = ModelServer::start(vec![Reply::text("ok")]);
+    world.agent("a", "disallowedTools: Bsh");
+    run(&world, &server, "-a a").ok().says(&["did you mean `Bash`"]);
+    world.agent("a", &commands.replace("cat", "no-such-program"));
+    run(&world, &server, "-a a --trust").refused(&["no-such-program"]);
+}

@@ -181,3 +181,25 @@ fn files_of_format_version_1_open_whole() {
     world.cmd("run -a checked -b echo go").ok();
     world.cmd("sync --check --only claude,codex").ok();
 }
+
+#[test]
+fn text_that_looks_like_a_mask_never_becomes_a_key() {
+    let mut world = World::with_pi(
+        "[ \"$task\" = first ] && answer 'see [redacted:MY_KEY]' && exit
+         once second && fail '401 no' && exit; answer \"$task\"",
+    );
+    world.set("MY_KEY", "sk-0123456789");
+    world.cmd("chain --step '' first --step '' '{previous}'").exits(1);
+    assert_eq!(world.cmd("resume").ok().stdout, "see [redacted:MY_KEY]\n");
+}
+
+#[test]
+fn a_harmless_value_under_a_secret_name_does_not_mislead_a_resume() {
+    let world = World::with_pi("once a && fail '401 no' && exit; answer \"$task\"");
+    let folder = world.path("x").parent().unwrap().to_string_lossy()[1..].to_owned();
+    let with_keys =
+        |args| world.cmd(args).env("PROJECT_KEY", &folder).env("CACHE_KEY", "linux-x86_64");
+    with_keys("run linux-x86_64").exits(1);
+    world.cmd("resume").env("PROJECT_KEY", &folder).refused(&["set CACHE_KEY"]);
+    assert_eq!(with_keys("resume").ok().stdout, "linux-x86_64\n");
+}

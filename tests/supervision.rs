@@ -242,3 +242,29 @@ fn ctrl_z_suspends_the_agents_and_their_clocks() {
     running.signal(Signal::CONT);
     running.exits(0);
 }
+
+#[test]
+fn output_that_a_wrapper_relays_after_its_exit_is_not_lost() {
+    let world = World::with_pi("(sleep 0.05; answer late) &");
+    assert_eq!(world.cmd("run go").ok().stdout, "late\n");
+}
+
+#[test]
+fn an_answer_is_recorded_while_its_program_lingers() {
+    let world = World::with_pi("answer kept; echo '{\"type\":\"agent_settled\"}'; hang");
+    let running = world.cmd("run go").spawn();
+    crate::support::await_that("the answer is recorded", || world.records().contains("kept"));
+    running.crash(&world);
+    world.cmd("runs show").ok().prints(&["kept"]);
+}
+
+#[test]
+fn one_sigterm_is_enough_when_nobody_reads_the_output() {
+    let world = World::with_pi("[ \"$task\" = big ] || hang; answer \"$(seq 100000)\"");
+    world.file("tasks", "big\nslow\n");
+    world
+        .sh("mkfifo out; exec 3<>out; subagent parallel -j1 -f tasks >out & run=$!
+         until ls \"$STAND_IN\"/hanging.* >/dev/null 2>&1; do sleep 0.05; done
+         kill $run; wait $run")
+        .exits(143);
+}

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::frontmatter::{self, Frontmatter};
-use super::{Grant, Rule, Services, tool_list};
+use super::{Grant, Rule, Services, Tool, tool_list};
 use crate::config::{Claim, Settings};
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::MIB;
@@ -103,7 +103,16 @@ impl Agent {
         for key in ["allowedTools", "tools"] {
             if let Some(value) = fields.raw(key)? {
                 let list = tool_list::read(key, &value)?;
-                self.tools = list.allowed.filter(|names| names.iter().all(|name| name != "*"));
+                let listed = list.allowed.filter(|names| names.iter().all(|name| name != "*"));
+                self.tools = match (self.tools.take(), listed) {
+                    (Some(first), Some(mut second)) => {
+                        second.retain(|name| {
+                            first.iter().any(|other| Rule::parse(other).covers(&Rule::parse(name)))
+                        });
+                        Some(second)
+                    }
+                    (first, second) => first.or(second),
+                };
                 self.disallowed.extend(list.switched_off);
             }
         }
@@ -128,6 +137,22 @@ impl Agent {
         grant
     }
 
+    /// Says which denials look like a misspelt standard tool, and so leave that tool allowed.
+    pub(crate) fn misspelt_denials(&self) -> impl Iterator<Item = String> {
+        let entries = self
+            .disallowed
+            .iter()
+            .filter(|entry| matches!(self.services.rule(entry), Rule::Named(_)));
+        entries
+            .flat_map(|entry| entry.split_whitespace().map(move |word| (entry, word)))
+            .filter_map(|(entry, word)| {
+                let meant = Tool::ALL.into_iter().find(|tool| {
+                    strsim::damerau_levenshtein(&fold_key(&tool.to_string()), &fold_key(word)) <= 1
+                })?;
+                Some(format!("denying `{entry}` has no effect; did you mean `{meant}`?"))
+            })
+    }
+
     /// The programs and addresses that the file names.
     pub(crate) fn claims(&self) -> Vec<Claim> {
         [self.settings.claims(), self.services.claims()].concat()
@@ -149,10 +174,9 @@ impl Agent {
                 notices.push((key.clone(), format!("`{key}` is ignored; did you mean `{meant}`?")));
             }
         }
-        let unknown = |entry: &&String| {
-            matches!(Rule::parse(entry), Rule::Named(_))
-                && !self.services.commands.contains_key(*entry)
-        };
+        notices
+            .extend(self.misspelt_denials().map(|notice| ("disallowedTools".to_owned(), notice)));
+        let unknown = |entry: &&String| matches!(self.services.rule(entry), Rule::Named(name) if !self.services.commands.contains_key(&name));
         let unknown: Vec<_> =
             self.tools.iter().flatten().filter(unknown).map(String::as_str).collect();
         if !unknown.is_empty() {

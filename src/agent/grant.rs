@@ -78,9 +78,10 @@ impl Grant {
             Some(entries) => entries.iter().map(|entry| services.rule(entry)).collect(),
             None => Tool::ALL.map(Rule::Tool).to_vec(),
         };
-        let commands: Vec<_> = services.commands.keys().cloned().map(Rule::Named).collect();
-        if !commands.iter().any(|command| allowed.contains(command)) {
-            allowed.extend(commands);
+
+        // An unknown name may be a misspelt command, which must not bring in all the others.
+        if !allowed.iter().any(|rule| matches!(rule, Rule::Named(_))) {
+            allowed.extend(services.commands.keys().cloned().map(Rule::Named));
         }
         for server in services.servers.keys().chain(&services.references) {
             if !allowed

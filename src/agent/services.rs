@@ -64,11 +64,31 @@ impl Services {
 
     /// Reads a tool entry, where a command tool's name wins over a standard tool's.
     pub(super) fn rule(&self, entry: &str) -> Rule {
-        if self.commands.contains_key(entry) {
-            Rule::Named(entry.to_owned())
-        } else {
-            Rule::parse(entry)
+        match Rule::parse(entry) {
+            _ if self.commands.contains_key(entry) => Rule::Named(entry.to_owned()),
+            Rule::Named(name) => {
+                let command = self.commands.keys().find(|known| known.eq_ignore_ascii_case(&name));
+                Rule::Named(command.cloned().unwrap_or(name))
+            }
+            rule => rule,
         }
+    }
+
+    /// A program that is needed and not installed. One given by a relative path may yet be built.
+    pub(crate) fn missing_program(&self) -> Option<(&str, String)> {
+        let servers = self.servers.iter().filter_map(|(name, server)| match server {
+            McpServer::Stdio { command, env, .. } if !env.contains_key("PATH") => {
+                Some((name, command))
+            }
+            _ => None,
+        });
+        let commands =
+            self.commands.iter().filter_map(|(name, tool)| Some((name, tool.run.first()?)));
+        servers
+            .chain(commands)
+            .filter(|(_, program)| program.starts_with('/') || !program.contains('/'))
+            .find(|(_, program)| !program.contains('$') && which::which(program).is_err())
+            .map(|(name, program)| (name.as_str(), program.clone()))
     }
 
     /// The services of which `grant` allows at least one tool. The others are never started.

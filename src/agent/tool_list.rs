@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::Rule;
 use crate::support::fields::{FieldError, FieldResult};
 
 const MAX_ENTRIES: usize = 1000;
@@ -12,7 +13,14 @@ pub(crate) fn split(text: &str) -> Result<Vec<String>, String> {
     if pieces.len() == 1 {
         pieces = split_outside_parentheses(text, char::is_whitespace)?;
     }
-    tidy(pieces)
+    // In `Write Edit, Bash` a comma is missing; in `Web Search, Bash` none is.
+    let is_known = |word: &&str| word.is_empty() || !matches!(Rule::parse(word), Rule::Named(_));
+    let mut entries = Vec::new();
+    for piece in pieces {
+        let words = split_outside_parentheses(piece, char::is_whitespace)?;
+        entries.extend(if words.iter().all(is_known) { words } else { vec![piece] });
+    }
+    tidy(entries)
 }
 
 fn split_outside_parentheses(text: &str, separates: fn(char) -> bool) -> Result<Vec<&str>, String> {

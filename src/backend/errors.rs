@@ -9,6 +9,8 @@ use crate::support::text::{shorten, tail};
 use crate::transcript::{Transcript, Verdict};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 
 const AUTH: [&str; 13] = [
     "authenticat",
@@ -89,6 +91,14 @@ pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
             retry_after(&words.join(" ")).or_else(|| retry_after(words.first()?))
         });
     failure
+}
+
+/// Doubles with each retry. The random half keeps tasks from coming back together.
+pub(crate) fn backoff(retries: u32) -> Duration {
+    FIRST_BACKOFF
+        .saturating_mul(2u32.saturating_pow(retries))
+        .min(LONGEST_BACKOFF)
+        .mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 /// Reads a `Retry-After` value: a duration or a date.

@@ -17,12 +17,12 @@ use serde_json::Value;
 
 use super::tap::Tap;
 use super::{Assignment, Endpoint};
-use crate::backend::{classify, retry_after};
+use crate::backend::{LONGEST_BACKOFF, backoff, classify, retry_after};
 use crate::outcome::{ErrorKind, Failure};
 use crate::support::files::MIB;
 use crate::support::schema::is_strict;
 use crate::support::text::variable;
-use crate::transcript::Charge;
+use crate::transcript::{Charge, News};
 use crate::usage::Tokens;
 
 const MAX_REPLY_BYTES: usize = 64 * MIB;
@@ -93,7 +93,33 @@ impl<'a> Model<'a> {
         Ok(Self { assignment, endpoint, client })
     }
 
+    /// Once turns have been paid for, a passing fault repeats the request and not the whole task.
     pub(super) async fn ask(
+        &self,
+        system: &str,
+        messages: &[ChatMessage],
+        tools: &[Tool],
+    ) -> Result<Reply, Failure> {
+        let Assignment { feed, spec, .. } = self.assignment;
+        let under_way = feed.read().meter.turns > Some(0);
+        let mut retries = 0;
+        loop {
+            let failure = match self.ask_once(system, messages, tools).await {
+                Err(failure) if under_way && failure.transient => failure,
+                reply => return reply,
+            };
+            let delay = backoff(retries).max(failure.retry_after.unwrap_or_default());
+            feed.read().retries_spent = retries >= spec.retries;
+            if retries >= spec.retries || delay > LONGEST_BACKOFF {
+                return Err(failure);
+            }
+            retries += 1;
+            feed.write(|transcript| transcript.news.push(News::Retrying(failure)));
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    async fn ask_once(
         &self,
         system: &str,
         messages: &[ChatMessage],
@@ -118,9 +144,13 @@ impl<'a> Model<'a> {
         let end = arrived.end.unwrap_or_default();
         let stop = end.captured_stop_reason.or_else(|| tap.finish_reason.map(StopReason::from));
         let tokens = end.captured_usage.as_ref().and_then(tokens).or(tap.tokens);
+        let answered = arrived.anything || streamed.is_ok() || tap.block_reason.is_some();
         feed.write(|transcript| {
             transcript.meter.lossy =
-                was_lossy || (arrived.anything && (tokens.is_none() || stop.is_none()));
+                was_lossy || (answered && (tokens.is_none() || stop.is_none()));
+            if tokens.is_none() && stop.is_some() {
+                transcript.news.push(News::Unmetered);
+            }
             if let Some(tokens) = tokens {
                 transcript.meter.add_reply(Charge {
                     cost: tap.cost,
@@ -132,28 +162,15 @@ impl<'a> Model<'a> {
                 transcript.set_answer(arrived.text.clone());
             }
         });
+        if let Some(reason) = tap.block_reason {
+            return Err(withheld(&reason));
+        }
         streamed?;
-        match stop {
-            None => return Err(Failure::cut("the model's stream was cut before its end")),
-            Some(StopReason::MaxTokens(_)) => return Err(Failure::output_limit()),
-            Some(StopReason::ContentFilter(reason)) => {
-                return Err(Failure::new(
-                    ErrorKind::Request,
-                    format!("the provider withheld the reply ({reason}); reword the task"),
-                ));
-            }
-            Some(StopReason::Other(reason))
-                if matches!(
-                    &*reason.to_lowercase(),
-                    "error" | "failed" | "cancelled" | "other" | "malformed_function_call"
-                ) =>
-            {
-                return Err(Failure::new(
-                    ErrorKind::Server,
-                    format!("the provider ended the reply with `{reason}`"),
-                ));
-            }
-            Some(_) => {}
+        if !tap.saw_frame && !arrived.anything {
+            let address = self.endpoint.describe();
+            return Err(Failure::cut(format!(
+                "{address} sent no stream events; check the base URL, and that the server can stream"
+            )));
         }
         let content = end.captured_content.unwrap_or_else(|| {
             let text =
@@ -164,7 +181,8 @@ impl<'a> Model<'a> {
                     .collect::<Vec<_>>(),
             )
         });
-        let calls = content.tool_calls().into_iter().cloned().collect();
+        let calls: Vec<_> = content.tool_calls().into_iter().cloned().collect();
+        check_stop(stop, !calls.is_empty())?;
         Ok(Reply {
             text: arrived.text,
             calls,
@@ -282,6 +300,11 @@ impl<'a> Model<'a> {
                     .or(failure.retry_after);
                 if failure.kind == ErrorKind::Auth {
                     failure.message += "; check the key";
+                } else if let Some(target) =
+                    headers.get("location").and_then(|value| value.to_str().ok())
+                {
+                    failure.message +=
+                        &format!("; it redirects to {target}, so correct the base URL");
                 }
                 failure
             }
@@ -306,7 +329,9 @@ impl<'a> Model<'a> {
                 let status = [&body["code"], &body["error"]["code"]]
                     .into_iter()
                     .find_map(|code| code.as_u64()?.try_into().ok());
-                classify(status, &body.to_string())
+                let is_internal =
+                    [&body["type"], &body["error"]["type"]].contains(&&"api_error".into());
+                classify(status.or(is_internal.then_some(500)), &message_in(&body.to_string()))
             }
             genai::Error::StreamParse { serde_error, .. } => {
                 Failure::cut(format!("the model's stream holds invalid JSON: {serde_error}"))
@@ -321,7 +346,37 @@ fn lock(tap: &Mutex<Tap>) -> MutexGuard<'_, Tap> {
     tap.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The library's input count includes cached tokens, and its output count reasoning.
+/// Only a known good reason counts as the end of a whole reply.
+fn check_stop(stop: Option<StopReason>, has_calls: bool) -> Result<(), Failure> {
+    const OTHER_NAMES_FOR_DONE: [&str; 7] =
+        ["", "stop", "eos", "eos_token", "end", "done", "finished"];
+    match stop {
+        None => Err(Failure::cut("the model's stream was cut before its end")),
+        Some(StopReason::MaxTokens(_)) => Err(Failure::output_limit()),
+        Some(StopReason::ContentFilter(reason)) => Err(withheld(&reason)),
+        Some(StopReason::ToolCall(_)) if !has_calls => {
+            Err(Failure::cut("the reply announces a tool call and holds none"))
+        }
+        Some(StopReason::Other(reason))
+            if !OTHER_NAMES_FOR_DONE.contains(&&*reason.to_lowercase()) =>
+        {
+            Err(Failure::new(
+                ErrorKind::Server,
+                format!("the provider ended the reply with `{reason}`"),
+            ))
+        }
+        Some(_) => Ok(()),
+    }
+}
+
+fn withheld(reason: &str) -> Failure {
+    Failure::new(
+        ErrorKind::Request,
+        format!("the provider withheld the reply ({reason}); reword the task"),
+    )
+}
+
+/// The library's input count includes cached tokens. Some servers count reasoning in the total only.
 fn tokens(usage: &genai::chat::Usage) -> Option<Tokens> {
     let count =
         |tokens: Option<i32>| tokens.and_then(|tokens| u64::try_from(tokens).ok()).unwrap_or(0);
@@ -330,20 +385,20 @@ fn tokens(usage: &genai::chat::Usage) -> Option<Tokens> {
         details.and_then(|details| details.cached_tokens),
         details.and_then(|details| details.cache_creation_tokens),
     );
-    usage.prompt_tokens.map(|input| {
-        Tokens::from_inclusive(
-            count(Some(input)),
-            count(usage.completion_tokens),
-            count(read),
-            count(write),
-        )
-    })
+    let (input, output) = (count(usage.prompt_tokens), count(usage.completion_tokens));
+    let reasoning =
+        usage.completion_tokens_details.as_ref().and_then(|details| details.reasoning_tokens);
+    let uncounted = count(usage.total_tokens).saturating_sub(input + output).min(count(reasoning));
+    usage
+        .prompt_tokens
+        .map(|_| Tokens::from_inclusive(input, output + uncounted, count(read), count(write)))
 }
 
 /// The message and type in an error's JSON body, or else the body.
 fn message_in(body: &str) -> String {
     let value: Value = serde_json::from_str(body).unwrap_or_default();
-    match (value["error"]["message"].as_str(), value["error"]["type"].as_str()) {
+    let error = value.get("error").unwrap_or(&value);
+    match (error["message"].as_str(), error["type"].as_str().or(error["status"].as_str())) {
         (Some(message), Some(kind)) => format!("{message} ({kind})"),
         (message, _) => message.unwrap_or(body).to_owned(),
     }

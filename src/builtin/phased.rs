@@ -5,7 +5,7 @@
 use std::fmt;
 
 use genai::chat::{ChatMessage, Tool};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::client::{Model, Reply};
@@ -112,10 +112,25 @@ struct Performed {
     result: Value,
 }
 
-#[derive(Deserialize)]
 struct Answer {
     success: bool,
     message: String,
+}
+
+impl Answer {
+    /// A reply that states no verdict succeeds only if the work was `complete`.
+    fn read(text: String, complete: bool) -> Self {
+        let Some(reply) = extract_json(&text).filter(|reply| reply.get("success").is_some()) else {
+            let letters: String = text.to_lowercase().matches(char::is_alphabetic).collect();
+            return Self { success: complete && !letters.contains("successfalse"), message: text };
+        };
+        let message = match ["message", "error"].into_iter().find_map(|key| reply.get(key)) {
+            Some(Value::String(message)) => message.clone(),
+            Some(Value::Null) | None => String::new(),
+            Some(other) => other.to_string(),
+        };
+        Self { success: reply["success"] == true || reply["success"] == "true", message }
+    }
 }
 
 struct Session<'a> {
@@ -201,9 +216,8 @@ pub(super) async fn run(
 
     let ran_out = rounds == MAX_ROUNDS && !session.memory.is_settled();
     let text = session.ask(ANSWER, &[]).await?.text;
-    let stated = extract_json(&text).and_then(|value| serde_json::from_value(value).ok());
     let Answer { success, mut message } =
-        stated.unwrap_or(Answer { success: !ran_out, message: text });
+        Answer::read(text, session.memory.status == Progress::Complete);
     let success =
         success && session.memory.status != Progress::Failed && !message.trim().is_empty();
     if message.trim().is_empty() {

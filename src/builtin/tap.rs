@@ -10,6 +10,9 @@ pub(super) struct Tap {
     pub(super) tokens: Option<Tokens>,
     pub(super) cost: Option<f64>,
     pub(super) finish_reason: Option<String>,
+    /// Why Gemini refused the prompt.
+    pub(super) block_reason: Option<String>,
+    pub(super) saw_frame: bool,
     /// Frames that are yet to be written to the record, if it keeps them.
     pub(super) raw: Option<Vec<u8>>,
 }
@@ -22,6 +25,14 @@ struct Frame {
     /// Chat completions.
     usage: Option<ChatUsage>,
     choices: Option<Vec<Choice>>,
+    #[serde(rename = "promptFeedback")]
+    feedback: Option<Feedback>,
+}
+
+#[derive(Deserialize)]
+struct Feedback {
+    #[serde(rename = "blockReason")]
+    block_reason: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +74,11 @@ impl Tap {
             raw.extend_from_slice(data.as_bytes());
             raw.push(b'\n');
         }
+        self.saw_frame = true;
         let Ok(frame) = serde_json::from_str::<Frame>(data) else { return };
+        if let Some(feedback) = frame.feedback {
+            self.block_reason = feedback.block_reason;
+        }
         if let Some(Message { usage }) = frame.message {
             let [output, read, write] = [
                 usage.output_tokens,

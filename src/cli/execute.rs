@@ -293,7 +293,11 @@ impl<'a> Session<'a> {
             // Its lock goes now, since whatever reads the output may be about to resume the run.
             drop(recorder);
             let impatience = async {
-                let stop = runtime.next_stop(&mut signals, &|| ()).await;
+                // Whoever sent SIGTERM or SIGHUP will not send another.
+                let stop = match summary.document.stopped {
+                    Some(stop @ (Stop::Sigterm | Stop::Sighup)) => stop,
+                    _ => runtime.next_stop(&mut signals, &|| ()).await,
+                };
                 tokio::time::sleep(PRINT_PATIENCE).await;
                 stop
             };

@@ -11,7 +11,6 @@ use super::flags::{LimitFlags, OutputFlags};
 use crate::agent::{self, MAX_FILE_BYTES, Scope};
 use crate::config::{Home, Project, Settings};
 use crate::plan::{Plan, Spec};
-
 use crate::record::{Note, Record, Recorder, RunState};
 use crate::run::{Isolation, check_depth};
 use crate::setup::Setup;
@@ -55,6 +54,11 @@ impl Args {
         let lock = record.lock()?;
 
         let mut plan = record.plan(&Secrets::from_environment())?;
+        if let Some(name) = record.lost_variable(&plan.secrets())? {
+            bail!(
+                "the run's tasks or answers hold the value of {name}, which records leave out; set {name} again to resume"
+            );
+        }
         let setup = Setup::load(Some(&plan.root), Scope::Both, &[])?;
         plan.limits = self.limits.limits().or(plan.limits);
         ensure!(

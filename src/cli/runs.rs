@@ -239,7 +239,7 @@ fn show(record: &Record, output: &OutputFlags) -> Result<Exit> {
 
 fn prune(home: &Home, age: Span, dry_run: bool) -> Result<Exit> {
     let cutoff = Timestamp::now().checked_sub(age.0)?;
-    let (mut pruned, mut freed) = (0, 0);
+    let (mut pruned, mut freed, mut with_patches) = (0, 0, 0);
     for folder in Record::folders(home)? {
         let record = Record::open(&folder).ok();
         let modified = || Timestamp::try_from(folder.metadata().ok()?.modified().ok()?).ok();
@@ -252,6 +252,7 @@ fn prune(home: &Home, age: Span, dry_run: bool) -> Result<Exit> {
             continue;
         }
         (pruned, freed) = (pruned + 1, freed + Record::size(&folder));
+        with_patches += usize::from(record.as_ref().is_some_and(Record::has_patches));
         if dry_run {
             continue;
         }
@@ -263,8 +264,13 @@ fn prune(home: &Home, age: Span, dry_run: bool) -> Result<Exit> {
         }
         std::fs::remove_dir_all(&folder).map_err(|error| files::write_error(&folder, &error))?;
     }
+    let patches = if with_patches > 0 {
+        format!(", {with_patches} with patches from --isolate")
+    } else {
+        String::new()
+    };
     console::print(&format!(
-        "{} {} ({}).\n",
+        "{} {} ({}){patches}.\n",
         if dry_run { "Would delete" } else { "Deleted" },
         count(pruned, "run"),
         forms::bytes(freed)

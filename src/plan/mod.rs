@@ -191,6 +191,14 @@ impl Plan {
                     bail!("the MCP server `{name}` {problem}");
                 }
             }
+            if spec.route.driver != Driver::Echo
+                && let Some((name, program)) =
+                    spec.services.within(&spec.route.grant).missing_program()
+            {
+                bail!(
+                    "the agent's `{name}` needs `{program}`, which is not found or not executable; install it"
+                );
+            }
             spec.route.prepare(home)?;
             if let Some(fallback) = &mut spec.fallback {
                 fallback.prepare(home).context("the fallback cannot be used")?;

@@ -178,6 +178,8 @@ impl<'a> Resolver<'a> {
 
     fn grant(&mut self, agent: &Agent, own: &draft::Options, profile: Option<&Profile>) -> Grant {
         let mut grant = agent.grant();
+        self.warnings
+            .extend(agent.misspelt_denials().map(|notice| format!("{}: {notice}", agent.name)));
         if let Some(profile) = profile {
             grant.deny(&profile.denied_tools, &agent.services);
             if let Some(allowed) = &profile.allowed_tools {

@@ -24,7 +24,8 @@ use super::{descriptors, tree};
 /// The first argument that makes this binary a keeper. The second is the open-file limit to restore.
 pub(crate) const ARGUMENT: &str = "__keeper";
 
-/// For processes that are still there when their program has exited by itself.
+/// Processes that are still there when their program has exited by itself get this long to end,
+/// as a wrapper's `tee` needs, and as long again after SIGTERM.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 /// Once the runner is dead nobody records the work, so this only lets programs drop their locks.
 const ORPHAN_GRACE: Duration = Duration::from_millis(100);
@@ -90,9 +91,11 @@ impl Keeper {
     }
 
     fn wait(&self) -> (bool, bool) {
-        let timeout = self.job.as_ref().and_then(|job| job.kill_at).and_then(|at| {
-            Timespec::try_from(at.saturating_duration_since(Instant::now()).max(KILL_INTERVAL)).ok()
-        });
+        let timeout =
+            self.job.as_ref().and_then(|job| job.kill_at.or(job.terminate_at)).and_then(|at| {
+                Timespec::try_from(at.saturating_duration_since(Instant::now()).max(KILL_INTERVAL))
+                    .ok()
+            });
         let mut sources = vec![PollFd::new(&self.wakeups, PollFlags::IN)];
         sources.extend(self.runner.as_ref().map(|runner| PollFd::new(runner, PollFlags::IN)));
         let _ = poll(&mut sources, timeout.as_ref());
@@ -160,6 +163,7 @@ fn receive(runner: &mut UnixStream) -> Option<(Request, Vec<OwnedFd>)> {
 struct Job {
     leader: Pid,
     exit: Option<Exit>,
+    terminate_at: Option<Instant>,
     kill_at: Option<Instant>,
     /// Without a subreaper, the descendants that could be traced when the stop began.
     traced: Vec<Pid>,
@@ -179,7 +183,13 @@ impl Job {
             .stderr(stderr)
             .process_group(0)
             .spawn()?;
-        Ok(Self { leader: Pid::from_child(&child), exit: None, kill_at: None, traced: Vec::new() })
+        Ok(Self {
+            leader: Pid::from_child(&child),
+            exit: None,
+            terminate_at: None,
+            kill_at: None,
+            traced: Vec::new(),
+        })
     }
 
     /// Asks everything to stop. A later call can only bring the deadline forward.
@@ -209,7 +219,12 @@ impl Job {
             return Some(self.exit.take().unwrap_or(Exit::KeeperLost));
         }
         match self.kill_at {
-            None if self.exit.is_some() => self.terminate(LEFTOVER_GRACE),
+            None if self.exit.is_some() => {
+                let now = Instant::now();
+                if *self.terminate_at.get_or_insert(now + LEFTOVER_GRACE) <= now {
+                    self.terminate(LEFTOVER_GRACE);
+                }
+            }
             Some(due) if due <= Instant::now() => {
                 if self.exit.is_none() {
                     let _ = process::kill_process_group(self.leader, Signal::KILL);

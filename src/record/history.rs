@@ -49,11 +49,29 @@ pub(crate) struct History {
 }
 
 impl Record {
+    fn lines(&self) -> Result<impl Iterator<Item = Vec<u8>>> {
+        Ok(BufReader::new(File::open(self.journal())?).split(b'\n').map_while(Result::ok))
+    }
+
+    /// A variable whose value stood in the run's tasks or answers, and is not among `secrets`.
+    pub(crate) fn lost_variable(&self, secrets: &Secrets) -> Result<Option<String>> {
+        let lost = |line: Vec<u8>| {
+            secrets.first_lost(std::str::from_utf8(&line).ok()?)?;
+            let line: serde_json::Value = serde_json::from_slice(&line).ok()?;
+            let specs = line["plan"]["specs"].as_array().into_iter().flatten();
+            ["/plan/root", "/plan/stages", "/plan/stdin", "/plan/context", "/result/output"]
+                .into_iter()
+                .filter_map(|pointer| line.pointer(pointer))
+                .chain(specs.flat_map(|spec| [&spec["cwd"], &spec["prompt"], &spec["check"]]))
+                .find_map(|part| secrets.first_lost(&part.to_string()))
+        };
+        Ok(self.lines()?.find_map(lost))
+    }
+
     /// `secrets` are put back where they were masked.
     pub(crate) fn plan(&self, secrets: &Secrets) -> Result<Plan> {
-        let lines = BufReader::new(File::open(self.journal())?).split(b'\n');
-        let line = lines.map_while(Result::ok).nth(1).unwrap_or_default();
-        let plan = serde_json::from_slice::<PlanLine<Plan>>(&secrets.unmask_json(&line))
+        let line = self.lines()?.nth(1).unwrap_or_default();
+        let plan = serde_json::from_slice::<PlanLine<Plan>>(&secrets.unseal_json(&line))
             .ok()
             .map(|line| line.plan);
         let is_whole = |plan: &Plan| plan.tasks().all(|task| task.spec < plan.specs.len());
@@ -73,7 +91,7 @@ impl Record {
             let stored = Stored::Disk { file: Arc::clone(&file), offset, length: line.len() };
             offset += line.len() as u64 + 1;
             if index >= 2 {
-                let unmasked = secrets.unmask_json(&line);
+                let unmasked = secrets.unseal_json(&line);
                 history.replay(&unmasked, matches!(unmasked, Cow::Borrowed(_)).then_some(stored));
             }
         }
@@ -94,25 +112,29 @@ impl Record {
         }
     }
 
-    /// The patch as it is stored, with any key masked.
+    pub(crate) fn has_patches(&self) -> bool {
+        self.folder.join("patches").exists()
+    }
+
+    /// The patch with any key masked.
     pub(crate) fn masked_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
+        Ok(Secrets::default().unseal(&self.sealed_patch(patch)?).into_owned())
+    }
+
+    fn sealed_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
         let path = self.folder.join(&patch.file);
         std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
     }
 
     /// The patch as the task made it.
     pub(crate) fn read_patch(&self, patch: &Patch, secrets: &Secrets) -> Result<Vec<u8>> {
-        if let Some(mask) = patch
-            .masks
-            .iter()
-            .find(|mask| *secrets.unmask_bytes(mask.as_bytes()) == *mask.as_bytes())
-        {
+        if let Some(mask) = patch.masks.iter().find(|mask| !secrets.has_mask(mask)) {
             anyhow::bail!(
                 "task {} wrote a key into a file, and the record holds only {mask}; set that variable to what should stand there",
                 patch.id
             );
         }
-        Ok(secrets.unmask_bytes(&self.masked_patch(patch)?).into_owned())
+        Ok(secrets.unseal(&self.sealed_patch(patch)?).into_owned())
     }
 }
 

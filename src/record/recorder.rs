@@ -82,7 +82,8 @@ impl Recorder {
     }
 
     pub(crate) fn start(home: &Home, plan: &Plan, secrets: Secrets) -> Self {
-        let mut recorder = Self::off(secrets);
+        // The header is never masked: runs are found by their project's path, whatever is in it.
+        let mut recorder = Self::off(Secrets::default());
         let folder = home.runs().join(&recorder.id);
         match create_folder(&folder).and_then(|()| create_file(&folder.join(JOURNAL))) {
             Ok(file) => {
@@ -100,6 +101,7 @@ impl Recorder {
             project: plan.root.clone(),
             mode: plan.mode,
         });
+        recorder.secrets = secrets;
         recorder.write(&PlanLine { plan });
         recorder
     }
@@ -163,7 +165,7 @@ impl Recorder {
         let journal = self.journal.as_ref().filter(|journal| !journal.broken.get())?;
         let written = serde_json::to_vec(line).map_err(io::Error::from).and_then(|json| match self
             .secrets
-            .mask_json(&json)
+            .seal_json(&json)
         {
             Some(masked) => journal.append(masked).map(|_| None),
             None => journal.append(json).map(Some),
@@ -219,7 +221,7 @@ impl Recorder {
     ) -> io::Result<Patch> {
         let file = format!("patches/{}-{:08x}.patch", slug(task), fastrand::u32(..));
         let mut out = self.create(&file)?;
-        out.write_all(&self.secrets.mask_bytes(content))?;
+        out.write_all(&self.secrets.seal(content))?;
         out.sync_all()?;
         let patch =
             Patch { id: task.to_owned(), file, changes, masks: self.secrets.masks_for(content) };

@@ -70,8 +70,14 @@ impl Progress {
             Event::StepExpanded { tasks, .. } => {
                 self.planned = (self.planned + tasks).saturating_sub(1);
             }
-            Event::TaskStarted { id, agent, backend, .. } => {
-                self.started(id, agent_name(agent.as_deref()), backend);
+            Event::TaskStarted { id, description, agent, backend, .. } => {
+                let about =
+                    description.as_ref().map(|text| format!(" · {text}")).unwrap_or_default();
+                self.started(
+                    id,
+                    &self.secrets.mask(&format!("{}{about}", agent_name(agent.as_deref()))),
+                    backend,
+                );
             }
             Event::ToolCall { id, name, arguments } => {
                 let call =
@@ -117,11 +123,11 @@ impl Progress {
         }
     }
 
-    fn started(&mut self, id: &str, agent: &str, backend: &str) {
+    fn started(&mut self, id: &str, name: &str, backend: &str) {
         let label = harmless::line(&if self.mode == Mode::Single {
-            agent.to_owned()
+            name.to_owned()
         } else {
-            format!("[{id}] {agent}")
+            format!("[{id}] {name}")
         });
         let now = Instant::now();
         let fresh = Active {

@@ -53,6 +53,7 @@ impl<'a> Attempt<'a> {
         let Job { run, result, spec, .. } = self.job;
         run.emit(Event::TaskStarted {
             id: result.id.clone(),
+            description: result.description.clone(),
             agent: result.agent.clone(),
             backend: self.route.backend.clone(),
             model: self.route.model.clone(),
@@ -70,8 +71,14 @@ impl<'a> Attempt<'a> {
         if failure.is_none() {
             failure = aborted.filter(|failure| failure.kind == ErrorKind::Truncated);
         }
+        let reached_model = !transcript.best_text().is_empty() || !transcript.calls.is_empty();
         if failure.is_none() && !usage.tokens.is_known() {
             run.runtime.budget.unmetered(&self.route.backend);
+        } else if reached_model && !usage.tokens.is_known() && run.runtime.budget.has_cap() {
+            run.warn_once(&format!(
+                "{} reported no usage for a failed attempt, so the budget does not count it",
+                self.route.backend
+            ));
         }
         if failure.is_none()
             && transcript.answer.trim().is_empty()
@@ -145,6 +152,7 @@ impl<'a> Attempt<'a> {
                 }
                 News::Warning(message) => run.warn(Some(&id()), &message),
                 News::Abort(failure) => aborted = Some(failure),
+                News::Unmetered => run.runtime.budget.unmetered(&self.route.backend),
                 News::Retrying(failure) => {
                     if failure.kind == ErrorKind::RateLimit {
                         self.permit.rate_limited(Duration::ZERO);

@@ -60,9 +60,13 @@ impl Budget {
         }
     }
 
-    /// A task succeeded and said nothing of what it used.
+    pub(super) fn has_cap(&self) -> bool {
+        self.max_cost.is_some() || self.max_tokens.is_some()
+    }
+
+    /// A task or a request succeeded and said nothing of what it used.
     pub(super) fn unmetered(&self, backend: &str) {
-        if self.max_cost.is_some() || self.max_tokens.is_some() {
+        if self.has_cap() {
             self.exhaust(format!("the budget cannot be enforced: {backend} reported no usage. Drop --max-cost and --max-tokens, and use --timeout"));
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Run;
 use super::attempt::Attempt;
 use super::verify::{Review, Rounds};
+use crate::backend::backoff;
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, TaskResult};
 use crate::plan::{Driver, Route, Spec, Task};
@@ -13,8 +14,6 @@ use crate::record::Note;
 use crate::support::span::Span;
 use crate::workspace::GIT_VARIABLES;
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 /// A server that asks for more than this is treated as closed for now.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 
@@ -158,6 +157,9 @@ impl<'a> Job<'a> {
             self.started = true;
             let ending = Attempt::new(self, &permit).make(&text).await;
             let acted = ending.transcript.acted;
+            if ending.transcript.retries_spent {
+                retries = self.spec.retries;
+            }
             let Some(mut failure) = ending.apply(self) else {
                 permit.succeeded();
                 return Ok(());
@@ -211,12 +213,4 @@ impl<'a> Job<'a> {
             delay_ms: delay.as_millis() as u64,
         });
     }
-}
-
-/// Doubles with each retry. The random half keeps tasks from coming back together.
-fn backoff(retries: u32) -> Duration {
-    FIRST_BACKOFF
-        .saturating_mul(2u32.saturating_pow(retries))
-        .min(LONGEST_BACKOFF)
-        .mul_f64(0.5 + fastrand::f64() / 2.0)
 }

@@ -6,9 +6,14 @@ use super::attempt::Attempt;
 use crate::backend::Turns;
 use crate::outcome::{ErrorKind, Failure};
 use crate::plan::Driver;
+use crate::record::Note;
+use crate::transcript::Verdict;
 
 /// How long a program may take to exit after its final event.
 const LINGER: Duration = Duration::from_secs(2);
+
+/// An answer whose program has not exited after this long is recorded ahead of the task's result.
+const PROMPT_EXIT: Duration = Duration::from_millis(100);
 
 pub(super) enum Halt {
     /// The backend has given its verdict.
@@ -41,6 +46,7 @@ impl Attempt<'_> {
         let started = clock.now();
         let mut heard = started;
         let mut settled = None;
+        let mut recorded = false;
         let mut stopped = std::pin::pin!(run.control.stopped());
         let mut over_budget = std::pin::pin!(run.runtime.budget.runs_out());
         loop {
@@ -64,6 +70,11 @@ impl Attempt<'_> {
                     settled = self.feed.read().verdict.is_final().then(|| settled.unwrap_or(heard));
                 }
                 failure = &mut stopped => return Some(failure),
+                () = clock.sleep_until(settled.unwrap_or_default() + PROMPT_EXIT), if settled.is_some() && !recorded => {
+                    recorded = true;
+                    let output = self.feed.read().answer.clone();
+                    run.recorder.note(&Note::Answer { id: self.job.result.id.clone(), output });
+                }
                 reason = &mut over_budget, if budget_applies => return Some(Failure::new(ErrorKind::Budget, reason)),
                 () = clock.sleep_until(deadline.unwrap_or_default()), if deadline.is_some() => {
                     return settled.is_none().then(|| self.timed_out(deadline == overall));
@@ -98,7 +109,11 @@ impl Attempt<'_> {
                 spec.idle_timeout
             )
         };
-        if let Some(trouble) = &*self.trouble.borrow() {
+        let last_error = match &self.feed.read().verdict {
+            Verdict::Failing(failure) => Some(failure.clone()),
+            _ => self.trouble.borrow().clone(),
+        };
+        if let Some(trouble) = last_error {
             message += &format!("\nThe last error was: {}", trouble.message);
         }
         Failure::new(ErrorKind::Timeout, message)

@@ -10,6 +10,10 @@ use super::text::replace_bytes;
 /// How every mask begins. The rest names the value's origin, so that a resume can put it back.
 pub(crate) const MASK_START: &str = "[redacted:";
 
+/// Stands in a record for text that merely looks like a mask. Without it, an answer could name a
+/// key and have a resume fill it in.
+const ESCAPED_START: &str = "[redacted:]";
+
 /// Shorter values are placeholders such as `dummy`, and would match ordinary text.
 const SHORTEST_SECRET: usize = 8;
 
@@ -75,55 +79,74 @@ impl Secrets {
             .collect()
     }
 
-    pub(crate) fn unmask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.known
-            .iter()
-            .fold(bytes.into(), |bytes, (mask, value)| replace_bytes(bytes, mask, value))
+    /// Whether the text holds the mask of a known value.
+    pub(crate) fn has_mask(&self, text: &str) -> bool {
+        self.known.iter().any(|(mask, _)| text.contains(mask))
     }
 
-    /// The JSON text with its strings masked, or `None` if it holds no secret.
-    pub(crate) fn mask_json(&self, json: &[u8]) -> Option<Vec<u8>> {
+    /// Masks in a way that [`Self::unseal`] undoes exactly.
+    pub(crate) fn seal(&self, bytes: &[u8]) -> Vec<u8> {
+        self.mask_bytes(&replace_bytes(bytes.into(), MASK_START, ESCAPED_START)).into_owned()
+    }
+
+    /// The masks of values that are no longer known stay.
+    pub(crate) fn unseal<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let restore = |bytes, (mask, value): &(String, String)| replace_bytes(bytes, mask, value);
+        replace_bytes(self.known.iter().fold(bytes.into(), restore), ESCAPED_START, MASK_START)
+    }
+
+    /// The origin of the first value in sealed text that cannot be put back.
+    pub(crate) fn first_lost(&self, sealed: &str) -> Option<String> {
+        let origins = sealed.split(MASK_START).skip(1).filter_map(|rest| rest.split_once(']'));
+        origins
+            .map(|(origin, _)| origin.to_owned())
+            .find(|origin| !origin.is_empty() && !self.has_mask(&format!("{MASK_START}{origin}]")))
+    }
+
+    /// The JSON text with its strings sealed, or `None` if that changes nothing.
+    pub(crate) fn seal_json(&self, json: &[u8]) -> Option<Vec<u8>> {
+        let seal = |text: &str| String::from_utf8_lossy(&self.seal(text.as_bytes())).into_owned();
+        (self.are_in(json) || memmem::find(json, MASK_START.as_bytes()).is_some())
+            .then(|| rewrite_json(json, &seal).unwrap_or_else(|| self.seal(json)))
+    }
+
+    fn are_in(&self, json: &[u8]) -> bool {
         let holds = |value: &str| {
             let quoted = Value::from(value).to_string();
             memmem::find(json, &quoted.as_bytes()[1..quoted.len() - 1]).is_some()
         };
-        if !self.known.iter().any(|(_, value)| holds(value)) {
-            return None;
-        }
-        let masked = rewrite_json(json, &|text| self.mask(text));
-        Some(masked.unwrap_or_else(|| self.mask_bytes(json).into_owned()))
+        self.known.iter().any(|(_, value)| holds(value))
     }
 
     /// For text that is about to be shortened, after which half a key would no longer be found.
     pub(crate) fn mask_value(&self, value: &Value) -> Value {
-        let masked = self
-            .mask_json(value.to_string().as_bytes())
-            .and_then(|json| serde_json::from_slice(&json).ok());
-        masked.unwrap_or_else(|| value.clone())
+        let mut masked = value.clone();
+        rewrite_strings(&mut masked, &|text| self.mask(text));
+        masked
     }
 
-    /// Undoes [`Self::mask_json`] for the secrets that are still known.
-    pub(crate) fn unmask_json<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
-        if self.known.is_empty() || memmem::find(json, MASK_START.as_bytes()).is_none() {
+    pub(crate) fn unseal_json<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
+        if memmem::find(json, MASK_START.as_bytes()).is_none() {
             return json.into();
         }
-        let unmask =
-            |text: &str| String::from_utf8_lossy(&self.unmask_bytes(text.as_bytes())).into_owned();
-        rewrite_json(json, &unmask).map_or(json.into(), Cow::Owned)
+        let unseal =
+            |text: &str| String::from_utf8_lossy(&self.unseal(text.as_bytes())).into_owned();
+        rewrite_json(json, &unseal).map_or(json.into(), Cow::Owned)
     }
 }
 
-/// Touches string values only, so that a secret which looks like a number or a key breaks nothing.
 fn rewrite_json(json: &[u8], rewrite: &dyn Fn(&str) -> String) -> Option<Vec<u8>> {
-    fn walk(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
-        match value {
-            Value::String(text) => *text = rewrite(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, rewrite)),
-            Value::Object(map) => map.values_mut().for_each(|item| walk(item, rewrite)),
-            _ => {}
-        }
-    }
     let mut value = serde_json::from_slice(json).ok()?;
-    walk(&mut value, rewrite);
+    rewrite_strings(&mut value, rewrite);
     serde_json::to_vec(&value).ok()
+}
+
+/// Touches string values only, so that a secret which looks like a number or a key breaks nothing.
+fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+    match value {
+        Value::String(text) => *text = rewrite(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
+        Value::Object(map) => map.values_mut().for_each(|item| rewrite_strings(item, rewrite)),
+        _ => {}
+    }
 }

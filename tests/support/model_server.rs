@@ -39,6 +39,8 @@ pub(crate) struct Reply {
     pub(crate) delay: Duration,
     /// The cost that a gateway reports.
     pub(crate) cost: Option<f64>,
+    /// Stream events that are sent in place of those made from the fields above.
+    pub(crate) events: Option<Vec<Value>>,
 }
 
 impl Reply {
@@ -147,8 +149,10 @@ fn serve(
             continue;
         }
         stream.write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\ntransfer-encoding: chunked\r\n\r\n")?;
-        let (opening, rest) =
-            wire(&reply, index, request.body["model"].as_str().unwrap_or("gemini"));
+        let (opening, rest) = match &reply.events {
+            Some(events) => (events.clone(), Vec::new()),
+            None => wire(&reply, index, request.body["model"].as_str().unwrap_or("gemini")),
+        };
         let is_cut = matches!(reply.ending, Ending::Dropped | Ending::Early | Ending::Stalled);
         for event in opening.iter().chain(rest.iter().filter(|_| !is_cut)) {
             let name =

@@ -17,9 +17,10 @@ pub(super) struct Command<'a> {
 impl<'a> Command<'a> {
     pub(super) fn new(tool: &'a CommandTool, context: &IndexMap<String, String>) -> Self {
         let typed = |(key, text): (&String, &String)| {
-            let declared = tool.parameters["properties"][key]["type"]
-                .as_str()
-                .is_some_and(|kind| kind != "string");
+            let declared = match &tool.parameters["properties"][key]["type"] {
+                Value::Array(kinds) => kinds.iter().all(|kind| kind != "string"),
+                kind => kind.as_str().is_some_and(|kind| kind != "string"),
+            };
             (
                 key.clone(),
                 declared

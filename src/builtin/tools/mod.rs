@@ -73,9 +73,13 @@ impl<'a> Toolbox<'a> {
             connections: Vec::new(),
             keys: Secrets::default(),
         };
-        key_variables()
-            .for_each(|name| toolbox.keys.add(name, &variable(name).unwrap_or_default()));
-        toolbox.keys.add("key", endpoint.key.as_deref().unwrap_or_default());
+        let keys = key_variables().map(|name| (name, variable(name)));
+        for (name, key) in keys.chain([("key", endpoint.key.clone())]) {
+            // A local server's placeholder, such as `anything`, would be found in ordinary files.
+            if let Some(key) = key.filter(|key| key.len() >= 12 && key.contains(char::is_numeric)) {
+                toolbox.keys.add(name, &key);
+            }
+        }
 
         let (grant, services) = (&assignment.route.grant, &assignment.spec.services);
         for (name, tool) in services
@@ -240,6 +244,11 @@ impl<'a> Toolbox<'a> {
 
     async fn dispatch(&self, handler: &Handler<'_>, arguments: Map<String, Value>) -> Outcome {
         match handler {
+                        Handler::File(Tool::Write | Tool::Edit, _)
+                if arguments.values().filter_map(Value::as_str).any(|text| self.keys.has_mask(text)) =>
+            {
+                Err(Refusal::Failed("the text holds a mask that hides a key from you; edit only the lines around it".to_owned()))
+            }
             Handler::File(_, run) => {
                 let wanted = Arc::new(());
                 let (run, sandbox) =
