@@ -10,7 +10,7 @@ use super::{Grant, Rule, Services, Tool, tool_list};
 use crate::config::{Claim, Settings};
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::MIB;
-use crate::support::text::{fold_key, line_of_key, suggest};
+use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
 
 pub(crate) const MAX_FILE_BYTES: usize = 16 * MIB;
 
@@ -146,9 +146,9 @@ impl Agent {
         entries
             .flat_map(|entry| entry.split_whitespace().map(move |word| (entry, word)))
             .filter_map(|(entry, word)| {
-                let meant = Tool::ALL.into_iter().find(|tool| {
-                    strsim::damerau_levenshtein(&fold_key(&tool.to_string()), &fold_key(word)) <= 1
-                })?;
+                let meant = Tool::ALL
+                    .into_iter()
+                    .find(|tool| is_slip(&fold_key(word), &tool.to_string()))?;
                 Some(format!("denying `{entry}` has no effect; did you mean `{meant}`?"))
             })
     }
@@ -169,7 +169,7 @@ impl Agent {
                 notices.push((key.clone(), format!("`{key}` has no effect in subagent")));
             } else if let Some(meant) = ["tools", "disallowedTools", "permissionMode"]
                 .into_iter()
-                .find(|known| strsim::damerau_levenshtein(&fold_key(known), &folded) == 1)
+                .find(|known| is_slip(&folded, known))
             {
                 notices.push((key.clone(), format!("`{key}` is ignored; did you mean `{meant}`?")));
             }

@@ -175,9 +175,6 @@ fn configuration(
     const SECTION: &str = "Configuration";
     let mut checks = Vec::new();
     for (name, path) in [("user", home.config_file()), ("project", project.config_file())] {
-        let path = Some(path.with_extension("yml"))
-            .filter(|other| other.exists() && !path.exists())
-            .unwrap_or(path);
         checks.push(Check::new(
             SECTION,
             name,

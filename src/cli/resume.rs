@@ -84,8 +84,9 @@ impl Args {
         let reports = self.output.files();
         reports.check()?;
 
-        let history = record.history(&plan.secrets())?;
-        let mut recorder = Recorder::reopen(&record, lock, plan.secrets())?;
+        let secrets = plan.secrets();
+        let history = record.history(&secrets)?;
+        let mut recorder = Recorder::reopen(&record, lock, secrets)?;
         recorder.keep_raw = self.keep_raw;
         recorder.note(&Note::Resumed { time: Timestamp::now() });
         let isolation = resume_isolation(&plan, &home, &record, &recorder, &history)?;

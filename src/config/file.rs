@@ -53,12 +53,7 @@ pub(crate) struct ConfigFile {
 impl ConfigFile {
     fn load(path: &Path) -> Result<Self> {
         let Some(text) = files::read_optional(path, MIB)? else {
-            let other = path.with_extension("yml");
-            return if other != path && other.exists() {
-                Self::load(&other)
-            } else {
-                Ok(Self::default())
-            };
+            return Ok(Self::default());
         };
         let map = match yaml::parse_value(&text) {
             Ok(Value::Object(map)) => map,

@@ -26,7 +26,7 @@ impl Home {
     }
 
     pub(crate) fn config_file(&self) -> PathBuf {
-        self.config.join("config.yaml")
+        config_in(&self.config)
     }
 
     pub(crate) fn agents(&self) -> PathBuf {
@@ -99,6 +99,12 @@ impl Project {
     }
 
     pub(crate) fn config_file(&self) -> PathBuf {
-        self.root.join(".subagent/config.yaml")
+        config_in(&self.root.join(".subagent"))
     }
+}
+
+/// `config.yaml`, unless only `config.yml` is there.
+fn config_in(folder: &Path) -> PathBuf {
+    let (usual, short) = (folder.join("config.yaml"), folder.join("config.yml"));
+    if !usual.exists() && short.exists() { short } else { usual }
 }

@@ -91,6 +91,10 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    pub(crate) fn has_cap(&self) -> bool {
+        self.max_cost.is_some() || self.max_tokens.is_some()
+    }
+
     pub(super) fn read(fields: &mut Fields) -> Result<Self, FieldError> {
         Ok(Self {
             jobs: fields.checked("jobs", parse_jobs)?,

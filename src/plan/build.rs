@@ -13,7 +13,7 @@ use super::{Plan, Slot, Stage, StageKind, Task, Template};
 use crate::config::{Limits, Settings};
 use crate::outcome::{Mode, Shard};
 use crate::setup::Setup;
-use crate::support::text::{digest, suggest};
+use crate::support::text::{digest, is_slip, suggest};
 
 const MAX_ID_BYTES: usize = 200;
 
@@ -259,16 +259,12 @@ impl Builder<'_> {
                     (None, None) => Ok(None),
                 };
             }
-            None if self.options.input.is_some() && name != "input" && is_slip(name, "input") => return Err(format!("{{{name}}} is misspelt; write {{input}}, or {{{{{name}}}}} for the text itself")),
+            None if self.options.input.is_some() &&  is_slip(name, "input") => return Err(format!("{{{name}}} is misspelt; write {{input}}, or {{{{{name}}}}} for the text itself")),
             None if name == "item" && self.file.is_some() => return Err("{item} has a value only in an `each` step; add `each`, or write {{item}} for the text itself".to_owned()),
             _ => return Ok(None),
         };
         Ok(Some(Part::Slot(slot)))
     }
-}
-
-fn is_slip(typed: &str, meant: &str) -> bool {
-    strsim::osa_distance(&typed.to_lowercase(), meant) <= 1
 }
 
 fn is_member_of(id: &str, step: &str) -> bool {

@@ -177,10 +177,10 @@ impl Route {
 
     pub(super) fn check_budget(&self, limits: &Limits, prices: &Prices) -> Result<()> {
         let (name, reports) = (&self.backend, self.reports());
-        let capped = limits.max_cost.is_some() || limits.max_tokens.is_some();
+
         let silent = matches!(self.driver, Driver::Custom { .. }) && self.format().is_none();
         ensure!(
-            !(capped && silent),
+            !(limits.has_cap() && silent),
             "a budget cannot be enforced: `{name}` has the text format and reports no usage. Drop --max-cost and --max-tokens, and use --timeout."
         );
         if limits.max_cost.is_none() || reports.cost != Costs::Never || prices.knows(self.billing())

@@ -8,8 +8,7 @@ use crate::config::Limits;
 use crate::usage::{Usage, round_cost};
 
 pub(super) struct Budget {
-    max_cost: Option<f64>,
-    max_tokens: Option<u64>,
+    limits: Limits,
     cost: Cell<f64>,
     tokens: Cell<u64>,
     /// Why nothing more may be spent.
@@ -18,10 +17,8 @@ pub(super) struct Budget {
 
 impl Budget {
     pub(super) fn new(limits: &Limits) -> Self {
-        let Limits { max_cost, max_tokens, .. } = *limits;
         Self {
-            max_cost,
-            max_tokens,
+            limits: *limits,
             cost: Cell::default(),
             tokens: Cell::default(),
             exhausted: watch::Sender::new(None),
@@ -40,9 +37,9 @@ impl Budget {
             .saturating_sub(before.tokens.total());
         self.cost.set(cost);
         self.tokens.set(tokens);
-        if let Some(cap) = self.max_cost.filter(|cap| cost >= *cap) {
+        if let Some(cap) = self.limits.max_cost.filter(|cap| cost >= *cap) {
             self.exhaust(format!("the budget of ${cap} is spent (${cost:.4}); raise --max-cost"));
-        } else if let Some(cap) = self.max_tokens.filter(|cap| tokens >= *cap) {
+        } else if let Some(cap) = self.limits.max_tokens.filter(|cap| tokens >= *cap) {
             self.exhaust(format!(
                 "the budget of {cap} tokens is spent ({tokens}); raise --max-tokens"
             ));
@@ -51,7 +48,7 @@ impl Budget {
 
     /// Tokens were used that have no price, so a dollar cap means nothing from here on.
     pub(super) fn unpriced(&self, backend: &str, model: Option<&str>) {
-        if self.max_cost.is_some() {
+        if self.limits.max_cost.is_some() {
             let name = model.unwrap_or(backend);
             self.exhaust(format!(
                 "--max-cost cannot be enforced: {backend} reported no cost, and no price is known for `{name}`. \
@@ -61,7 +58,7 @@ impl Budget {
     }
 
     pub(super) fn has_cap(&self) -> bool {
-        self.max_cost.is_some() || self.max_tokens.is_some()
+        self.limits.has_cap()
     }
 
     /// A task or a request succeeded and said nothing of what it used.

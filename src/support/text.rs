@@ -67,6 +67,11 @@ pub(crate) fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a 
     if names.is_empty() { String::new() } else { format!(" Did you mean {}?", names.join(" or ")) }
 }
 
+/// Whether `typed` is `meant` but for letter case and at most one slip of the finger.
+pub(crate) fn is_slip(typed: &str, meant: &str) -> bool {
+    strsim::osa_distance(&typed.to_lowercase(), &meant.to_lowercase()) <= 1
+}
+
 /// Matches `text` against a pattern in which `*` stands for any run of characters.
 pub(crate) fn wildcard_match(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');

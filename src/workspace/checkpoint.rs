@@ -92,9 +92,12 @@ impl Checkpoint<'_> {
             ],
             &[],
         )?;
-        // A file behind what is now a symlink cannot be added, and is not overwritten either.
-        for path in missing.split(|byte| *byte == 0) {
-            let _ = git.update_existing("--add", [path].into_iter());
+        let paths = missing.split(|byte| *byte == 0);
+        // A file behind what is now a symlink fails the whole call. It is not overwritten either.
+        if git.update_existing("--add", paths.clone()).is_err() {
+            for path in paths {
+                let _ = git.update_existing("--add", [path].into_iter());
+            }
         }
         Ok(git)
     }
