@@ -73,17 +73,65 @@ fn sigkill_to_the_runner_or_its_group_leaves_no_process() {
     }
 }
 
+#[cfg(target_os = "linux")]
+const KILLS_ITS_KEEPER: &str = "[ \"$task\" = fine ] && sleep 0.5 && answer ok && exit
+    (setsid sleep 60 &)
+    [ \"$task\" = bad ] && kill -9 $PPID
+    hang";
+
 #[test]
 #[cfg(target_os = "linux")]
 fn a_killed_keeper_costs_only_its_own_task() {
-    let world = World::with_pi(
-        "[ \"$task\" = fine ] && sleep 0.5 && answer ok && exit; (setsid sleep 60 &); kill -9 $PPID; hang",
-    );
+    let world = World::with_pi(KILLS_ITS_KEEPER);
     let output = world
         .cmd("parallel -j2 --task '' bad --task '' fine --task '' fine --format json")
         .exits(1);
     assert_eq!(output.column("/status"), ["failed", "ok", "ok"]);
     world.assert_clean();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_server_that_an_entry_script_started_before_exec_is_left_alone() {
+    let world = World::with_pi(KILLS_ITS_KEEPER);
+    world
+        .sh("setsid sh -c ': >up; until [ -e done ] || [ ! -e up ]; do sleep 0.05; done; : >lived' >/dev/null 2>&1 &
+             until [ -e up ]; do sleep 0.05; done; sleep 0.05
+             exec subagent run bad")
+        .exits(1);
+    world.file("done", "");
+    await_that("the server ends by itself", || world.has("lived"));
+    await_that("nothing is left running", || world.survivors().is_empty());
+}
+
+/// In a container the caller's session has the id 0, and a sandbox may keep the outer `/proc`.
+#[test]
+#[cfg(target_os = "linux")]
+#[allow(clippy::print_stderr)]
+fn nothing_is_left_in_a_pid_namespace() {
+    for proc in ["--mount-proc", ""] {
+        let world = World::with_pi(KILLS_ITS_KEEPER);
+        let unshare = format!("unshare --map-root-user --pid --fork {proc}");
+        if world.sh(&format!("{unshare} sh -c :")).spawn().wait().code != Some(0) {
+            eprintln!("skipped: this system does not allow `{unshare}`");
+            continue;
+        }
+        // The shell stays, since the end of a namespace's first process would end the rest too.
+        let running = world
+            .sh(&format!(
+                "exec {unshare} sh -c 'subagent parallel --timeout 3s --format json \
+                     --task worker bad --task worker slow --task worker fine
+                 : >ended; until [ -e seen ] || [ ! -e ended ]; do sleep 0.05; done'"
+            ))
+            .spawn();
+        await_that("the run has ended", || world.has("ended"));
+        let mut survivors = world.survivors();
+        world.file("seen", "");
+        assert_eq!(running.exits(0).column("/status"), ["failed", "timeout", "ok"]);
+        survivors
+            .retain(|command| command.starts_with("sleep\x0060") || command.contains("bin/pi"));
+        assert_eq!(survivors, Vec::<String>::new());
+    }
 }
 
 #[test]

@@ -199,7 +199,10 @@ impl Job {
             let descendants = tree::descendants();
             // A stopped process would not see the request.
             for signal in [Signal::TERM, Signal::CONT] {
-                tree::signal(&descendants, signal);
+                // Without a process table, the program's group is all that can be reached.
+                if tree::signal(&descendants, signal) == 0 && self.exit.is_none() {
+                    let _ = process::kill_process_group(self.leader, signal);
+                }
             }
             if !tree::ADOPTS_ORPHANS {
                 self.traced = descendants;

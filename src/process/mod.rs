@@ -12,6 +12,7 @@ mod link;
 mod protocol;
 mod signals;
 mod supervisor;
+mod table;
 mod tree;
 
 pub(crate) use child::{Child, Clipped, Pipes};

@@ -131,17 +131,17 @@ impl Supervisor {
         exit
     }
 
-    /// Ends what a killed keeper handed up: children in another session that are not keepers.
+    /// Ends what a killed keeper handed up.
     fn bury(&self, keeper: &Link) {
+        let orphans = tree::Orphans::of(keeper.pid);
         keeper.reap();
         let mut keepers = self.keepers.borrow_mut();
         keepers.retain(|other| other.pid != keeper.pid);
-        let own_session = process::getsid(None).ok();
+        let Some(orphans) = orphans else { return };
         loop {
-            let mut strays = tree::children();
+            let mut strays = orphans.list();
             strays.retain(|pid| {
                 keepers.iter().all(|keeper| keeper.pid != *pid)
-                    && process::getsid(Some(*pid)).ok() != own_session
                     && process::kill_process(*pid, Signal::KILL).is_ok()
             });
             if strays.is_empty() {

@@ -5,6 +5,8 @@
 
 use rustix::process::{self, Pid, Signal};
 
+use super::table::{Row, Table};
+
 /// Whether [`adopt_orphans`] works on this platform.
 pub(super) const ADOPTS_ORPHANS: bool = cfg!(target_os = "linux");
 
@@ -13,30 +15,23 @@ pub(super) fn adopt_orphans() {
     let _ = process::set_child_subreaper(Some(process::getpid()));
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Row {
-    pid: Pid,
-    parent: Pid,
-}
-
 /// The direct children of this process.
 pub(super) fn children() -> Vec<Pid> {
-    let me = process::getpid();
-    table().into_iter().filter(|row| row.parent == me).map(|row| row.pid).collect()
+    let table = Table::read();
+    table.children(table.own).filter_map(|row| table.pid(row)).collect()
 }
 
 /// Every process below this one, parents first.
 pub(super) fn descendants() -> Vec<Pid> {
-    let table = table();
-    let mut found = vec![process::getpid()];
+    let table = Table::read();
+    let mut found: Vec<&Row> = table.children(table.own).collect();
     let mut next = 0;
     // The table is not read at one instant, so it could in theory hold a cycle.
-    while next < found.len() && found.len() <= table.len() {
-        let parent = found[next];
-        found.extend(table.iter().filter(|row| row.parent == parent).map(|row| row.pid));
+    while next < found.len() && found.len() <= table.rows.len() {
+        found.extend(table.children(found[next].id));
         next += 1;
     }
-    found.split_off(1)
+    found.into_iter().filter_map(|row| table.pid(row)).collect()
 }
 
 /// Signals each process that still exists, and counts those that could be signalled.
@@ -44,57 +39,30 @@ pub(super) fn signal(pids: &[Pid], signal: Signal) -> usize {
     pids.iter().filter(|pid| process::kill_process(**pid, signal).is_ok()).count()
 }
 
-fn table() -> Vec<Row> {
-    if ADOPTS_ORPHANS { table_from_proc() } else { table_from_ps() }
+/// Tells the orphans of a dead keeper from this process's other children.
+///
+/// Those are its own tools, which share its session, and whatever its caller started before
+/// `exec`, which is older than any keeper.
+pub(super) struct Orphans {
+    since: u64,
 }
 
-fn row(pid: &str, parent: &str) -> Option<Row> {
-    let parse = |text: &str| Pid::from_raw(text.parse().ok().filter(|raw| *raw > 0)?);
-    Some(Row { pid: parse(pid)?, parent: parse(parent)? })
-}
+impl Orphans {
+    /// `keeper` must not have been reaped yet.
+    pub(super) fn of(keeper: Pid) -> Option<Self> {
+        let table = ADOPTS_ORPHANS.then(Table::read)?;
+        let row = table.children(table.own).find(|row| table.pid(row) == Some(keeper))?;
+        Some(Self { since: row.started })
+    }
 
-fn table_from_proc() -> Vec<Row> {
-    let read = |entry: std::fs::DirEntry| {
-        let pid =
-            entry.file_name().into_string().ok().filter(|name| name.parse::<u32>().is_ok())?;
-        let stat = std::fs::read(entry.path().join("stat")).ok()?;
-        // The command name comes first and may hold anything, parentheses included.
-        let stat = String::from_utf8_lossy(&stat);
-        row(&pid, stat.rsplit_once(')')?.1.split_whitespace().nth(1)?)
-    };
-    std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect()
-}
-
-fn table_from_ps() -> Vec<Row> {
-    let mut ps = std::process::Command::new("/bin/ps");
-    ps.args(["-A", "-o", "pid=", "-o", "ppid="]).stdout(std::process::Stdio::piped());
-    let Ok(ps) = ps.spawn() else { return Vec::new() };
-    let own = Pid::from_child(&ps);
-    let listing = ps.wait_with_output().map(|output| output.stdout).unwrap_or_default();
-    let parse = |line: &str| {
-        let mut words = line.split_whitespace();
-        row(words.next()?, words.next()?)
-    };
-    String::from_utf8_lossy(&listing)
-        .lines()
-        .filter_map(parse)
-        .filter(|row| row.pid != own)
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn both_tables_show_a_child() {
-        let mut child = std::process::Command::new("/bin/sleep").arg("30").spawn().unwrap();
-        let expected = Row { pid: Pid::from_child(&child), parent: process::getpid() };
-        let native = table().contains(&expected);
-        let portable =
-            !std::path::Path::new("/bin/ps").exists() || table_from_ps().contains(&expected);
-        child.kill().unwrap();
-        child.wait().unwrap();
-        assert!(native && portable);
+    /// They include the keepers that are still alive.
+    pub(super) fn list(&self) -> Vec<Pid> {
+        let table = Table::read();
+        let own_session = table.rows.iter().find(|row| row.id == table.own).map(|row| row.session);
+        table
+            .children(table.own)
+            .filter(|row| Some(row.session) != own_session && row.started >= self.since)
+            .filter_map(|row| table.pid(row))
+            .collect()
     }
 }
