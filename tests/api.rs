@@ -541,6 +541,11 @@ fn a_passing_fault_in_mid_conversation_repeats_only_that_request() {
     let server = ModelServer::start(vec![Reply::call("ls", json!({})), Reply::error(500, "oops")]);
     run(&world, &server, "-a scout").exits(1);
     assert_eq!(server.requests().len(), 3);
+
+    let closed = Reply { retry_after: Some(90), ..Reply::error(429, "later") };
+    let server = ModelServer::start(vec![Reply::call("ls", json!({})), closed]);
+    run(&world, &server, "-a scout --timeout 1m").exits(1).says(&["asks to wait 1m30s"]);
+    assert_eq!(server.requests().len(), 2);
 }
 
 #[test]

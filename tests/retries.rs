@@ -63,6 +63,32 @@ fn retry_after_is_honoured_unless_it_is_hours() {
 }
 
 #[test]
+fn a_wait_that_would_pass_the_timeout_is_not_begun() {
+    let world = World::with_pi("fail '429 Retry-After: 400'");
+    let output = world.cmd("run --format json go").exits(1).says(&["6m40s", "raise --timeout"]);
+    assert_eq!(output.result()["attempts"], 1);
+    assert_eq!(world.cmd("run --fallback echo go").ok().stdout, "go\n");
+}
+
+#[test]
+fn the_timeout_covers_every_round_but_not_the_checks() {
+    let world = World::with_pi("sleep $(echo \"$task\" | head -n 1); answer ok");
+    world.cmd("run --timeout 3s --check false --check-rounds 3 2").exits(124);
+    assert_eq!(world.calls().len(), 2);
+    let slow_check = "run --timeout 3s --check 'sleep 1.6; false' --check-rounds 2 --format json 0";
+    let result = world.cmd(slow_check).exits(1).result();
+    assert_eq!(json!([result["error"]["kind"], result["attempts"]]), json!(["check", 3]));
+}
+
+#[test]
+fn time_lost_to_a_clis_own_retries_is_a_case_for_the_fallback() {
+    let world = World::with_pi("[ $task = failing ] && fail '503 overloaded'; hang");
+    let result = world.cmd("run --timeout 2s --fallback echo --format json failing").ok().result();
+    assert_eq!(json!([result["backend"], result["attempts"]]), json!(["echo", 2]));
+    world.cmd("run --timeout 1s --fallback echo slow").exits(124);
+}
+
+#[test]
 fn claude_is_stopped_at_its_first_notice_of_a_401() {
     let world = World::new();
     world.stand_in(

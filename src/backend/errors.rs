@@ -10,7 +10,9 @@ use crate::transcript::{Transcript, Verdict};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-pub(crate) const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+/// A server that asks for more than this is treated as closed for now.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 
 const AUTH: [&str; 13] = [
     "authenticat",
@@ -93,8 +95,35 @@ pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
     failure
 }
 
+/// The wait after a failure.
+pub(crate) struct Pause {
+    pub(crate) length: Duration,
+    /// Why the task cannot sit it out, and what to do instead.
+    pub(crate) obstacle: Option<String>,
+}
+
+impl Pause {
+    /// `retries` have been made already, and `time_left` is the rest of the task's timeout.
+    pub(crate) fn after(failure: &Failure, retries: u32, time_left: Option<Duration>) -> Self {
+        let (own, asked) = (backoff(retries), failure.retry_after.unwrap_or_default());
+        let wish = || format!("The server asks to wait {}", Span(Duration::from_secs(asked.as_secs())));
+        if asked > LONGEST_RETRY_AFTER {
+            return Self { length: own, obstacle: Some(format!("{}; resume the run then.", wish())) };
+        }
+        let length = own.max(asked);
+        let obstacle = time_left.filter(|left| *left <= length).map(|_| {
+            if asked > own {
+                format!("{}, which is past the task's timeout; resume the run then, or raise --timeout.", wish())
+            } else {
+                "No time is left to try again; raise --timeout.".to_owned()
+            }
+        });
+        Self { length, obstacle }
+    }
+}
+
 /// Doubles with each retry. The random half keeps tasks from coming back together.
-pub(crate) fn backoff(retries: u32) -> Duration {
+fn backoff(retries: u32) -> Duration {
     FIRST_BACKOFF
         .saturating_mul(2u32.saturating_pow(retries))
         .min(LONGEST_BACKOFF)

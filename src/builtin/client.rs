@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use super::tap::Tap;
 use super::{Assignment, Endpoint};
-use crate::backend::{LONGEST_BACKOFF, backoff, classify, retry_after};
+use crate::backend::{Pause, classify, retry_after};
 use crate::outcome::{ErrorKind, Failure};
 use crate::support::files::MIB;
 use crate::support::schema::is_strict;
@@ -100,7 +100,7 @@ impl<'a> Model<'a> {
         messages: &[ChatMessage],
         tools: &[Tool],
     ) -> Result<Reply, Failure> {
-        let Assignment { feed, spec, .. } = self.assignment;
+        let Assignment { feed, spec, time_left, .. } = self.assignment;
         let under_way = feed.read().meter.turns > Some(0);
         let mut retries = 0;
         loop {
@@ -108,14 +108,14 @@ impl<'a> Model<'a> {
                 Err(failure) if under_way && failure.transient => failure,
                 reply => return reply,
             };
-            let delay = backoff(retries).max(failure.retry_after.unwrap_or_default());
-            feed.read().retries_spent = retries >= spec.retries;
-            if retries >= spec.retries || delay > LONGEST_BACKOFF {
+            let pause = Pause::after(&failure, retries, time_left());
+            if retries >= spec.retries || pause.obstacle.is_some() {
+                feed.read().retries_spent = true;
                 return Err(failure);
             }
             retries += 1;
             feed.write(|transcript| transcript.news.push(News::Retrying(failure)));
-            tokio::time::sleep(delay).await;
+            tokio::time::sleep(pause.length).await;
         }
     }
 

@@ -42,6 +42,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) clients: &'a Clients,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) feed: &'a Feed,
+    /// The rest of the task's timeout.
+    pub(crate) time_left: &'a dyn Fn() -> Option<std::time::Duration>,
     pub(crate) raw: RefCell<Option<RawStream>>,
 }
 

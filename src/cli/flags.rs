@@ -161,7 +161,7 @@ impl TaskFlags {
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = "Limits")]
 pub(super) struct LimitFlags {
-    /// Stop an attempt after this long: 90, 90s, 5m, 1h30m, or 0 for never [default: 5m]
+    /// Stop a task after this long, retries included: 90, 90s, 5m, 1h30m, or 0 for never [default: 5m]
     #[arg(long, value_name = "TIME", env = "SUBAGENT_TIMEOUT")]
     timeout: Option<Span>,
     /// Stop an attempt whose stream is silent for this long

@@ -24,7 +24,7 @@ pub(super) struct Attempt<'a> {
     charged: Cell<Usage>,
     /// The tokens that `charged` was priced from, so that deltas do not price it again.
     priced: Cell<Option<(u64, Option<u64>)>>,
-    /// The last error that the backend said it was retrying.
+    /// The error that the backend said it was retrying, until the model is heard from again.
     pub(super) trouble: RefCell<Option<Failure>>,
 }
 
@@ -120,6 +120,7 @@ impl<'a> Attempt<'a> {
                 clients: &run.runtime.clients,
                 scope: &scope,
                 feed: &self.feed,
+                time_left: &|| self.job.timer.left(),
                 raw: RefCell::new(run.recorder.raw(&result.id, self.number, "stream")),
             };
             tokio::select! {
@@ -145,6 +146,7 @@ impl<'a> Attempt<'a> {
         for item in news {
             match item {
                 News::Call { name, arguments } => {
+                    self.trouble.take();
                     run.emit(Event::ToolCall { id: id(), name, arguments });
                 }
                 News::Phase { name, text } => {

@@ -13,6 +13,7 @@ mod runtime;
 mod summary;
 mod task;
 mod throttle;
+mod timer;
 mod verify;
 mod watchdog;
 

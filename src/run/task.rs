@@ -5,17 +5,14 @@ use std::time::Duration;
 
 use super::Run;
 use super::attempt::Attempt;
+use super::timer::Timer;
 use super::verify::{Review, Rounds};
-use crate::backend::backoff;
+use crate::backend::Pause;
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, TaskResult};
 use crate::plan::{Driver, Route, Spec, Task};
 use crate::record::Note;
-use crate::support::span::Span;
 use crate::workspace::GIT_VARIABLES;
-
-/// A server that asks for more than this is treated as closed for now.
-const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 
 /// A task under way.
 pub(super) struct Job<'a> {
@@ -24,6 +21,7 @@ pub(super) struct Job<'a> {
     pub(super) spec: &'a Spec,
     pub(super) cwd: &'a Path,
     pub(super) result: &'a mut TaskResult,
+    pub(super) timer: Timer<'a>,
     /// The backend has itself asked the model again for a structured result.
     pub(super) asked_again: bool,
     on_fallback: bool,
@@ -83,6 +81,7 @@ impl<'a> Job<'a> {
             spec,
             cwd,
             result,
+            timer: Timer::start(&run.runtime.supervisor, spec.timeout.limit()),
             asked_again: false,
             on_fallback: false,
             started: false,
@@ -153,7 +152,7 @@ impl<'a> Job<'a> {
                 run.warn_once(&warning);
             }
             let throttle = run.runtime.throttle(&route.backend);
-            let permit = run.unless_halted(throttle.admit()).await?;
+            let permit = self.timer.excluding(run.unless_halted(throttle.admit())).await?;
             self.started = true;
             let ending = Attempt::new(self, &permit).make(&text).await;
             let acted = ending.transcript.acted;
@@ -165,20 +164,16 @@ impl<'a> Job<'a> {
                 return Ok(());
             };
 
-            let too_long = failure.retry_after.filter(|wait| *wait > LONGEST_RETRY_AFTER);
-            let delay = backoff(retries)
-                .max(failure.retry_after.filter(|_| too_long.is_none()).unwrap_or_default());
+            let Pause { length: delay, obstacle } = Pause::after(&failure, retries, self.timer.left());
             if failure.kind == ErrorKind::RateLimit && failure.transient {
                 permit.rate_limited(delay);
             }
             drop(permit);
-            if let Some(wait) = too_long {
-                failure.message += &format!(
-                    "\nThe server asks to wait {}; resume the run then.",
-                    Span(Duration::from_secs(wait.as_secs()))
-                );
+            let wants_retry = failure.transient && failure.kind != ErrorKind::Timeout && retries < self.spec.retries;
+            let may_retry = wants_retry && obstacle.is_none();
+            if let Some(obstacle) = obstacle.filter(|_| wants_retry || failure.retry_after.is_some()) {
+                failure.message += &format!("\n{obstacle}");
             }
-            let may_retry = failure.transient && too_long.is_none() && retries < self.spec.retries;
             let may_fall_back = self.spec.fallback.is_some()
                 && !self.on_fallback
                 && (failure.transient || failure.kind == ErrorKind::RateLimit);
@@ -199,6 +194,7 @@ impl<'a> Job<'a> {
                 run.unless_halted(tokio::time::sleep(delay)).await?;
             } else {
                 (retries, self.on_fallback) = (0, true);
+                self.timer.restart();
                 failure.message += &format!("; falling back to {}", self.route().backend);
                 self.announce_retry(failure, Duration::ZERO);
             }

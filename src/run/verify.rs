@@ -50,7 +50,7 @@ impl Job<'_> {
             return Review::Again(failure, self.follow_up(&request));
         }
         let Some(command) = &self.spec.check else { return Review::Passed };
-        match Box::pin(self.check(command)).await {
+        match Box::pin(self.timer.excluding(self.check(command))).await {
             Ok(()) => Review::Passed,
             Err(failure)
                 if failure.kind == ErrorKind::Check

@@ -43,14 +43,13 @@ impl Attempt<'_> {
     async fn await_reason(&self) -> Option<Failure> {
         let (run, spec) = (self.job.run, self.job.spec);
         let clock = &run.runtime.supervisor;
-        let started = clock.now();
-        let mut heard = started;
+        let overall = self.job.timer.deadline();
+        let mut heard = clock.now();
         let mut settled = None;
         let mut recorded = false;
         let mut stopped = std::pin::pin!(run.control.stopped());
         let mut over_budget = std::pin::pin!(run.runtime.budget.runs_out());
         loop {
-            let overall = spec.timeout.limit().map(|limit| started + limit);
             let idle = spec.idle_timeout.limit().map(|limit| heard + limit);
             // One fixed deadline, so that a grandchild that keeps talking cannot put it off.
             let deadline =
@@ -113,9 +112,11 @@ impl Attempt<'_> {
             Verdict::Failing(failure) => Some(failure.clone()),
             _ => self.trouble.borrow().clone(),
         };
-        if let Some(trouble) = last_error {
+        if let Some(trouble) = &last_error {
             message += &format!("\nThe last error was: {}", trouble.message);
         }
-        Failure::new(ErrorKind::Timeout, message)
+        // Time that went into the backend's own retries is a case for the fallback.
+        let transient = last_error.is_some_and(|trouble| trouble.transient);
+        Failure { transient, ..Failure::new(ErrorKind::Timeout, message) }
     }
 }
