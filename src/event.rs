@@ -48,6 +48,12 @@ pub(crate) enum Event {
         phase: String,
         text: String,
     },
+    /// The task's check command is judging an answer.
+    CheckStarted {
+        id: String,
+        agent: Option<String>,
+        command: String,
+    },
     /// An attempt failed and another follows.
     Retry {
         id: String,

@@ -31,6 +31,8 @@ fn a_timeout_leaves_no_process() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_signal_leaves_no_process_and_finished_answers_are_printed() {
+    // Under nohup, children would inherit an ignored SIGHUP. A caught one is reset for them.
+    signal_hook::flag::register(libc::SIGHUP, std::sync::Arc::default()).unwrap();
     for (signal, code) in
         [(Signal::INT, 130), (Signal::TERM, 143), (Signal::HUP, 129), (Signal::QUIT, 131)]
     {

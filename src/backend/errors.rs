@@ -106,9 +106,13 @@ impl Pause {
     /// `retries` have been made already, and `time_left` is the rest of the task's timeout.
     pub(crate) fn after(failure: &Failure, retries: u32, time_left: Option<Duration>) -> Self {
         let (own, asked) = (backoff(retries), failure.retry_after.unwrap_or_default());
-        let wish = || format!("The server asks to wait {}", Span(Duration::from_secs(asked.as_secs())));
+        let wish =
+            || format!("The server asks to wait {}", Span(Duration::from_secs(asked.as_secs())));
         if asked > LONGEST_RETRY_AFTER {
-            return Self { length: own, obstacle: Some(format!("{}; resume the run then.", wish())) };
+            return Self {
+                length: own,
+                obstacle: Some(format!("{}; resume the run then.", wish())),
+            };
         }
         let length = own.max(asked);
         let obstacle = time_left.filter(|left| *left <= length).map(|_| {

@@ -299,6 +299,7 @@ impl Observer for Reporter {
             Event::ToolCall { id, name, arguments } => {
                 format!("[{id}] → {}", forms::tool_call(&name, &arguments))
             }
+            Event::CheckStarted { id, .. } => format!("[{id}] checking"),
             Event::Retry { id, error, .. } => format!("[{id}] trying again after {}", error.kind),
             Event::TaskFinished { id, result } => format!("[{id}] {}", result.status),
             Event::Warning { message, .. } => return crate::report::console::warning(&message),

@@ -11,7 +11,7 @@ use indexmap::IndexMap;
 
 use super::{Note, Patch, PlanLine, Record, RunState, Snapshot, Stored};
 use crate::event::Event;
-use crate::outcome::{ErrorKind, Failure, Stop};
+use crate::outcome::{ErrorKind, Failure, Stop, TaskResult};
 use crate::plan::{Plan, Task};
 use crate::support::secrets::Secrets;
 use crate::usage::Usage;
@@ -28,6 +28,8 @@ pub(crate) struct Past {
     pub(crate) success: Option<Stored>,
     /// An answer whose task never finished.
     answer: Option<String>,
+    /// The agent's finished work, if the run was stopped before it was judged.
+    pub(crate) unjudged: Option<Box<TaskResult>>,
     pub(crate) agent: Option<String>,
     /// The usage on each backend. A fallback makes more than one.
     pub(crate) by_backend: Vec<(String, Usage)>,
@@ -172,7 +174,7 @@ impl History {
             Event::TaskStarted { id, agent, backend, attempt, .. } => {
                 let past = self.tasks.entry(id).or_default();
                 (past.attempts, past.agent, past.running) = (attempt, agent, true);
-                (past.result, past.success) = (None, None);
+                (past.result, past.success, past.unjudged) = (None, None, None);
                 if past.by_backend.last().is_none_or(|(latest, _)| *latest != backend) {
                     past.by_backend.push((backend, Usage::ZERO));
                 }
@@ -183,6 +185,13 @@ impl History {
                 past.spend(result.usage);
                 (past.attempts, past.duration_ms, past.running, past.answer) =
                     (result.attempts, result.duration_ms, false, None);
+                let was_stopped = result.error.as_ref().is_some_and(|error| {
+                    matches!(
+                        error.kind,
+                        ErrorKind::Cancelled | ErrorKind::Budget | ErrorKind::Skipped
+                    )
+                });
+                past.unjudged.take_if(|_| !was_stopped);
                 let success = result.success;
                 past.result = Some(place.unwrap_or(Stored::Memory(result)));
                 if success {
@@ -200,10 +209,21 @@ impl History {
     fn note(&mut self, note: Note) {
         match note {
             Note::Answer { id, output } => self.tasks.entry(id).or_default().answer = Some(output),
+            Note::Unjudged { result } => {
+                let past = self.tasks.entry(result.id.clone()).or_default();
+                past.spend(result.usage);
+                (past.running, past.result) = (false, None);
+                (past.answer, past.unjudged) = (Some(result.output.clone()), Some(result));
+            }
             Note::Base(snapshot) => self.base = Some(snapshot),
             Note::Checkpoint(snapshot) => self.checkpoint = Some(snapshot),
             Note::Patch(patch) => self.patches.push(patch),
-            Note::PatchSuperseded { file } => self.patches.retain(|patch| patch.file != file),
+            Note::PatchSuperseded { file } => {
+                // An answer does not stand without its edits.
+                for patch in self.patches.extract_if(.., |patch| patch.file == file) {
+                    self.tasks.entry(patch.id).and_modify(|past| past.unjudged = None);
+                }
+            }
             Note::Resumed { .. } => {
                 (self.success, self.stopped) = (None, None);
                 self.tasks.values_mut().for_each(Past::cut_short);
@@ -220,6 +240,10 @@ impl History {
 
     pub(crate) fn succeeded(&self, id: &str) -> bool {
         self.tasks.get(id).is_some_and(|past| past.success.is_some())
+    }
+
+    pub(crate) fn is_unjudged(&self, id: &str) -> bool {
+        self.tasks.get(id).is_some_and(|past| past.unjudged.is_some())
     }
 
     /// A result for every task of each stage, also for those that never finished.

@@ -20,7 +20,7 @@ pub(crate) use recorder::Recorder;
 pub(crate) use store::{Lock, Record, RunState};
 pub(crate) use stored::Stored;
 
-use crate::outcome::{FileChange, Mode, Stop};
+use crate::outcome::{FileChange, Mode, Stop, TaskResult};
 
 const VERSION: u32 = 1;
 
@@ -44,10 +44,14 @@ struct PlanLine<Plan> {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(crate) enum Note {
-    /// An answer that is paid for, though its task has still to be checked or saved.
+    /// An answer that is paid for, though its program has not exited yet.
     Answer {
         id: String,
         output: String,
+    },
+    /// The agent has succeeded, and its work has still to be checked or saved.
+    Unjudged {
+        result: Box<TaskResult>,
     },
     /// What isolated tasks start from.
     Base(Snapshot),

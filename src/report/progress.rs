@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use super::console::{self, FAINT, NOTABLE, Painter};
 use super::live::Live;
-use super::table::fit;
+use super::table::{align, fit};
 use super::{View, forms, harmless, task};
 use crate::event::Event;
 use crate::outcome::{Mode, Status, TaskResult, agent_name};
@@ -73,11 +73,18 @@ impl Progress {
             Event::TaskStarted { id, description, agent, backend, .. } => {
                 let about =
                     description.as_ref().map(|text| format!(" · {text}")).unwrap_or_default();
-                self.started(
-                    id,
-                    &self.secrets.mask(&format!("{}{about}", agent_name(agent.as_deref()))),
-                    backend,
-                );
+                self.activate(id, &format!("{}{about}", agent_name(agent.as_deref())))
+                    .doing
+                    .clear();
+                if self.live.is_none() {
+                    self.say(id, &format!("started on {backend}"));
+                }
+            }
+            Event::CheckStarted { id, agent, command } => {
+                let doing =
+                    format!("checking: {}", fit(&harmless::line(&self.secrets.mask(command)), 200));
+                let active = self.activate(id, agent_name(agent.as_deref()));
+                (active.doing, active.is_news) = (doing, true);
             }
             Event::ToolCall { id, name, arguments } => {
                 let call =
@@ -123,9 +130,10 @@ impl Progress {
         }
     }
 
-    fn started(&mut self, id: &str, name: &str, backend: &str) {
+    fn activate(&mut self, id: &str, name: &str) -> &mut Active {
+        let name = self.secrets.mask(name);
         let label = harmless::line(&if self.mode == Mode::Single {
-            name.to_owned()
+            name
         } else {
             format!("[{id}] {name}")
         });
@@ -138,10 +146,7 @@ impl Progress {
             logged: now,
             is_news: false,
         };
-        self.active.entry(id.to_owned()).or_insert(fresh).doing.clear();
-        if self.live.is_none() {
-            self.say(id, &format!("started on {backend}"));
-        }
+        self.active.entry(id.to_owned()).or_insert(fresh)
     }
 
     fn finished(&mut self, result: &TaskResult) {
@@ -267,17 +272,16 @@ impl Progress {
         }
         let room = MAX_LIVE_TASKS.min(rows.saturating_sub(4)).max(1);
         let indent = if lines.is_empty() { "" } else { "  " };
-        for active in self.active.values().take(room) {
-            let parts = [
-                &fit(&active.label, (columns / 3).max(12)),
-                &forms::elapsed(active.since.elapsed()),
-                &brief(&active.usage, columns >= 80),
-                &active.doing,
-            ];
-            let parts: Vec<_> =
-                parts.into_iter().map(String::as_str).filter(|part| !part.is_empty()).collect();
-            lines.push(format!("{indent}⏳ {}", parts.join("  ")));
-        }
+        let cells = |active: &Active| {
+            [
+                fit(&active.label, (columns / 3).max(12)),
+                forms::elapsed(active.since.elapsed()),
+                brief(&active.usage, columns >= 80),
+                active.doing.clone(),
+            ]
+        };
+        let rows: Vec<_> = self.active.values().take(room).map(cells).collect();
+        lines.extend(align(&rows).map(|row| format!("{indent}⏳ {row}")));
         lines.extend(
             (self.active.len() > room)
                 .then(|| format!("  ... and {} more", self.active.len() - room)),

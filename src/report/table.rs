@@ -21,29 +21,29 @@ pub(super) fn fit(text: &str, columns: usize) -> String {
     )
 }
 
-/// On a terminal, each row is cut to its width.
-pub(crate) fn render<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| harmless::line(&cell))).collect();
-    let width = |column: usize| {
-        rows.iter().map(|row| row[column].width()).filter(|width| *width <= WIDEST_COLUMN).max()
-    };
-    let widths: Vec<_> = (0..N - 1).map(|column| width(column).unwrap_or(0)).collect();
-    let columns = terminal_size(std::io::stdout()).map(|(columns, _)| columns);
-    let mut text = String::new();
-    for row in &rows {
+/// A line for each row. A column with nothing in it takes no room.
+pub(super) fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        let widths = rows.iter().map(|row| row[column].width());
+        widths.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0)
+    });
+    rows.iter().map(move |row| {
         let mut line = String::new();
-        for (cell, width) in row.iter().zip(&widths) {
+        for (cell, width) in
+            row.iter().zip(widths).filter(|(cell, width)| *width > 0 || !cell.is_empty())
+        {
             line += cell;
             line.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
         }
-        line += &row[N - 1];
-        match columns {
-            Some(columns) => text += &fit(line.trim_end(), columns),
-            None => text += line.trim_end(),
-        }
-        text.push('\n');
-    }
-    text
+        line.trim_end().to_owned()
+    })
+}
+
+/// On a terminal, each row is cut to its width.
+pub(crate) fn render<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| harmless::line(&cell))).collect();
+    let columns = terminal_size(std::io::stdout()).map_or(usize::MAX, |(columns, _)| columns);
+    align(&rows).map(|line| fit(&line, columns) + "\n").collect()
 }
 
 /// A name and its value, which may have several lines.

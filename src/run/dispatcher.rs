@@ -29,7 +29,8 @@ struct Dispatcher<'a> {
 /// What becomes of a task when its turn comes.
 enum Turn {
     Settled(Stored),
-    Ready(Box<TaskResult>),
+    /// With the agent's finished work, if an earlier start of the run left that unjudged.
+    Ready(Box<TaskResult>, Option<Box<TaskResult>>),
 }
 
 impl Run<'_> {
@@ -81,10 +82,11 @@ impl<'a> Dispatcher<'a> {
                 next += 1;
                 match self.turn(task, items.get(index), refusal.clone()) {
                     Turn::Settled(stored) => results[index] = Some(stored),
-                    Turn::Ready(result) => {
+                    Turn::Ready(result, unjudged) => {
                         let delay = self.stagger(running.len());
-                        running
-                            .push(async move { (index, run.perform(task, *result, delay).await) });
+                        running.push(async move {
+                            (index, run.perform(task, *result, unjudged, delay).await)
+                        });
                     }
                 }
             }
@@ -135,9 +137,15 @@ impl<'a> Dispatcher<'a> {
         };
         let past = self.history.tasks.swap_remove(&task.id).unwrap_or_default();
         // A recorded answer stands only for the same text: an earlier step may have changed.
-        if let (Some(stored), Ok(text)) = (past.success, &text)
+        let stands = |result: &TaskResult| {
+            text.as_ref().is_ok_and(|text| {
+                result.task == *text || result.task == run.recorder.secrets.mask(text)
+            })
+        };
+        let unjudged = past.unjudged.filter(|result| stands(result));
+        if let Some(stored) = past.success
             && let Ok(result) = stored.load()
-            && (result.task == *text || result.task == run.recorder.secrets.mask(text))
+            && stands(&result)
         {
             self.summary.count(&result);
             run.emit(Event::TaskReused { id: task.id.clone() });
@@ -156,7 +164,7 @@ impl<'a> Dispatcher<'a> {
         match run.halt().filter(|_| !is_decided) {
             Some(halt) => result.skip(halt),
             None if failure.is_some() => result.conclude(failure),
-            None => return Turn::Ready(Box::new(result)),
+            None => return Turn::Ready(Box::new(result), unjudged),
         }
         Turn::Settled(self.settle(result))
     }

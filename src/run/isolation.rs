@@ -1,6 +1,7 @@
 //! Gives tasks their worktrees, and saves what they changed before a worktree goes.
 
 use std::cell::Cell;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -20,6 +21,8 @@ pub(crate) struct Isolation {
     shared: Option<Mutex<Option<Worktree>>>,
     /// What a resumed chain had changed before.
     earlier: Vec<Vec<u8>>,
+    /// The edits of each task whose agent had finished when the run was stopped.
+    unjudged: HashMap<String, Vec<u8>>,
     /// Some changes are only in the shared worktree.
     unsaved: Cell<bool>,
 }
@@ -43,6 +46,7 @@ impl Isolation {
             folder: home.worktrees().join(run),
             shared: (plan.mode == Mode::Chain).then(Mutex::default),
             earlier: Vec::new(),
+            unjudged: HashMap::new(),
             unsaved: Cell::new(false),
         }
     }
@@ -56,14 +60,38 @@ impl Isolation {
     ) -> Result<()> {
         // A later step's patch may build on a failed one's, which must then stay.
         let last_kept = history.patches.iter().rposition(|patch| history.succeeded(&patch.id));
+        let mut set_aside = Vec::new();
         for (index, patch) in history.patches.iter().enumerate() {
             if self.shared.is_some() && Some(index) <= last_kept {
                 self.earlier.push(record.read_patch(patch, &recorder.secrets)?);
             } else if !history.succeeded(&patch.id) {
                 recorder.note(&Note::PatchSuperseded { file: patch.file.clone() });
+                set_aside.push(patch);
+            }
+        }
+        for patch in set_aside.iter().filter(|patch| history.is_unjudged(&patch.id)) {
+            // In a shared worktree, a task's edits may be in a sibling's patch.
+            let related =
+                set_aside.iter().filter(|other| self.shared.is_some() || other.id == patch.id);
+            if related.count() == 1
+                && let Ok(content) = record.read_patch(patch, &recorder.secrets)
+            {
+                self.unjudged.insert(patch.id.clone(), content);
             }
         }
         Ok(())
+    }
+
+    /// Puts back the edits that go with an unjudged answer, and says whether that could be done.
+    pub(super) async fn restore(&self, task: &str, stay: &Stay) -> bool {
+        let worktree = match &self.shared {
+            Some(shared) => shared.lock().await.clone(),
+            None => stay.own.clone(),
+        };
+        let Some((worktree, patch)) = worktree.zip(self.unjudged.get(task).cloned()) else {
+            return false;
+        };
+        blocking(move || worktree.apply(&patch)).await.is_ok()
     }
 
     pub(super) async fn enter(&self, task: &str, cwd: &Path) -> Result<Stay> {

@@ -25,7 +25,7 @@ pub(super) struct Job<'a> {
     /// The backend has itself asked the model again for a structured result.
     pub(super) asked_again: bool,
     on_fallback: bool,
-    /// Whether any attempt has begun in this start of the run.
+    /// Whether there is any work of the agent in this start of the run.
     started: bool,
 }
 
@@ -35,6 +35,7 @@ impl Run<'_> {
         &self,
         task: &Task,
         mut result: TaskResult,
+        mut unjudged: Option<Box<TaskResult>>,
         delay: Duration,
     ) -> TaskResult {
         let spec = &self.plan.specs[task.spec];
@@ -54,10 +55,13 @@ impl Run<'_> {
 
         let began = self.runtime.supervisor.now();
         match self.isolation.as_ref().filter(|_| spec.isolate) {
-            None => Job::new(self, task, &spec.cwd, &mut result).complete().await,
+            None => Job::new(self, task, &spec.cwd, &mut result).complete(unjudged).await,
             Some(isolation) => match Box::pin(isolation.enter(&task.id, &spec.cwd)).await {
                 Ok(stay) => {
-                    Job::new(self, task, &stay.cwd, &mut result).complete().await;
+                    if unjudged.is_some() && !Box::pin(isolation.restore(&task.id, &stay)).await {
+                        unjudged = None;
+                    }
+                    Job::new(self, task, &stay.cwd, &mut result).complete(unjudged).await;
                     Box::pin(isolation.leave(self, stay, &mut result)).await;
                 }
                 Err(error) => result.conclude(Some(Failure::new(
@@ -107,18 +111,20 @@ impl<'a> Job<'a> {
         env
     }
 
-    async fn complete(mut self) {
+    async fn complete(mut self, mut unjudged: Option<Box<TaskResult>>) {
         let mut rounds = Rounds::default();
         let mut follow_up = None;
         let failure = loop {
-            if let Err(failure) = self.obtain_answer(follow_up.as_deref()).await {
+            if let Some(earlier) = unjudged.take() {
+                let (task, duration_ms) =
+                    (std::mem::take(&mut self.result.task), self.result.duration_ms);
+                *self.result = TaskResult { task, duration_ms, ..*earlier };
+                self.started = true;
+            } else if let Err(failure) = self.obtain_answer(follow_up.as_deref()).await {
                 break Some(failure);
             }
             if self.spec.check.is_some() || self.spec.isolate || self.spec.schema.is_some() {
-                self.run.recorder.note(&Note::Answer {
-                    id: self.result.id.clone(),
-                    output: self.result.output.clone(),
-                });
+                self.run.recorder.note(&Note::Unjudged { result: Box::new(self.result.clone()) });
             }
             match self.review(&mut rounds).await {
                 Review::Passed => break None,
@@ -164,14 +170,19 @@ impl<'a> Job<'a> {
                 return Ok(());
             };
 
-            let Pause { length: delay, obstacle } = Pause::after(&failure, retries, self.timer.left());
+            let Pause { length: delay, obstacle } =
+                Pause::after(&failure, retries, self.timer.left());
             if failure.kind == ErrorKind::RateLimit && failure.transient {
                 permit.rate_limited(delay);
             }
             drop(permit);
-            let wants_retry = failure.transient && failure.kind != ErrorKind::Timeout && retries < self.spec.retries;
+            let wants_retry = failure.transient
+                && failure.kind != ErrorKind::Timeout
+                && retries < self.spec.retries;
             let may_retry = wants_retry && obstacle.is_none();
-            if let Some(obstacle) = obstacle.filter(|_| wants_retry || failure.retry_after.is_some()) {
+            if let Some(obstacle) =
+                obstacle.filter(|_| wants_retry || failure.retry_after.is_some())
+            {
                 failure.message += &format!("\n{obstacle}");
             }
             let may_fall_back = self.spec.fallback.is_some()

@@ -1,6 +1,7 @@
 //! Judges an answer: by its denied calls, its schema and its check command.
 
 use super::task::Job;
+use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::Program;
 use crate::support::schema::{Schema, extract_json};
@@ -97,6 +98,11 @@ impl Job<'_> {
     }
 
     async fn check(&self, command: &str) -> Result<(), Failure> {
+        self.run.emit(Event::CheckStarted {
+            id: self.result.id.clone(),
+            agent: self.result.agent.clone(),
+            command: command.to_owned(),
+        });
         let scope = self.run.runtime.supervisor.scope();
         let mut program = Program::new("/bin/sh", &["-c", command], self.cwd);
         program.env = self.environment();

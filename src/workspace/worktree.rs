@@ -86,10 +86,14 @@ impl Worktree {
         let git = Git::at(&self.path);
         git.run(&["read-tree", "--reset", "-u", &self.base.tree], &[])?;
         for patch in patches {
-            git.run(&["apply", "--index", "--whitespace=nowarn"], patch)
-                .context("cannot put back the edits of earlier steps")?;
+            self.apply(patch).context("cannot put back the edits of earlier steps")?;
         }
         self.mark_saved(git.write_tree()?)
+    }
+
+    /// Applies all of `patch` or nothing.
+    pub(crate) fn apply(&self, patch: &[u8]) -> Result<()> {
+        Git::at(&self.path).run(&["apply", "--index", "--whitespace=nowarn"], patch).map(drop)
     }
 
     /// The worktrees that have a state file in `folder`.
