@@ -378,6 +378,12 @@ fn command_tools_get_checked_arguments_and_the_callers_context() {
         Reply::text("ok"),
     ]);
     run(&world, &server, "-a a").refused(&["a.md", "commands.lookup", "subagent trust"]);
+    run(&world, &server, "-a a --trust --context userId=me").refused(&[
+        "--context",
+        "`lookup`",
+        "/userId",
+        "integer",
+    ]);
     run(&world, &server, "-a a --trust --context userId=42").ok();
     let requests = server.requests();
     assert!(offered(&requests[0]) == ["lookup"] && !requests[0].text.contains("userId"));
@@ -415,6 +421,12 @@ fn an_mcp_server_on_stdio_offers_only_the_listed_tools() {
     run(&world, &ModelServer::start(vec![Reply::text("ok")]), "-a a --trust")
         .exits(1)
         .says(&["MCP server `broken`", "no token"]);
+
+    world.agent("a", "mcpServers: {endless: {command: cat, args: [/dev/zero]}}");
+    run(&world, &ModelServer::start(vec![Reply::text("ok")]), "-a a --trust")
+        .exits(1)
+        .says(&["MCP server `endless`", "limit of 64 MiB"]);
+    world.assert_clean();
 }
 
 #[test]

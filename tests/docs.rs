@@ -195,6 +195,10 @@ fn completion_offers_agent_names_and_there_is_a_man_page() {
     let script = "source <(subagent completions bash); COMP_WORDS=(subagent run --agent hi); COMP_CWORD=3 COMP_TYPE=9
         _clap_complete_subagent subagent hi --agent; echo \"${COMPREPLY[@]}\"";
     assert_eq!(world.sh("exec bash -c \"$0\"").arg(script).ok().stdout, "historian\n");
+    let run = world.cmd("run -b echo --format json go").ok().json()["run_id"].take();
+    let script = "source <(subagent completions bash); COMP_WORDS=(subagent runs show 2); COMP_CWORD=3 COMP_TYPE=9
+        _clap_complete_subagent subagent 2 show; echo \"${COMPREPLY[@]}\"";
+    assert_eq!(world.sh("exec bash -c \"$0\"").arg(script).ok().stdout.trim(), run);
     world.cmd("man").ok().prints(&[".TH subagent 1", "SUBAGENT RUNS MERGE", "SUBAGENT_MAX_COST"]);
     world.cmd("man pages").ok();
     assert_has(&world.read("pages/subagent-run.1"), &["max\\-cost"]);

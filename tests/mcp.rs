@@ -163,3 +163,17 @@ fn files_written_after_the_start_widen_nothing() {
         &["Nothing was started", "subagent trust"],
     );
 }
+
+#[test]
+fn an_endless_message_is_refused() {
+    World::new().sh("subagent mcp </dev/zero").refused(&["stdin", "limit of 64 MiB"]);
+}
+
+#[test]
+fn trust_lets_a_projects_prices_count_under_a_budget() {
+    let world = World::with_pi("answer ok | sed 's/0.01/0/'");
+    world.file(".subagent/config.yaml", "prices: {fake-1: {input: 100, output: 0}}");
+    let mut client = Client::start(&world, "--trust --max-cost 1");
+    let result = client.call(&json!({"task": "go"}));
+    assert_eq!(result["structuredContent"]["usage"]["cost_usd"], 0.01);
+}

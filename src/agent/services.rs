@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::grant::Grant;
 use super::tools::Rule;
@@ -220,6 +220,19 @@ impl McpServer {
 }
 
 impl CommandTool {
+    /// The caller's `--context` values, in the types that this tool declares for them.
+    pub(crate) fn typed_context(&self, context: &IndexMap<String, String>) -> Map<String, Value> {
+        let typed = |(key, text): (&String, &String)| {
+            let is_json = match &self.parameters["properties"][key]["type"] {
+                Value::Array(kinds) => kinds.iter().all(|kind| kind != "string"),
+                kind => kind.as_str().is_some_and(|kind| kind != "string"),
+            };
+            let value = is_json.then(|| serde_json::from_str(text).ok()).flatten();
+            (key.clone(), value.unwrap_or_else(|| text.as_str().into()))
+        };
+        context.iter().map(typed).collect()
+    }
+
     fn read(mut fields: Fields) -> FieldResult<Self> {
         let tool = Self {
             description: fields.text("description")?.unwrap_or_default(),

@@ -1,8 +1,9 @@
 //! `runs diff`, `runs apply` and `runs restore`.
 
 use anyhow::{Context, Result, bail, ensure};
+use clap_complete::ArgValueCandidates;
 
-use super::Exit;
+use super::{Exit, completions};
 use crate::outcome::Mode;
 use crate::record::{History, Patch, Record};
 use crate::report::{console, forms, harmless};
@@ -17,6 +18,7 @@ use crate::workspace::{self, Checkpoint};
 )]
 pub(super) struct Diff {
     /// The run's id, or its start or end [default: this project's latest]
+    #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Only this task's patch
     task: Option<String>,
@@ -55,6 +57,7 @@ impl Diff {
 #[command(after_help = "Examples:\n  subagent runs apply\n  subagent runs apply latest 2")]
 pub(super) struct Apply {
     /// The run's id, or its start or end [default: this project's latest]
+    #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Only this task's patch, even if the task failed
     task: Option<String>,
@@ -130,6 +133,7 @@ fn select<'a>(record: &Record, history: &'a History, task: Option<&str>) -> Resu
 #[command(after_help = "Examples:\n  subagent runs restore\n  subagent runs restore --undo")]
 pub(super) struct Restore {
     /// The run's id, or its start or end [default: this project's latest]
+    #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Go back to the state from before the last restore
     #[arg(long)]

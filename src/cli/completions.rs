@@ -11,12 +11,14 @@ use clap_mangen::Man;
 
 use super::flags::Discovery;
 use super::{Command, Exit};
-use crate::config::{Home, Profile};
+use crate::config::{Home, Profile, Project};
+use crate::record::Record;
 use crate::report::{console, harmless};
 use crate::support::files;
 use crate::support::text::shorten;
 
 const VARIABLE: &str = "SUBAGENT_COMPLETE";
+const RUNS_OFFERED: usize = 20;
 
 /// Print the script that sets up completion, agent names included
 #[derive(clap::Args)]
@@ -78,6 +80,18 @@ pub(super) fn profiles() -> Vec<CompletionCandidate> {
         .flatten()
         .map(CompletionCandidate::new)
         .collect()
+}
+
+/// This project's latest runs.
+pub(super) fn runs() -> Vec<CompletionCandidate> {
+    let offer = |record: Record| {
+        CompletionCandidate::new(record.header.id).help(Some(record.header.mode.to_string().into()))
+    };
+    let latest = || -> Result<_> {
+        let (home, project) = (Home::locate()?, Project::locate(None)?);
+        Ok(Record::of_project(&home, &project.root)?.take(RUNS_OFFERED).map(offer).collect())
+    };
+    latest().unwrap_or_default()
 }
 
 /// One page with the top command, and then each other command's usage and flags.

@@ -68,12 +68,13 @@ struct Assignment {
 impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let options = Options { names_only: true, ..self.flags.options()? };
-        let setup = self.discovery.load()?;
+        let mut setup = self.discovery.load()?;
         if let Some(backend) = &options.settings.backend {
             setup.check_backend(backend)?;
         }
         let granted =
             self.flags.trust.then(|| Trust::in_claims(&setup.project.root, &setup.claims()));
+        setup.trusted_once = self.flags.trust;
         let limits = options.limits.or(setup.config.limits());
         block_on(async {
             let mut signals = Signals::listen()?;
@@ -95,9 +96,9 @@ impl Args {
                         Request::Describe(reply) => drop(reply.send(server.offer())),
                         Request::Call(call) => calls.push(server.answer(call)),
                         Request::InputEnded => drop(server.closing.send_replace(true)),
-                        Request::Ended => {
+                        Request::Ended(problem) => {
                             server.closing.send_replace(true);
-                            exit.get_or_insert(Exit::Success);
+                            exit.get_or_insert(problem.map_or(Ok(Exit::Success), |problem| Err(anyhow::anyhow!("stdin: {problem}"))));
                         }
                     },
                     Some(()) = calls.next() => {}
@@ -105,11 +106,11 @@ impl Args {
                         if server.closing.send_replace(true) {
                             runtime.supervisor.kill_all();
                         }
-                        exit = Some(stop.into());
+                        exit = Some(Ok(stop.into()));
                     }
                 }
             }
-            Ok(exit.unwrap_or(Exit::Success))
+            exit.unwrap_or(Ok(Exit::Success))
         })
     }
 }

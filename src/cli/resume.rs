@@ -2,12 +2,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::BoolishValueParser;
+use clap_complete::ArgValueCandidates;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
-use super::Exit;
 use super::execute::{Session, recover_worktrees};
 use super::flags::{LimitFlags, OutputFlags};
+use super::{Exit, completions};
 use crate::agent::{self, MAX_FILE_BYTES, Scope};
 use crate::config::{Home, Project, Settings};
 use crate::plan::{Plan, Spec};
@@ -25,6 +26,7 @@ use crate::support::text::digest;
   subagent resume 20260131-090000-123abcd --timeout 30m --max-cost 10")]
 pub(super) struct Args {
     /// The run's id, or its start or end [default: this project's latest unfinished run]
+    #[arg(add = ArgValueCandidates::new(completions::runs))]
     run: Option<String>,
     /// Look for the run in the project of this directory
     #[arg(short = 'C', long, value_name = "DIR", env = "SUBAGENT_CWD")]

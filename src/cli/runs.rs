@@ -2,12 +2,13 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap_complete::ArgValueCandidates;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::execute::{deliver, recover_worktrees};
 use super::flags::{ListFlags, OutputFlags};
-use super::{Exit, changes, merge};
+use super::{Exit, changes, completions, merge};
 use crate::config::{Home, Project};
 use crate::outcome::{Mode, agent_name};
 use crate::plan::StageKind;
@@ -41,6 +42,7 @@ pub(super) enum Command {
     )]
     Show {
         /// The run's id, or its start or end [default: this project's latest]
+        #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
         #[command(flatten)]
         output: OutputFlags,

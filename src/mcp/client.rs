@@ -12,6 +12,7 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::io::AsyncReadExt;
 
+use super::bounded::{Bounded, Overflow};
 use crate::agent::McpServer;
 use crate::process::{Child, Clipped, Pipes, Program, Scope};
 
@@ -30,6 +31,7 @@ pub(crate) struct RemoteTool {
 pub(crate) struct Connection<'a> {
     pub(crate) tools: Vec<RemoteTool>,
     service: RunningService<RoleClient, ()>,
+    overflow: Overflow,
     _program: Option<Child<'a>>,
 }
 
@@ -41,6 +43,7 @@ impl<'a> Connection<'a> {
         scope: &'a Scope<'a>,
         http: &dyn Fn(&str) -> Result<reqwest::Client, String>,
     ) -> Result<Self, String> {
+        let overflow = Overflow::default();
         let (service, program) = match server {
             McpServer::Stdio { command, args, env } => {
                 let mut program = Program { path: command.into(), args: args.clone(), ..template };
@@ -51,21 +54,26 @@ impl<'a> Connection<'a> {
                     .spawn(program)
                     .await
                     .map_err(|error| format!("could not be started: {error}"))?;
-                (over_stdio(command, pipes).await?, Some(child))
+                (over_stdio(command, pipes, &overflow).await?, Some(child))
             }
             McpServer::Http { url, headers } => (over_http(http(url)?, url, headers).await?, None),
         };
         let listed = service
             .list_all_tools()
             .await
-            .map_err(|error| format!("did not list its tools: {error}"))?;
+            .map_err(|error| format!("did not list its tools: {}", cause(&error, &overflow)))?;
         let tool = |tool: rmcp::model::Tool| RemoteTool {
             name: tool.name.to_string(),
             description: tool.description.as_deref().unwrap_or_default().to_owned(),
             parameters: tool.schema_as_json_value(),
             read_only: tool.annotations.is_some_and(|hints| hints.read_only_hint == Some(true)),
         };
-        Ok(Self { tools: listed.into_iter().map(tool).collect(), service, _program: program })
+        Ok(Self {
+            tools: listed.into_iter().map(tool).collect(),
+            service,
+            overflow,
+            _program: program,
+        })
     }
 
     pub(crate) async fn call(
@@ -74,7 +82,8 @@ impl<'a> Connection<'a> {
         arguments: Map<String, Value>,
     ) -> Result<String, String> {
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let result = self.service.call_tool(request).await.map_err(|error| error.to_string())?;
+        let result =
+            self.service.call_tool(request).await.map_err(|error| cause(&error, &self.overflow))?;
         let text = |block: &ContentBlock| match (
             block.as_text(),
             serde_json::json!(block)["resource"]["text"].as_str(),
@@ -93,7 +102,15 @@ impl<'a> Connection<'a> {
     }
 }
 
-async fn over_stdio(command: &str, pipes: Pipes) -> Result<RunningService<RoleClient, ()>, String> {
+fn cause(error: &dyn std::error::Error, overflow: &Overflow) -> String {
+    overflow.get().map_or_else(|| error.to_string(), ToString::to_string)
+}
+
+async fn over_stdio(
+    command: &str,
+    pipes: Pipes,
+    overflow: &Overflow,
+) -> Result<RunningService<RoleClient, ()>, String> {
     let Pipes { stdin, stdout, mut stderr } = pipes;
     let tail = Arc::new(Mutex::new(Clipped::new(0, STDERR_TAIL_BYTES)));
     let written = Arc::clone(&tail);
@@ -104,7 +121,7 @@ async fn over_stdio(command: &str, pipes: Pipes) -> Result<RunningService<RoleCl
             written.lock().unwrap_or_else(PoisonError::into_inner).push(&bytes[..length]);
         }
     });
-    match ().serve((stdout, stdin)).await {
+    match ().serve((Bounded::new(stdout, overflow), stdin)).await {
         Ok(service) => Ok(service),
         Err(error) => {
             let _ = tokio::time::timeout(STDERR_PATIENCE, drain).await;
@@ -113,7 +130,8 @@ async fn over_stdio(command: &str, pipes: Pipes) -> Result<RunningService<RoleCl
                 Clipped::new(0, 0),
             );
             Err(format!(
-                "did not start ({error}); check that `{command}` is installed and runs\n{}",
+                "did not start ({}); check that `{command}` is installed and runs\n{}",
+                cause(&error, overflow),
                 tail.into_text()
             )
             .trim_end()

@@ -1,5 +1,6 @@
 //! The Model Context Protocol, both ways. Only this module knows the SDK.
 
+mod bounded;
 mod client;
 mod server;
 

@@ -14,6 +14,8 @@ use serde_json::{Map, Value};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::sync::{mpsc, oneshot};
 
+use super::bounded::{Bounded, Overflow};
+
 const TOOL: &str = "subagent";
 
 pub(crate) enum Request {
@@ -21,8 +23,8 @@ pub(crate) enum Request {
     Call(Call),
     /// Stdin has ended. Calls under way have nobody left to answer to.
     InputEnded,
-    /// The last reply has been written.
-    Ended,
+    /// The last reply has been written. It says what was wrong with the input, if anything.
+    Ended(Option<&'static str>),
 }
 
 pub(crate) struct Offer {
@@ -49,18 +51,22 @@ pub(crate) struct Answer {
 pub(crate) fn serve() -> mpsc::UnboundedReceiver<Request> {
     let (requests, received) = mpsc::unbounded_channel();
     tokio::spawn(async move {
-        let input = Input { stdin: tokio::io::stdin(), requests: requests.clone() };
+        let overflow = Overflow::default();
+        let input = Input {
+            stdin: Bounded::new(tokio::io::stdin(), &overflow),
+            requests: requests.clone(),
+        };
         if let Ok(service) = Server(requests.clone()).serve((input, tokio::io::stdout())).await {
             let _ = service.waiting().await;
         }
-        let _ = requests.send(Request::Ended);
+        let _ = requests.send(Request::Ended(overflow.get().copied()));
     });
     received
 }
 
 /// Reports the end of stdin at once. The SDK would first wait for the calls under way.
 struct Input {
-    stdin: tokio::io::Stdin,
+    stdin: Bounded<tokio::io::Stdin>,
     requests: mpsc::UnboundedSender<Request>,
 }
 

@@ -13,6 +13,7 @@ use super::{Plan, Slot, Stage, StageKind, Task, Template};
 use crate::config::{Limits, Settings};
 use crate::outcome::{Mode, Shard};
 use crate::setup::Setup;
+use crate::support::schema::Schema;
 use crate::support::text::{digest, is_slip, suggest};
 
 const MAX_ID_BYTES: usize = 200;
@@ -83,12 +84,28 @@ pub(crate) fn build(setup: &Setup, options: &Options, draft: Draft) -> Result<(P
         );
     }
     warnings.extend(warn_of_writers(&plan));
-    if !plan.context.is_empty() && plan.specs.iter().all(|spec| spec.services.commands.is_empty()) {
-        warnings.push(
-            "--context has no effect, since no agent of this run has command tools".to_owned(),
-        );
+    if !plan.context.is_empty() {
+        warnings.extend(check_context(&plan)?);
     }
     Ok((plan, warnings))
+}
+
+/// The model cannot mend a wrong value, so every call with it would fail and be paid for.
+fn check_context(plan: &Plan) -> Result<Option<String>> {
+    let mut tools = plan.specs.iter().flat_map(|spec| &spec.services.commands).peekable();
+    if tools.peek().is_none() {
+        return Ok(Some(
+            "--context has no effect, since no agent of this run has command tools".to_owned(),
+        ));
+    }
+    for (name, tool) in tools {
+        if let Ok(schema) = Schema::compile(&tool.parameters) {
+            schema.check_members(&tool.typed_context(&plan.context).into()).map_err(|faults| {
+                anyhow!("--context does not fit the `parameters` of the command `{name}`; correct the value\n{}", plan.secrets().mask(&faults))
+            })?;
+        }
+    }
+    Ok(None)
 }
 
 pub(super) fn is_valid_id(id: &str) -> bool {

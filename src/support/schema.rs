@@ -17,14 +17,30 @@ impl Schema {
 
     /// What is wrong with `value`, one fault a line.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
-        let describe = |error: jsonschema::ValidationError<'_>| {
-            let place = error.instance_path().to_string();
-            let place = if place.is_empty() { "the top level" } else { &place };
-            format!("at {place}: {}", shorten(&error.to_string(), 300))
-        };
-        let faults: Vec<_> = self.0.iter_errors(value).take(ERRORS_SHOWN).map(describe).collect();
-        if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
+        describe(self.0.iter_errors(value))
     }
+
+    /// The same for an object that is still to be completed: only its members are judged.
+    pub(crate) fn check_members(&self, part: &Value) -> Result<(), String> {
+        // Any other rule may depend on the members that are missing.
+        describe(
+            self.0
+                .iter_errors(part)
+                .filter(|error| error.evaluation_path().as_str().starts_with("/properties/")),
+        )
+    }
+}
+
+fn describe<'a>(
+    errors: impl Iterator<Item = jsonschema::ValidationError<'a>>,
+) -> Result<(), String> {
+    let line = |error: jsonschema::ValidationError<'_>| {
+        let place = error.instance_path().to_string();
+        let place = if place.is_empty() { "the top level" } else { &place };
+        format!("at {place}: {}", shorten(&error.to_string(), 300))
+    };
+    let faults: Vec<_> = errors.take(ERRORS_SHOWN).map(line).collect();
+    if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
 }
 
 /// Whether the providers' strict mode takes the schema: an object, with every key required.

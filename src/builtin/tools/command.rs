@@ -10,26 +10,12 @@ use crate::support::text::fold_key;
 
 pub(super) struct Command<'a> {
     tool: &'a CommandTool,
-    /// The caller's values, in the types that the tool declares for them.
     context: Map<String, Value>,
 }
 
 impl<'a> Command<'a> {
     pub(super) fn new(tool: &'a CommandTool, context: &IndexMap<String, String>) -> Self {
-        let typed = |(key, text): (&String, &String)| {
-            let declared = match &tool.parameters["properties"][key]["type"] {
-                Value::Array(kinds) => kinds.iter().all(|kind| kind != "string"),
-                kind => kind.as_str().is_some_and(|kind| kind != "string"),
-            };
-            (
-                key.clone(),
-                declared
-                    .then(|| serde_json::from_str(text).ok())
-                    .flatten()
-                    .unwrap_or_else(|| text.as_str().into()),
-            )
-        };
-        Self { tool, context: context.iter().map(typed).collect() }
+        Self { tool, context: tool.typed_context(context) }
     }
 
     /// The parameters without those that the caller fills in.
