@@ -157,6 +157,8 @@ pub(crate) struct Transcript {
     pub(crate) asked_again: bool,
     /// The backend has used up the task's retries on one request.
     pub(crate) retries_spent: bool,
+    /// The backend is repeating a request after a passing fault, and has had no reply yet.
+    pub(crate) is_retrying: bool,
     pub(crate) model: Option<String>,
     pub(crate) meter: Meter,
     pub(crate) verdict: Verdict,
@@ -199,7 +201,13 @@ impl Transcript {
             || !self.best_text().is_empty()
     }
 
+    pub(crate) fn note_retry(&mut self, failure: Failure) {
+        self.is_retrying = failure.transient;
+        self.news.push(News::Retrying(failure));
+    }
+
     pub(crate) fn push_delta(&mut self, text: &str) {
+        self.is_retrying &= text.is_empty();
         self.partial.push_str(head(text, MAX_PARTIAL_BYTES - self.partial.len()));
     }
 
@@ -213,6 +221,7 @@ impl Transcript {
     }
 
     pub(crate) fn set_answer(&mut self, text: String) {
+        self.is_retrying &= text.is_empty();
         self.drop_deltas();
         let previous = std::mem::replace(&mut self.answer, text);
         if !previous.is_empty() {
@@ -221,6 +230,7 @@ impl Transcript {
     }
 
     pub(crate) fn extend_answer(&mut self, text: &str) {
+        self.is_retrying &= text.is_empty();
         self.drop_deltas();
         if self.answer.len() + text.len() <= MAX_ANSWER_BYTES {
             self.answer.push_str(text);
@@ -245,7 +255,7 @@ impl Transcript {
             return;
         }
         self.set_answer(String::new());
-        self.called_this_turn = true;
+        (self.called_this_turn, self.is_retrying) = (true, false);
         self.acted |= !Tool::named(name).is_some_and(Tool::is_read_only);
         let (name, arguments) = (shorten(name, MAX_ARGUMENT_CHARS), abridge(arguments));
         let index = (self.calls.len() < MAX_CALLS).then_some(self.calls.len());

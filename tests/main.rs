@@ -17,4 +17,5 @@ mod supervision;
 mod support;
 mod sync;
 mod trust;
+mod unjudged;
 mod writers;

@@ -3,10 +3,9 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has, await_that, files_below, repository};
+use crate::support::{World, assert_has, files_below, repository};
 
 #[test]
 fn fifty_tasks_survive_being_killed_again_and_again() {
@@ -66,57 +65,6 @@ fn a_chain_goes_on_from_the_failed_step_with_a_torn_journal() {
     );
     assert_eq!(world.calls().len(), 4);
     world.cmd("resume").refused(&["no interrupted or failed run"]);
-}
-
-#[test]
-fn an_answer_whose_check_was_interrupted_is_not_paid_for_again() {
-    for (mode, signal) in [
-        ("run go", Signal::INT),
-        ("run go", Signal::KILL),
-        ("run --isolate go", Signal::INT),
-        ("chain --isolate --step '' go", Signal::KILL),
-    ] {
-        let world = World::with_pi("echo edit >>made.txt; tool write '{}'; answer done");
-        world.commit();
-        let check = "[ -e $STAND_IN/go ] || { touch $STAND_IN/hanging.$$; sleep 60; }; grep -q done && grep -q edit made.txt";
-        let mut command = world.cmd(mode).arg("--check").arg(check);
-        for round in 1..=2 {
-            let running = command.spawn();
-            world.await_hanging(round);
-            running.signal(signal);
-            running.wait();
-            await_that("nothing is left running", || world.survivors().is_empty());
-            command = world.cmd("resume --format json");
-        }
-        world.file("../stand-in/go", "");
-        let result = command.ok().result();
-        assert_eq!(
-            json!([
-                world.calls().len(),
-                result["output"],
-                result["attempts"],
-                result["tool_calls"][0]["name"]
-            ]),
-            json!([1, "done", 1, "write"]),
-            "{mode}"
-        );
-        assert_eq!(
-            json!([result["usage"]["cost_usd"], result["usage"]["complete"]]),
-            json!([0.02, true])
-        );
-        if mode.contains("--isolate") {
-            assert_eq!(result["changes"][0]["path"], "made.txt");
-            world.cmd("runs apply").ok();
-        }
-        assert_eq!(world.read("made.txt"), "edit\n");
-    }
-}
-
-#[test]
-fn an_answer_that_failed_its_check_is_asked_for_anew() {
-    let world = World::with_pi("once a && answer wrong || answer right");
-    world.cmd("run --check 'grep -q right' go").exits(1);
-    assert_eq!(world.cmd("resume").ok().stdout, "right\n");
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn a_wait_that_would_pass_the_timeout_is_not_begun() {
     let world = World::with_pi("fail '429 Retry-After: 400'");
     let output = world.cmd("run --format json go").exits(1).says(&["6m40s", "raise --timeout"]);
     assert_eq!(output.result()["attempts"], 1);
-    assert_eq!(world.cmd("run --fallback echo go").ok().stdout, "go\n");
+    let two = world.cmd("parallel -j1 --fallback echo --task '' a --task '' b --format json");
+    assert_eq!(two.ok().column("/output"), ["a", "b"]);
 }
 
 #[test]
@@ -82,10 +83,21 @@ fn the_timeout_covers_every_round_but_not_the_checks() {
 
 #[test]
 fn time_lost_to_a_clis_own_retries_is_a_case_for_the_fallback() {
-    let world = World::with_pi("[ $task = failing ] && fail '503 overloaded'; hang");
+    let world = World::with_pi(
+        r#"fail '503 overloaded'; echo '{"type":"auto_retry_start","errorMessage":"503 overloaded"}'
+           [ $task = recovered ] && delta writing; hang"#,
+    );
     let result = world.cmd("run --timeout 2s --fallback echo --format json failing").ok().result();
     assert_eq!(json!([result["backend"], result["attempts"]]), json!(["echo", 2]));
-    world.cmd("run --timeout 1s --fallback echo slow").exits(124);
+    world.cmd("run --timeout 2s --fallback echo recovered").exits(124);
+}
+
+#[test]
+fn no_round_starts_once_the_time_is_up() {
+    let world = World::with_pi("answer ok; hang");
+    let output = world.cmd("run --timeout 1900ms --check false --check-rounds 1 --format json go");
+    let result = output.exits(1).says(&["No time is left"]).result();
+    assert_eq!(json!([result["error"]["kind"], result["attempts"]]), json!(["check", 1]));
 }
 
 #[test]

@@ -4,11 +4,13 @@ use serde_json::{Value, json};
 use crate::support::{World, await_that};
 
 /// Ignores every polite signal, and has a grandchild that did so too, after setsid and a double fork.
+#[cfg(target_os = "linux")]
 const STUBBORN: &str = "trap '' TERM INT HUP
     [ \"$task\" = quick ] && answer done && exit
     (setsid sh -c '(sleep 60 &)' >/dev/null 2>&1 &)
     delta partial; hang";
 
+#[cfg(target_os = "linux")]
 const THREE_TASKS: &str =
     "parallel -j1 --task '' quick --task '' stubborn --task '' queued --grace 200ms";
 

@@ -288,7 +288,7 @@ impl Stream {
                     transcript.meter.settle();
                     transcript.news.push(News::Abort(failure));
                 } else {
-                    transcript.news.push(News::Retrying(failure));
+                    transcript.note_retry(failure);
                 }
             }
         }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::support::schema::is_strict;
-use crate::transcript::{CallEnd, Charge, News, Transcript, Verdict};
+use crate::transcript::{CallEnd, Charge, Transcript, Verdict};
 use crate::usage::Tokens;
 
 pub(super) static CLI: Cli = Cli {
@@ -242,7 +242,7 @@ impl Decoder for Stream {
             Some(Line::Error(error)) => {
                 let failure = classify(None, &error.message);
                 if error.message.starts_with("Reconnecting") {
-                    transcript.news.push(News::Retrying(failure.clone()));
+                    transcript.note_retry(failure.clone());
                 }
                 if matches!(transcript.verdict, Verdict::Open | Verdict::Failing(_)) {
                     transcript.verdict = Verdict::Failing(failure);

@@ -12,7 +12,7 @@ use super::{
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::Exit;
-use crate::transcript::{CallEnd, Charge, News, Transcript, Verdict};
+use crate::transcript::{CallEnd, Charge, Transcript, Verdict};
 use crate::usage::Tokens;
 
 pub(super) static CLI: Cli = Cli {
@@ -259,7 +259,7 @@ impl Decoder for Stream {
                 transcript.end_call(&data.tool_call_id, CallEnd::new(failed, denied));
             }
             "model.call_failure" => {
-                transcript.news.push(News::Retrying(classify(data.status_code, &message)));
+                transcript.note_retry(classify(data.status_code, &message));
             }
             "session.error" => {
                 let implied = match data.error_type.as_deref() {

@@ -13,6 +13,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
 /// A server that asks for more than this is treated as closed for now.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
+pub(crate) const NO_TIME_LEFT: &str = "No time is left to try again; raise --timeout.";
 
 const AUTH: [&str; 13] = [
     "authenticat",
@@ -106,23 +107,22 @@ impl Pause {
     /// `retries` have been made already, and `time_left` is the rest of the task's timeout.
     pub(crate) fn after(failure: &Failure, retries: u32, time_left: Option<Duration>) -> Self {
         let (own, asked) = (backoff(retries), failure.retry_after.unwrap_or_default());
+        let is_too_late = |wait| time_left.is_some_and(|left| left <= wait);
         let wish =
-            || format!("The server asks to wait {}", Span(Duration::from_secs(asked.as_secs())));
-        if asked > LONGEST_RETRY_AFTER {
-            return Self {
-                length: own,
-                obstacle: Some(format!("{}; resume the run then.", wish())),
-            };
-        }
-        let length = own.max(asked);
-        let obstacle = time_left.filter(|left| *left <= length).map(|_| {
-            if asked > own {
-                format!("{}, which is past the task's timeout; resume the run then, or raise --timeout.", wish())
-            } else {
-                "No time is left to try again; raise --timeout.".to_owned()
-            }
-        });
-        Self { length, obstacle }
+            format!("The server asks to wait {}", Span(Duration::from_secs(asked.as_secs())));
+        let obstacle = if asked > LONGEST_RETRY_AFTER {
+            format!("{wish}; resume the run then.")
+        } else if asked > own && is_too_late(asked) {
+            format!(
+                "{wish}, which is past the task's timeout; resume the run then, or raise --timeout."
+            )
+        } else if is_too_late(own) {
+            NO_TIME_LEFT.to_owned()
+        } else {
+            return Self { length: own.max(asked), obstacle: None };
+        };
+        // A wait that this task refuses must not hold up its fallback or its siblings.
+        Self { length: own, obstacle: Some(obstacle) }
     }
 }
 

@@ -16,7 +16,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-pub(crate) use errors::{Pause, classify, judge, retry_after};
+pub(crate) use errors::{NO_TIME_LEFT, Pause, classify, judge, retry_after};
 pub(crate) use gemini::tool_name as gemini_tool_name;
 pub(crate) use models::Vendor;
 

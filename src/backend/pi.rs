@@ -8,7 +8,7 @@ use super::{Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, box
 use crate::agent::{Abilities, Rule, Tool};
 use crate::outcome::Failure;
 use crate::process::Exit;
-use crate::transcript::{CallEnd, Charge, News, Transcript, Verdict};
+use crate::transcript::{CallEnd, Charge, Transcript, Verdict};
 use crate::usage::Tokens;
 
 pub(super) static CLI: Cli = Cli {
@@ -213,7 +213,7 @@ impl Decoder for Stream {
                 transcript.end_call(&tool_call_id, CallEnd::new(is_error, not_offered));
             }
             Some(Line::AutoRetryStart { error_message }) => {
-                transcript.news.push(News::Retrying(classify(None, &error_message)));
+                transcript.note_retry(classify(None, &error_message));
             }
             Some(Line::CompactionStart) => {
                 self.before_compaction = Some(std::mem::take(&mut transcript.verdict));

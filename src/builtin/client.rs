@@ -114,7 +114,7 @@ impl<'a> Model<'a> {
                 return Err(failure);
             }
             retries += 1;
-            feed.write(|transcript| transcript.news.push(News::Retrying(failure)));
+            feed.write(|transcript| transcript.note_retry(failure));
             tokio::time::sleep(pause.length).await;
         }
     }

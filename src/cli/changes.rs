@@ -5,7 +5,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::{Exit, completions};
 use crate::outcome::Mode;
-use crate::record::{History, Patch, Record};
+use crate::record::{History, Note, Patch, Record, Recorder};
 use crate::report::{console, forms, harmless};
 use crate::support::secrets::Secrets;
 use crate::support::text::suggest;
@@ -142,12 +142,14 @@ pub(super) struct Restore {
 
 impl Restore {
     pub(super) fn run(&self, record: &Record) -> Result<Exit> {
-        let _lock = record.lock()?;
+        let lock = record.lock()?;
         let run = &record.header.id;
         let snapshot = record.history(&Secrets::default())?.checkpoint;
         let snapshot = snapshot.with_context(|| {
             format!("run {run} has no checkpoint; pass --checkpoint to a run to get one")
         })?;
+        let recorder = Recorder::reopen(record, lock, Secrets::default())?;
+        recorder.note(&Note::Restored);
         console::print(&match (Checkpoint { run, snapshot: &snapshot }).restore(self.undo)? {
             None => "Nothing to restore: the working tree is already in that state.\n".to_owned(),
             Some(restored) => format!(

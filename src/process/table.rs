@@ -62,7 +62,13 @@ impl Table {
             })
         };
         let rows = fs::read_dir("/proc").ok()?.flatten().filter_map(read).collect();
-        Some(Self { rows, own, depth: ids_by_namespace(own).len().saturating_sub(1) })
+        // Ids that cannot be translated would be those of other processes.
+        let ids = ids_by_namespace(own);
+        (*ids.last().unwrap_or(&own) == std::process::id()).then(|| Self {
+            rows,
+            own,
+            depth: ids.len().saturating_sub(1),
+        })
     }
 
     fn from_ps() -> Option<Self> {

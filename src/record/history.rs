@@ -30,6 +30,9 @@ pub(crate) struct Past {
     answer: Option<String>,
     /// The agent's finished work, if the run was stopped before it was judged.
     pub(crate) unjudged: Option<Box<TaskResult>>,
+    /// What the agent changed on its way to `unjudged` is known to be in a patch.
+    edits_saved: bool,
+    check_timed_out: bool,
     pub(crate) agent: Option<String>,
     /// The usage on each backend. A fallback makes more than one.
     pub(crate) by_backend: Vec<(String, Usage)>,
@@ -141,6 +144,23 @@ impl Record {
 }
 
 impl Past {
+    /// Whether an isolated task's unjudged answer can be had with its edits.
+    pub(crate) fn is_restorable(&self) -> bool {
+        self.unjudged.is_some() && self.edits_saved
+    }
+
+    /// Drops the unjudged answer if `result` is a verdict on it.
+    fn judge(&mut self, result: &TaskResult) {
+        self.edits_saved |= result.changes.is_some();
+        let is_open = match result.error.as_ref().map(|error| error.kind) {
+            Some(ErrorKind::Cancelled | ErrorKind::Budget | ErrorKind::Skipped) => true,
+            // The limit may have been too low, or the agent's edits may make the check hang.
+            Some(ErrorKind::Timeout) => !std::mem::replace(&mut self.check_timed_out, true),
+            _ => false,
+        };
+        self.unjudged.take_if(|_| !is_open);
+    }
+
     /// An attempt that the journal leaves open may have spent more than it recorded.
     fn cut_short(&mut self) {
         self.usage.complete &= !std::mem::take(&mut self.running);
@@ -175,6 +195,7 @@ impl History {
                 let past = self.tasks.entry(id).or_default();
                 (past.attempts, past.agent, past.running) = (attempt, agent, true);
                 (past.result, past.success, past.unjudged) = (None, None, None);
+                past.check_timed_out = false;
                 if past.by_backend.last().is_none_or(|(latest, _)| *latest != backend) {
                     past.by_backend.push((backend, Usage::ZERO));
                 }
@@ -185,13 +206,7 @@ impl History {
                 past.spend(result.usage);
                 (past.attempts, past.duration_ms, past.running, past.answer) =
                     (result.attempts, result.duration_ms, false, None);
-                let was_stopped = result.error.as_ref().is_some_and(|error| {
-                    matches!(
-                        error.kind,
-                        ErrorKind::Cancelled | ErrorKind::Budget | ErrorKind::Skipped
-                    )
-                });
-                past.unjudged.take_if(|_| !was_stopped);
+                past.judge(&result);
                 let success = result.success;
                 past.result = Some(place.unwrap_or(Stored::Memory(result)));
                 if success {
@@ -212,12 +227,16 @@ impl History {
             Note::Unjudged { result } => {
                 let past = self.tasks.entry(result.id.clone()).or_default();
                 past.spend(result.usage);
-                (past.running, past.result) = (false, None);
+                (past.running, past.edits_saved, past.result) = (false, false, None);
                 (past.answer, past.unjudged) = (Some(result.output.clone()), Some(result));
             }
             Note::Base(snapshot) => self.base = Some(snapshot),
             Note::Checkpoint(snapshot) => self.checkpoint = Some(snapshot),
-            Note::Patch(patch) => self.patches.push(patch),
+            Note::Restored => self.tasks.values_mut().for_each(|past| past.unjudged = None),
+            Note::Patch(patch) => {
+                self.tasks.entry(patch.id.clone()).and_modify(|past| past.edits_saved = true);
+                self.patches.push(patch);
+            }
             Note::PatchSuperseded { file } => {
                 // An answer does not stand without its edits.
                 for patch in self.patches.extract_if(.., |patch| patch.file == file) {
@@ -242,8 +261,9 @@ impl History {
         self.tasks.get(id).is_some_and(|past| past.success.is_some())
     }
 
-    pub(crate) fn is_unjudged(&self, id: &str) -> bool {
-        self.tasks.get(id).is_some_and(|past| past.unjudged.is_some())
+    /// The tasks that have started and not succeeded.
+    pub(crate) fn unfinished(&self) -> impl Iterator<Item = (&String, &Past)> {
+        self.tasks.iter().filter(|(_, past)| past.attempts > 0 && past.success.is_none())
     }
 
     /// A result for every task of each stage, also for those that never finished.

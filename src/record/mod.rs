@@ -61,6 +61,8 @@ pub(crate) enum Note {
     PatchSuperseded {
         file: String,
     },
+    /// `runs restore` is about to take back the edits that unjudged answers speak of.
+    Restored,
     Resumed {
         time: Timestamp,
     },

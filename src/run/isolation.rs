@@ -1,6 +1,6 @@
 //! Gives tasks their worktrees, and saves what they changed before a worktree goes.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -21,10 +21,16 @@ pub(crate) struct Isolation {
     shared: Option<Mutex<Option<Worktree>>>,
     /// What a resumed chain had changed before.
     earlier: Vec<Vec<u8>>,
-    /// The edits of each task whose agent had finished when the run was stopped.
-    unjudged: HashMap<String, Vec<u8>>,
+    /// The tasks whose agent had finished when the run was stopped, with any edits not in `earlier`.
+    unjudged: RefCell<HashMap<String, Option<Edits>>>,
     /// Some changes are only in the shared worktree.
     unsaved: Cell<bool>,
+}
+
+struct Edits {
+    /// Its name in the record.
+    file: String,
+    patch: Vec<u8>,
 }
 
 /// A task's time in a worktree.
@@ -46,7 +52,7 @@ impl Isolation {
             folder: home.worktrees().join(run),
             shared: (plan.mode == Mode::Chain).then(Mutex::default),
             earlier: Vec::new(),
-            unjudged: HashMap::new(),
+            unjudged: RefCell::default(),
             unsaved: Cell::new(false),
         }
     }
@@ -60,38 +66,54 @@ impl Isolation {
     ) -> Result<()> {
         // A later step's patch may build on a failed one's, which must then stay.
         let last_kept = history.patches.iter().rposition(|patch| history.succeeded(&patch.id));
-        let mut set_aside = Vec::new();
-        for (index, patch) in history.patches.iter().enumerate() {
-            if self.shared.is_some() && Some(index) <= last_kept {
-                self.earlier.push(record.read_patch(patch, &recorder.secrets)?);
-            } else if !history.succeeded(&patch.id) {
-                recorder.note(&Note::PatchSuperseded { file: patch.file.clone() });
-                set_aside.push(patch);
+        let kept = last_kept.filter(|_| self.shared.is_some()).map_or(0, |last| last + 1);
+        let (kept, loose) = history.patches.split_at(kept);
+        for patch in kept {
+            self.earlier.push(record.read_patch(patch, &recorder.secrets)?);
+        }
+        // In a shared worktree, one task's patch holds the edits of those that ran beside it.
+        if self.shared.is_none() || history.unfinished().count() == 1 {
+            for (task, _) in history.unfinished().filter(|(_, past)| past.is_restorable()) {
+                let mut patches = loose.iter().filter(|patch| patch.id == *task);
+                let edits = match (patches.next(), patches.next()) {
+                    (None, _) => None,
+                    (Some(patch), None) => Some(Edits {
+                        file: patch.file.clone(),
+                        patch: record.read_patch(patch, &recorder.secrets)?,
+                    }),
+                    _ => continue,
+                };
+                self.unjudged.get_mut().insert(task.clone(), edits);
             }
         }
-        for patch in set_aside.iter().filter(|patch| history.is_unjudged(&patch.id)) {
-            // In a shared worktree, a task's edits may be in a sibling's patch.
-            let related =
-                set_aside.iter().filter(|other| self.shared.is_some() || other.id == patch.id);
-            if related.count() == 1
-                && let Ok(content) = record.read_patch(patch, &recorder.secrets)
-            {
-                self.unjudged.insert(patch.id.clone(), content);
+        for patch in loose.iter().filter(|patch| !history.succeeded(&patch.id)) {
+            if !self.unjudged.get_mut().contains_key(&patch.id) {
+                recorder.note(&Note::PatchSuperseded { file: patch.file.clone() });
             }
         }
         Ok(())
     }
 
-    /// Puts back the edits that go with an unjudged answer, and says whether that could be done.
-    pub(super) async fn restore(&self, task: &str, stay: &Stay) -> bool {
+    /// Sets aside the patch of a task's unjudged answer, and puts its edits back if that answer is
+    /// `wanted`. Says whether the worktree is now as the agent left it.
+    pub(super) async fn take_up(
+        &self,
+        run: &Run<'_>,
+        task: &str,
+        stay: &Stay,
+        wanted: bool,
+    ) -> bool {
+        let Some(edits) = self.unjudged.borrow_mut().remove(task) else { return false };
+        let Some(Edits { file, patch }) = edits else { return true };
+        run.recorder.note(&Note::PatchSuperseded { file });
         let worktree = match &self.shared {
             Some(shared) => shared.lock().await.clone(),
             None => stay.own.clone(),
         };
-        let Some((worktree, patch)) = worktree.zip(self.unjudged.get(task).cloned()) else {
-            return false;
-        };
-        blocking(move || worktree.apply(&patch)).await.is_ok()
+        match worktree.filter(|_| wanted) {
+            Some(worktree) => blocking(move || worktree.apply(&patch)).await.is_ok(),
+            None => false,
+        }
     }
 
     pub(super) async fn enter(&self, task: &str, cwd: &Path) -> Result<Stay> {

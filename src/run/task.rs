@@ -7,7 +7,7 @@ use super::Run;
 use super::attempt::Attempt;
 use super::timer::Timer;
 use super::verify::{Review, Rounds};
-use crate::backend::Pause;
+use crate::backend::{NO_TIME_LEFT, Pause};
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, TaskResult};
 use crate::plan::{Driver, Route, Spec, Task};
@@ -58,7 +58,8 @@ impl Run<'_> {
             None => Job::new(self, task, &spec.cwd, &mut result).complete(unjudged).await,
             Some(isolation) => match Box::pin(isolation.enter(&task.id, &spec.cwd)).await {
                 Ok(stay) => {
-                    if unjudged.is_some() && !Box::pin(isolation.restore(&task.id, &stay)).await {
+                    let wanted = unjudged.is_some();
+                    if !Box::pin(isolation.take_up(self, &task.id, &stay, wanted)).await {
                         unjudged = None;
                     }
                     Job::new(self, task, &stay.cwd, &mut result).complete(unjudged).await;
@@ -129,6 +130,10 @@ impl<'a> Job<'a> {
             match self.review(&mut rounds).await {
                 Review::Passed => break None,
                 Review::Failed(failure) => break Some(failure),
+                Review::Again(mut failure, _) if self.timer.left() == Some(Duration::ZERO) => {
+                    failure.message += &format!("\n{NO_TIME_LEFT}");
+                    break Some(failure);
+                }
                 Review::Again(failure, text) => {
                     self.announce_retry(failure, Duration::ZERO);
                     follow_up = Some(text);

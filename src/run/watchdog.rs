@@ -112,11 +112,11 @@ impl Attempt<'_> {
             Verdict::Failing(failure) => Some(failure.clone()),
             _ => self.trouble.borrow().clone(),
         };
-        if let Some(trouble) = &last_error {
+        if let Some(trouble) = last_error {
             message += &format!("\nThe last error was: {}", trouble.message);
         }
         // Time that went into the backend's own retries is a case for the fallback.
-        let transient = last_error.is_some_and(|trouble| trouble.transient);
+        let transient = self.feed.read().is_retrying;
         Failure { transient, ..Failure::new(ErrorKind::Timeout, message) }
     }
 }
