@@ -108,13 +108,40 @@ fn members_of_one_step_never_make_their_edits_twice() {
 }
 
 #[test]
-fn an_answer_does_not_outlive_a_restore() {
+fn an_answer_that_was_given_up_stays_so() {
     let world = world();
-    interrupt(&world, checked(&world, "run --checkpoint a"), 1, Signal::TERM);
-    world.cmd("runs restore").ok();
+    world.file("../chain.yaml", "[{parallel: [{task: a}, {task: b}]}]");
+    interrupt(&world, checked(&world, "chain --isolate -f ../chain.yaml"), 2, Signal::TERM);
     let_checks_pass(&world);
-    world.cmd("resume").ok();
-    assert_eq!((world.calls().len(), world.read("a.txt")), (2, "edit\n".into()));
+    world.cmd("resume -j1 --max-cost 0.06").exits(3);
+    world.cmd("resume --max-cost 1").ok();
+    world.cmd("runs apply").ok();
+    assert_eq!(world.read("a.txt") + &world.read("b.txt"), "edit\nedit\n");
+}
+
+#[test]
+fn an_answer_does_not_outlive_a_restore_unless_that_is_undone() {
+    for (undo, calls) in [(false, 2), (true, 1)] {
+        let world = world();
+        interrupt(&world, checked(&world, "run --checkpoint a"), 1, Signal::TERM);
+        world.cmd("runs restore").ok();
+        if undo {
+            world.cmd("runs restore --undo").ok();
+        }
+        let_checks_pass(&world);
+        world.cmd("resume").ok();
+        assert_eq!((world.calls().len(), world.read("a.txt")), (calls, "edit\n".into()));
+    }
+}
+
+#[test]
+fn a_reused_answer_reports_the_edits_that_a_later_step_built_on() {
+    let world = world();
+    world.file("../chain.yaml", "[{task: a, continue_on_error: true, timeout: 2s}, {task: quick}]");
+    checked(&world, "chain --isolate -f ../chain.yaml").exits(124);
+    let_checks_pass(&world);
+    let paths = world.cmd("resume --format json").ok().column("/changes/0/path");
+    assert_eq!(json!([paths, world.calls().len()]), json!([["a.txt", "quick.txt"], 2]));
 }
 
 #[test]

@@ -111,6 +111,36 @@ fn a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits() {
 }
 
 #[test]
+fn a_members_edits_survive_in_the_patch_of_a_sibling_that_failed_first() {
+    let world = World::with_pi(
+        "touch $task.txt
+         if [ $task = b ]; then until grep -qs task_finished $SUBAGENT_HOME/runs/*/journal.jsonl; do sleep 0.05; done
+         elif once a; then until [ -e b.txt ]; do sleep 0.05; done; fail '400 bad'; exit; fi
+         answer ok",
+    );
+    world.commit();
+    world.file("../chain.yaml", "[{parallel: [{task: a}, {task: b}]}]");
+    world.cmd("chain --isolate -f ../chain.yaml").exits(1);
+    world.cmd("resume").ok();
+    world.cmd("runs apply").ok();
+    assert!(world.has("a.txt") && world.has("b.txt") && world.calls().len() == 3);
+}
+
+#[test]
+fn a_resume_after_a_restore_repeats_the_steps_that_wrote_and_no_others() {
+    let world = World::with_pi(
+        "[ $task = look ] && tool read '{}' && answer seen && exit
+         echo edit >>$task.txt; tool write '{}'; [ $task = b ] && once b && fail '400 bad' || answer ok",
+    );
+    world.commit();
+    world.cmd("chain --checkpoint --step '' look --step '' a --step '' b").exits(1);
+    world.cmd("runs restore").ok();
+    let resumed = world.cmd("resume --format json").ok().says(&["took back"]);
+    assert_eq!(resumed.column("/attempts"), [1, 2, 2]);
+    assert_eq!(world.read("a.txt") + &world.read("b.txt"), "edit\nedit\n");
+}
+
+#[test]
 fn isolation_works_before_the_first_commit_and_never_falls_back() {
     let world = World::with_pi("echo x >>a.txt; answer done");
     world.agent("w", "isolation: worktree");

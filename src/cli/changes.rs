@@ -70,14 +70,11 @@ impl Apply {
         let mut patches = select(record, &history, self.task.as_deref())?;
         let had_patches = !patches.is_empty();
         if self.task.is_none() {
-            // In a chain, a later step's patch may build on a failed one's.
-            let needed = patches
-                .iter()
-                .rposition(|patch| history.succeeded(&patch.id))
-                .filter(|_| record.header.mode == Mode::Chain);
+            let needed =
+                if record.header.mode == Mode::Chain { history.patches_needed() } else { 0 };
             let mut index = 0..;
             patches.retain(|patch| {
-                let keep = index.next() <= needed || history.succeeded(&patch.id);
+                let keep = index.next() < Some(needed) || history.stands(patch);
                 if !keep {
                     console::warning(&format!("task {0} did not succeed, so its changes are left out; take them with `subagent runs apply {1} {0}`", patch.id, record.header.id));
                 }
@@ -149,8 +146,11 @@ impl Restore {
             format!("run {run} has no checkpoint; pass --checkpoint to a run to get one")
         })?;
         let recorder = Recorder::reopen(record, lock, Secrets::default())?;
-        recorder.note(&Note::Restored);
-        console::print(&match (Checkpoint { run, snapshot: &snapshot }).restore(self.undo)? {
+        let restored = Checkpoint { run, snapshot: &snapshot }.restore(self.undo)?;
+        if restored.is_some() {
+            recorder.note(&Note::Restored { undo: self.undo });
+        }
+        console::print(&match restored {
             None => "Nothing to restore: the working tree is already in that state.\n".to_owned(),
             Some(restored) => format!(
                 "Restored: {}.\nThe state before is saved as {}; get it back with `subagent runs restore {run} --undo`.\n",

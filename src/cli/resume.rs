@@ -9,10 +9,11 @@ use jiff::Timestamp;
 use super::execute::{Session, recover_worktrees};
 use super::flags::{LimitFlags, OutputFlags};
 use super::{Exit, completions};
-use crate::agent::{self, MAX_FILE_BYTES, Scope};
+use crate::agent::{self, MAX_FILE_BYTES, Scope, Tool};
+use crate::backend::{API, CLIS};
 use crate::config::{Home, Project, Settings};
 use crate::plan::{Plan, Spec};
-use crate::record::{Note, Record, Recorder, RunState};
+use crate::record::{History, Note, Record, Recorder, RunState, Stored};
 use crate::run::{Isolation, check_depth};
 use crate::setup::Setup;
 use crate::support::files;
@@ -87,9 +88,21 @@ impl Args {
         reports.check()?;
 
         let secrets = plan.secrets();
-        let history = record.history(&secrets)?;
+        let mut history = record.history(&secrets)?;
         let mut recorder = Recorder::reopen(&record, lock, secrets)?;
         recorder.keep_raw = self.keep_raw;
+        if history.is_restored {
+            for id in undone_tasks(&plan, &history)? {
+                if let Some(past) = history.tasks.get_mut(&id) {
+                    (past.success, past.unjudged) = (None, None);
+                }
+                recorder.note(&Note::AnswerDropped { id });
+            }
+            warnings.insert(
+                "`runs restore` took back this run's edits, so the tasks that made them run again"
+                    .to_owned(),
+            );
+        }
         recorder.note(&Note::Resumed { time: Timestamp::now() });
         let isolation = resume_isolation(&plan, &home, &record, &recorder, &history)?;
         let has_checkpoint = history.checkpoint.is_some();
@@ -116,6 +129,34 @@ fn latest_unfinished(home: &Home, root: &std::path::Path) -> Result<Record> {
     Record::of_project(home, root)?.find(unfinished).context(
         "this project has no interrupted or failed run to resume; see `subagent runs list`",
     )
+}
+
+/// The tasks whose answers may speak of edits in the user's own working tree.
+fn undone_tasks(plan: &Plan, history: &History) -> Result<Vec<String>> {
+    let mut undone = Vec::new();
+    for (stage, results) in plan.stages.iter().zip(history.results(plan)) {
+        // The members of an `each` step all stem from its one task.
+        for (task, stored) in stage.tasks.iter().cycle().zip(results) {
+            let (spec, latest) = (&plan.specs[task.spec], stored.load()?);
+            let Some(past) = history.tasks.get(&latest.id) else { continue };
+            let success = past.success.as_ref().map(Stored::load).transpose()?;
+            let Some(answer) = success.as_deref().or(past.unjudged.as_deref()) else { continue };
+            let reports_calls = [API]
+                .into_iter()
+                .chain(CLIS.iter().map(|cli| cli.name))
+                .any(|name| name == answer.backend);
+            let only_read = reports_calls
+                && answer.tool_calls_omitted.is_none()
+                && answer
+                    .tool_calls
+                    .iter()
+                    .all(|call| Tool::named(&call.name).is_some_and(Tool::is_read_only));
+            if !spec.isolate && spec.may_write() && !only_read {
+                undone.push(latest.id.clone());
+            }
+        }
+    }
+    Ok(undone)
 }
 
 fn override_limits(spec: &mut Spec, given: &Settings) {
@@ -157,7 +198,7 @@ fn resume_isolation(
     home: &Home,
     record: &Record,
     recorder: &Recorder,
-    history: &crate::record::History,
+    history: &History,
 ) -> Result<Option<Isolation>> {
     if !plan.isolates() {
         return Ok(None);

@@ -42,6 +42,15 @@ pub(crate) struct Route {
 }
 
 impl Route {
+    /// A custom program may not keep to its grant.
+    pub(crate) fn may_write(&self) -> bool {
+        match self.driver {
+            Driver::Echo => false,
+            Driver::Custom { .. } => true,
+            Driver::Cli | Driver::Api => self.grant.can_change_things(),
+        }
+    }
+
     pub(crate) fn cli(&self) -> Option<&'static Cli> {
         backend::cli(&self.backend).filter(|_| self.driver == Driver::Cli)
     }

@@ -30,8 +30,9 @@ pub(crate) struct Past {
     answer: Option<String>,
     /// The agent's finished work, if the run was stopped before it was judged.
     pub(crate) unjudged: Option<Box<TaskResult>>,
+    isolated: bool,
     /// What the agent changed on its way to `unjudged` is known to be in a patch.
-    edits_saved: bool,
+    pub(crate) edits_saved: bool,
     check_timed_out: bool,
     pub(crate) agent: Option<String>,
     /// The usage on each backend. A fallback makes more than one.
@@ -45,6 +46,10 @@ pub(crate) struct History {
     expansions: HashMap<String, usize>,
     pub(crate) base: Option<Snapshot>,
     pub(crate) checkpoint: Option<Snapshot>,
+    /// Whether the working tree has lost the run's edits to `runs restore`.
+    pub(crate) is_restored: bool,
+    /// The same for the state that `--undo` goes back to.
+    was_restored: bool,
     /// In the order in which they were made.
     pub(crate) patches: Vec<Patch>,
     pub(crate) planned: usize,
@@ -144,9 +149,8 @@ impl Record {
 }
 
 impl Past {
-    /// Whether an isolated task's unjudged answer can be had with its edits.
-    pub(crate) fn is_restorable(&self) -> bool {
-        self.unjudged.is_some() && self.edits_saved
+    pub(crate) fn is_unjudged_in_isolation(&self) -> bool {
+        self.unjudged.is_some() && self.isolated
     }
 
     /// Drops the unjudged answer if `result` is a verdict on it.
@@ -224,27 +228,32 @@ impl History {
     fn note(&mut self, note: Note) {
         match note {
             Note::Answer { id, output } => self.tasks.entry(id).or_default().answer = Some(output),
-            Note::Unjudged { result } => {
+            Note::Unjudged { result, isolated } => {
                 let past = self.tasks.entry(result.id.clone()).or_default();
                 past.spend(result.usage);
+                past.isolated = isolated;
                 (past.running, past.edits_saved, past.result) = (false, false, None);
                 (past.answer, past.unjudged) = (Some(result.output.clone()), Some(result));
             }
             Note::Base(snapshot) => self.base = Some(snapshot),
             Note::Checkpoint(snapshot) => self.checkpoint = Some(snapshot),
-            Note::Restored => self.tasks.values_mut().for_each(|past| past.unjudged = None),
+            Note::AnswerDropped { id } => {
+                let past = self.tasks.entry(id).or_default();
+                (past.result, past.success, past.unjudged) = (None, None, None);
+            }
+            Note::Restored { undo } => {
+                let now = !undo || self.was_restored;
+                self.was_restored = std::mem::replace(&mut self.is_restored, now);
+            }
             Note::Patch(patch) => {
                 self.tasks.entry(patch.id.clone()).and_modify(|past| past.edits_saved = true);
                 self.patches.push(patch);
             }
-            Note::PatchSuperseded { file } => {
-                // An answer does not stand without its edits.
-                for patch in self.patches.extract_if(.., |patch| patch.file == file) {
-                    self.tasks.entry(patch.id).and_modify(|past| past.unjudged = None);
-                }
-            }
+            Note::PatchSuperseded { file } => self.patches.retain(|patch| patch.file != file),
             Note::Resumed { .. } => {
                 (self.success, self.stopped) = (None, None);
+                // From here on, an undo would take back what this start does.
+                (self.is_restored, self.was_restored) = (false, true);
                 self.tasks.values_mut().for_each(Past::cut_short);
             }
             Note::Ended { success, stopped, .. } => {
@@ -259,6 +268,16 @@ impl History {
 
     pub(crate) fn succeeded(&self, id: &str) -> bool {
         self.tasks.get(id).is_some_and(|past| past.success.is_some())
+    }
+
+    /// Whether a patch holds the work of a task that succeeded.
+    pub(crate) fn stands(&self, patch: &Patch) -> bool {
+        patch.shared_with.iter().chain([&patch.id]).any(|id| self.succeeded(id))
+    }
+
+    /// How many of a chain's first patches are needed: a later one may build on a failed task's.
+    pub(crate) fn patches_needed(&self) -> usize {
+        self.patches.iter().rposition(|patch| self.stands(patch)).map_or(0, |last| last + 1)
     }
 
     /// The tasks that have started and not succeeded.

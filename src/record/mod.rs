@@ -52,6 +52,11 @@ pub(crate) enum Note {
     /// The agent has succeeded, and its work has still to be checked or saved.
     Unjudged {
         result: Box<TaskResult>,
+        isolated: bool,
+    },
+    /// The task's edits are gone, so its answer no longer stands.
+    AnswerDropped {
+        id: String,
     },
     /// What isolated tasks start from.
     Base(Snapshot),
@@ -61,8 +66,10 @@ pub(crate) enum Note {
     PatchSuperseded {
         file: String,
     },
-    /// `runs restore` is about to take back the edits that unjudged answers speak of.
-    Restored,
+    /// `runs restore` has changed the working tree.
+    Restored {
+        undo: bool,
+    },
     Resumed {
         time: Timestamp,
     },
@@ -86,6 +93,9 @@ pub(crate) struct Snapshot {
 pub(crate) struct Patch {
     /// The task that made the changes.
     pub(crate) id: String,
+    /// The tasks that were at work in the same worktree, and whose edits it may hold too.
+    #[serde(default)]
+    pub(crate) shared_with: Vec<String>,
     /// Relative to the record's folder.
     pub(crate) file: String,
     pub(crate) changes: Vec<FileChange>,

@@ -216,6 +216,7 @@ impl Recorder {
     pub(crate) fn patch(
         &self,
         task: &str,
+        shared_with: Vec<String>,
         content: &[u8],
         changes: Vec<FileChange>,
     ) -> io::Result<Patch> {
@@ -223,8 +224,13 @@ impl Recorder {
         let mut out = self.create(&file)?;
         out.write_all(&self.secrets.seal(content))?;
         out.sync_all()?;
-        let patch =
-            Patch { id: task.to_owned(), file, changes, masks: self.secrets.masks_for(content) };
+        let patch = Patch {
+            id: task.to_owned(),
+            shared_with,
+            file,
+            changes,
+            masks: self.secrets.masks_for(content),
+        };
         self.note(&Note::Patch(patch.clone()));
         match self.journal.as_ref().filter(|_| self.is_recording()) {
             Some(journal) => journal.file.sync_data().map(|()| patch),

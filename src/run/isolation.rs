@@ -2,16 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
 use super::Run;
 use crate::config::Home;
 use crate::outcome::{ErrorKind, Failure, FileChange, Mode, TaskResult};
-use crate::plan::Plan;
-use crate::record::{History, Note, Record, Recorder, Snapshot};
+use crate::plan::{Plan, Spec};
+use crate::record::{History, Note, Patch, Record, Recorder, Snapshot};
 use crate::workspace::Worktree;
 
 pub(crate) struct Isolation {
@@ -21,6 +22,9 @@ pub(crate) struct Isolation {
     shared: Option<Mutex<Option<Worktree>>>,
     /// What a resumed chain had changed before.
     earlier: Vec<Vec<u8>>,
+    earlier_changes: HashMap<String, Vec<FileChange>>,
+    /// The tasks that may be writing in the shared worktree.
+    writers: RefCell<Vec<String>>,
     /// The tasks whose agent had finished when the run was stopped, with any edits not in `earlier`.
     unjudged: RefCell<HashMap<String, Option<Edits>>>,
     /// Some changes are only in the shared worktree.
@@ -52,6 +56,8 @@ impl Isolation {
             folder: home.worktrees().join(run),
             shared: (plan.mode == Mode::Chain).then(Mutex::default),
             earlier: Vec::new(),
+            earlier_changes: HashMap::new(),
+            writers: RefCell::default(),
             unjudged: RefCell::default(),
             unsaved: Cell::new(false),
         }
@@ -64,32 +70,31 @@ impl Isolation {
         recorder: &Recorder,
         history: &History,
     ) -> Result<()> {
-        // A later step's patch may build on a failed one's, which must then stay.
-        let last_kept = history.patches.iter().rposition(|patch| history.succeeded(&patch.id));
-        let kept = last_kept.filter(|_| self.shared.is_some()).map_or(0, |last| last + 1);
+        let kept = if self.shared.is_some() { history.patches_needed() } else { 0 };
         let (kept, loose) = history.patches.split_at(kept);
         for patch in kept {
             self.earlier.push(record.read_patch(patch, &recorder.secrets)?);
+            self.earlier_changes.entry(patch.id.clone()).or_default().extend(patch.changes.clone());
         }
         // In a shared worktree, one task's patch holds the edits of those that ran beside it.
-        if self.shared.is_none() || history.unfinished().count() == 1 {
-            for (task, _) in history.unfinished().filter(|(_, past)| past.is_restorable()) {
-                let mut patches = loose.iter().filter(|patch| patch.id == *task);
-                let edits = match (patches.next(), patches.next()) {
-                    (None, _) => None,
-                    (Some(patch), None) => Some(Edits {
-                        file: patch.file.clone(),
-                        patch: record.read_patch(patch, &recorder.secrets)?,
-                    }),
-                    _ => continue,
+        let is_distinct = self.shared.is_none() || history.unfinished().count() == 1;
+        let unjudged = self.unjudged.get_mut();
+        for (id, past) in history.unfinished().filter(|(_, past)| past.is_unjudged_in_isolation()) {
+            let patches: Vec<_> = loose.iter().filter(|patch| patch.id == *id).collect();
+            if is_distinct && past.edits_saved && patches.len() <= 1 {
+                let read = |patch: &&Patch| {
+                    let content = record.read_patch(patch, &recorder.secrets)?;
+                    anyhow::Ok(Edits { file: patch.file.clone(), patch: content })
                 };
-                self.unjudged.get_mut().insert(task.clone(), edits);
+                unjudged.insert(id.clone(), patches.first().map(read).transpose()?);
+            } else {
+                recorder.note(&Note::AnswerDropped { id: id.clone() });
             }
         }
-        for patch in loose.iter().filter(|patch| !history.succeeded(&patch.id)) {
-            if !self.unjudged.get_mut().contains_key(&patch.id) {
-                recorder.note(&Note::PatchSuperseded { file: patch.file.clone() });
-            }
+        for patch in
+            loose.iter().filter(|patch| !history.stands(patch) && !unjudged.contains_key(&patch.id))
+        {
+            recorder.note(&Note::PatchSuperseded { file: patch.file.clone() });
         }
         Ok(())
     }
@@ -105,6 +110,7 @@ impl Isolation {
     ) -> bool {
         let Some(edits) = self.unjudged.borrow_mut().remove(task) else { return false };
         let Some(Edits { file, patch }) = edits else { return true };
+        run.recorder.note(&Note::AnswerDropped { id: task.to_owned() });
         run.recorder.note(&Note::PatchSuperseded { file });
         let worktree = match &self.shared {
             Some(shared) => shared.lock().await.clone(),
@@ -116,7 +122,7 @@ impl Isolation {
         }
     }
 
-    pub(super) async fn enter(&self, task: &str, cwd: &Path) -> Result<Stay> {
+    pub(super) async fn enter(&self, task: &str, spec: &Spec) -> Result<Stay> {
         let (root, own) = if let Some(shared) = &self.shared {
             let mut slot = shared.lock().await;
             let worktree = match &mut *slot {
@@ -124,12 +130,13 @@ impl Isolation {
                 empty => empty.insert(self.create(task).await?),
             };
             worktree.assign(task.to_owned())?;
+            self.writers.borrow_mut().extend(spec.may_write().then(|| task.to_owned()));
             (worktree.path.clone(), None)
         } else {
             let worktree = self.create(task).await?;
             (worktree.path.clone(), Some(worktree))
         };
-        let cwd = root.join(cwd.strip_prefix(&self.base.repository)?);
+        let cwd = root.join(spec.cwd.strip_prefix(&self.base.repository)?);
         std::fs::create_dir_all(&cwd)?;
         Ok(Stay { cwd: cwd.canonicalize()?, own })
     }
@@ -143,21 +150,28 @@ impl Isolation {
     pub(super) async fn leave(&self, run: &Run<'_>, stay: Stay, result: &mut TaskResult) {
         let saved = match (stay.own, &self.shared) {
             (Some(mut worktree), _) => {
-                let saved = save(run, &mut worktree, &result.id).await;
+                let saved = save(run, &mut worktree, &result.id, Vec::new()).await;
                 if saved.is_ok() {
                     remove(run, worktree).await;
                 }
                 saved
             }
             (None, Some(shared)) => match &mut *shared.lock().await {
-                Some(worktree) => save(run, worktree, &result.id).await,
+                Some(worktree) => {
+                    self.writers.borrow_mut().retain(|writer| *writer != result.id);
+                    let others = self.writers.borrow().clone();
+                    save(run, worktree, &result.id, others).await
+                }
                 None => return,
             },
             (None, None) => return,
         };
         self.unsaved.set(saved.is_err());
         match saved {
-            Ok(changes) => result.changes = Some(changes),
+            Ok(changes) => {
+                let earlier = self.earlier_changes.get(&result.id).into_iter().flatten().cloned();
+                result.changes = Some(sum_by_path(earlier.chain(changes)));
+            }
             Err(error) => {
                 result.conclude(Some(Failure::new(ErrorKind::Workspace, format!("{error:#}"))));
             }
@@ -174,10 +188,28 @@ impl Isolation {
     }
 }
 
-async fn save(run: &Run<'_>, worktree: &mut Worktree, task: &str) -> Result<Vec<FileChange>> {
+fn sum_by_path(changes: impl Iterator<Item = FileChange>) -> Vec<FileChange> {
+    let add = |a: Option<u64>, b: Option<u64>| Some(a?.saturating_add(b?));
+    let mut sums = IndexMap::<String, FileChange>::new();
+    for change in changes {
+        let entry = sums.entry(change.path.clone()).and_modify(|sum| {
+            sum.insertions = add(sum.insertions, change.insertions);
+            sum.deletions = add(sum.deletions, change.deletions);
+        });
+        entry.or_insert(change);
+    }
+    sums.into_values().collect()
+}
+
+async fn save(
+    run: &Run<'_>,
+    worktree: &mut Worktree,
+    task: &str,
+    shared_with: Vec<String>,
+) -> Result<Vec<FileChange>> {
     let copy = worktree.clone();
     let Some(changes) = blocking(move || copy.changes()).await? else { return Ok(Vec::new()) };
-    let patch = run.recorder.patch(task, &changes.patch, changes.files);
+    let patch = run.recorder.patch(task, shared_with, &changes.patch, changes.files);
     let patch = patch.with_context(|| {
         format!(
             "cannot record the task's patch, so its changes stay in {}",

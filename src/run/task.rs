@@ -10,7 +10,7 @@ use super::verify::{Review, Rounds};
 use crate::backend::{NO_TIME_LEFT, Pause};
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, TaskResult};
-use crate::plan::{Driver, Route, Spec, Task};
+use crate::plan::{Route, Spec, Task};
 use crate::record::Note;
 use crate::workspace::GIT_VARIABLES;
 
@@ -56,7 +56,7 @@ impl Run<'_> {
         let began = self.runtime.supervisor.now();
         match self.isolation.as_ref().filter(|_| spec.isolate) {
             None => Job::new(self, task, &spec.cwd, &mut result).complete(unjudged).await,
-            Some(isolation) => match Box::pin(isolation.enter(&task.id, &spec.cwd)).await {
+            Some(isolation) => match Box::pin(isolation.enter(&task.id, spec)).await {
                 Ok(stay) => {
                     let wanted = unjudged.is_some();
                     if !Box::pin(isolation.take_up(self, &task.id, &stay, wanted)).await {
@@ -125,7 +125,10 @@ impl<'a> Job<'a> {
                 break Some(failure);
             }
             if self.spec.check.is_some() || self.spec.isolate || self.spec.schema.is_some() {
-                self.run.recorder.note(&Note::Unjudged { result: Box::new(self.result.clone()) });
+                self.run.recorder.note(&Note::Unjudged {
+                    result: Box::new(self.result.clone()),
+                    isolated: self.spec.isolate,
+                });
             }
             match self.review(&mut rounds).await {
                 Review::Passed => break None,
@@ -196,11 +199,7 @@ impl<'a> Job<'a> {
             if !may_retry && !may_fall_back {
                 return Err(failure);
             }
-            // A custom program may not keep to its grant.
-            if acted
-                && (route.grant.can_change_things()
-                    || matches!(route.driver, Driver::Custom { .. }))
-            {
+            if acted && route.may_write() {
                 failure.message += "\nNot retried, because it may already have changed files. Check them, then run `subagent resume`.";
                 return Err(failure);
             }

@@ -47,7 +47,7 @@ fn recover_run(record: &Record, folder: &Path, remarks: &mut Vec<String>) -> Res
     let mut saved = 0;
     for mut worktree in Worktree::left_in(folder)? {
         if let Some(changes) = worktree.changes()? {
-            recorder.patch(worktree.task(), &changes.patch, changes.files)?;
+            recorder.patch(worktree.task(), Vec::new(), &changes.patch, changes.files)?;
             worktree.mark_saved(changes.tree)?;
             saved += 1;
         }
