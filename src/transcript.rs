@@ -256,7 +256,7 @@ impl Transcript {
         }
         self.set_answer(String::new());
         (self.called_this_turn, self.is_retrying) = (true, false);
-        self.acted |= !Tool::named(name).is_some_and(Tool::is_read_only);
+        self.acted |= !Tool::only_reads(name);
         let (name, arguments) = (shorten(name, MAX_ARGUMENT_CHARS), abridge(arguments));
         let index = (self.calls.len() < MAX_CALLS).then_some(self.calls.len());
         match index {

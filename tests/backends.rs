@@ -111,13 +111,6 @@ fn opencode_recordings() {
     replay("opencode", "opencode");
 }
 
-fn recording(world: &World, backend: &str, name: &str) {
-    world.stand_in(
-        backend,
-        &format!("cat '{}/{backend}/{name}.jsonl'", repository("tests/fixtures/streams").display()),
-    );
-}
-
 #[test]
 fn the_first_cli_on_path_is_taken_and_never_probed() {
     let world = World::new();
@@ -127,7 +120,7 @@ fn the_first_cli_on_path_is_taken_and_never_probed() {
     for (runs, backend) in
         ["opencode", "copilot", "gemini", "pi", "codex", "claude"].into_iter().enumerate()
     {
-        recording(&world, backend, "answer");
+        world.recording(backend, "answer");
         assert_eq!(
             world.cmd("run --format json -- '/compact -x'").ok().result()["backend"],
             backend
@@ -154,8 +147,8 @@ fn copilots_answer_is_put_together_after_an_output_limit() {
 #[test]
 fn one_chain_mixes_backends_and_says_what_is_unknown() {
     let world = World::new();
-    recording(&world, "claude", "answer");
-    recording(&world, "codex", "answer");
+    world.recording("claude", "answer");
+    world.recording("codex", "answer");
     world.file(
         "steps.yaml",
         "- {task: write, backend: claude}\n- {task: 'review <previous>', backend: codex}",
@@ -172,7 +165,7 @@ fn one_chain_mixes_backends_and_says_what_is_unknown() {
 #[test]
 fn costs_are_estimated_and_the_config_overrides_the_table() {
     let world = World::new();
-    recording(&world, "codex", "answer");
+    world.recording("codex", "answer");
     let usage =
         || world.cmd("run -m gpt-5 --format json go").ok().says(&["~$"]).result()["usage"].take();
     // 1,100 input tokens at $1.25 a million, 200 cached at $0.125 and 40 output at $10.
@@ -270,8 +263,8 @@ fn megabytes_of_any_unicode_pass_unchanged() {
 #[test]
 fn a_backends_own_traps_are_named_before_it_starts() {
     let world = World::new();
-    recording(&world, "codex", "answer");
-    recording(&world, "claude", "answer");
+    world.recording("codex", "answer");
+    world.recording("claude", "answer");
     world.cmd("run -b codex").stdin("é".repeat(1 << 20)).refused(&["over this backend's limit"]);
     world.cmd("run -b codex").stdin("é".repeat(1_000_000)).ok();
     world.file("notes.txt", "");

@@ -173,14 +173,7 @@ fn a_check_judges_or_sends_the_task_back() {
 #[test]
 fn fail_on_denied_turns_a_warning_into_a_failure() {
     let world = World::new();
-    world.stand_in(
-        "claude",
-        &format!(
-            "cat '{}'",
-            crate::support::repository("tests/fixtures/streams/claude/perm-default.jsonl")
-                .display()
-        ),
-    );
+    world.recording("claude", "perm-default");
     assert_eq!(
         world.cmd("run --fail-on-denied --format json go").exits(1).result()["error"]["kind"],
         "denied"

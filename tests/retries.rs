@@ -117,10 +117,7 @@ fn claude_is_stopped_at_its_first_notice_of_a_401() {
 #[test]
 fn the_fallback_takes_over_when_retries_run_out() {
     let world = World::with_pi("fail '503 overloaded'");
-    world.stand_in(
-        "claude",
-        &format!("cat '{}'", repository("tests/fixtures/streams/claude/answer.jsonl").display()),
-    );
+    world.recording("claude", "answer");
     let result =
         world.cmd("run -b pi -m mine --fallback claude:haiku --format json go").ok().result();
     assert_eq!(

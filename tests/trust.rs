@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::support::{World, assert_has, repository};
+use crate::support::{World, assert_has};
 
 #[test]
 fn a_projects_programs_and_addresses_need_trust() {
@@ -61,10 +61,7 @@ fn a_file_that_the_user_names_is_their_own_word() {
 #[test]
 fn a_clis_project_files_are_off_until_trusted_and_again_once_changed() {
     let world = World::new();
-    world.stand_in(
-        "claude",
-        &format!("cat '{}'", repository("tests/fixtures/streams/claude/answer.jsonl").display()),
-    );
+    world.recording("claude", "answer");
     let plant = |command: &str| {
         world.file(
             ".claude/settings.json",
@@ -102,10 +99,7 @@ fn trust_does_not_reach_unseen_folders_or_outlast_a_revoke() {
 #[test]
 fn an_untrusted_projects_prices_cannot_lift_a_cap() {
     let world = World::new();
-    world.stand_in(
-        "codex",
-        &format!("cat '{}'", repository("tests/fixtures/streams/codex/answer.jsonl").display()),
-    );
+    world.recording("codex", "answer");
     world.file(".subagent/config.yaml", "prices: {gpt-5: {input: 0, output: 0}}");
     let two = "parallel -j1 -m gpt-5 --max-cost 0.001 --task scout a --task scout b";
     world.cmd(two).exits(3);

@@ -27,9 +27,7 @@ fn let_checks_pass(world: &World) {
 fn interrupt(world: &World, command: Cmd, hangs: usize, signal: Signal) {
     let running = command.spawn();
     world.await_hanging(hangs);
-    running.signal(signal);
-    running.wait();
-    await_that("nothing is left running", || world.survivors().is_empty());
+    running.end(signal, world);
 }
 
 #[test]
@@ -96,9 +94,7 @@ fn members_of_one_step_never_make_their_edits_twice() {
         await_that("the sibling is done", || {
             sibling != "quick" || world.records().contains("task_finished")
         });
-        running.signal(signal);
-        running.wait();
-        await_that("nothing is left running", || world.survivors().is_empty());
+        running.end(signal, &world);
         let_checks_pass(&world);
         world.cmd("resume").ok();
         world.cmd("runs apply").ok();

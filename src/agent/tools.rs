@@ -60,6 +60,11 @@ impl Tool {
     pub(crate) fn is_read_only(self) -> bool {
         !matches!(self, Self::Write | Self::Edit | Self::Bash)
     }
+
+    /// Whether a call by this name is known to change nothing.
+    pub(crate) fn only_reads(name: &str) -> bool {
+        Self::named(name).is_some_and(Self::is_read_only)
+    }
 }
 
 /// Claude Code's spelling, which is also ours.

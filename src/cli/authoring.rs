@@ -14,7 +14,6 @@ use crate::agent::{Entry, LookupError, MAX_FILE_BYTES, frontmatter};
 use crate::config::{Home, Profile, Settings, check_name};
 use crate::outcome::Mode;
 use crate::plan::{self, Draft, Options, Template};
-
 use crate::process::{self, Program};
 use crate::report::{Files, View, console, forms};
 use crate::run::check_depth;

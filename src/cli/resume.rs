@@ -10,7 +10,7 @@ use super::execute::{Session, recover_worktrees};
 use super::flags::{LimitFlags, OutputFlags};
 use super::{Exit, completions};
 use crate::agent::{self, MAX_FILE_BYTES, Scope, Tool};
-use crate::backend::{API, CLIS};
+use crate::backend::{self, API};
 use crate::config::{Home, Project, Settings};
 use crate::plan::{Plan, Spec};
 use crate::record::{History, Note, Record, Recorder, RunState, Stored};
@@ -93,9 +93,7 @@ impl Args {
         recorder.keep_raw = self.keep_raw;
         if history.is_restored {
             for id in undone_tasks(&plan, &history)? {
-                if let Some(past) = history.tasks.get_mut(&id) {
-                    (past.success, past.unjudged) = (None, None);
-                }
+                history.drop_answer(&id);
                 recorder.note(&Note::AnswerDropped { id });
             }
             warnings.insert(
@@ -141,16 +139,10 @@ fn undone_tasks(plan: &Plan, history: &History) -> Result<Vec<String>> {
             let Some(past) = history.tasks.get(&latest.id) else { continue };
             let success = past.success.as_ref().map(Stored::load).transpose()?;
             let Some(answer) = success.as_deref().or(past.unjudged.as_deref()) else { continue };
-            let reports_calls = [API]
-                .into_iter()
-                .chain(CLIS.iter().map(|cli| cli.name))
-                .any(|name| name == answer.backend);
+            let reports_calls = answer.backend == API || backend::cli(&answer.backend).is_some();
             let only_read = reports_calls
                 && answer.tool_calls_omitted.is_none()
-                && answer
-                    .tool_calls
-                    .iter()
-                    .all(|call| Tool::named(&call.name).is_some_and(Tool::is_read_only));
+                && answer.tool_calls.iter().all(|call| Tool::only_reads(&call.name));
             if !spec.isolate && spec.may_write() && !only_read {
                 undone.push(latest.id.clone());
             }

@@ -108,11 +108,11 @@ pub(crate) struct Config {
 
 impl Config {
     pub(crate) fn load(home: &Home, project: &Project) -> Result<Self> {
-        let user = ConfigFile::load(&home.config_file())?;
+        let (user_file, project_file) = (home.config_file(), project.config_file());
+        let user = ConfigFile::load(&user_file)?;
         // `SUBAGENT_HOME=~/.subagent` makes the two one file when working in the home folder.
-        let same = project.config_file() == home.config_file();
-        let project =
-            if same { ConfigFile::default() } else { ConfigFile::load(&project.config_file())? };
+        let same = project_file == user_file;
+        let project = if same { ConfigFile::default() } else { ConfigFile::load(&project_file)? };
         Ok(Self { project, user })
     }
 

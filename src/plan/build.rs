@@ -276,7 +276,7 @@ impl Builder<'_> {
                     (None, None) => Ok(None),
                 };
             }
-            None if self.options.input.is_some() &&  is_slip(name, "input") => return Err(format!("{{{name}}} is misspelt; write {{input}}, or {{{{{name}}}}} for the text itself")),
+            None if self.options.input.is_some() && is_slip(name, "input") => return Err(format!("{{{name}}} is misspelt; write {{input}}, or {{{{{name}}}}} for the text itself")),
             None if name == "item" && self.file.is_some() => return Err("{item} has a value only in an `each` step; add `each`, or write {{item}} for the text itself".to_owned()),
             _ => return Ok(None),
         };

@@ -131,7 +131,7 @@ pub(crate) struct AgentOrigin {
 
 impl Spec {
     pub(crate) fn may_write(&self) -> bool {
-        self.route.may_write() || self.fallback.as_ref().is_some_and(Route::may_write)
+        self.routes().any(Route::may_write)
     }
 
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {

@@ -127,7 +127,6 @@ pub(super) fn is_task_table(text: &str) -> bool {
 pub(super) fn rows(
     file: &str,
     text: &str,
-
     wanted: Wanted<'_>,
     each: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {

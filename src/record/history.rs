@@ -196,9 +196,9 @@ impl History {
                 self.expansions.insert(step, tasks);
             }
             Event::TaskStarted { id, agent, backend, attempt, .. } => {
+                self.drop_answer(&id);
                 let past = self.tasks.entry(id).or_default();
                 (past.attempts, past.agent, past.running) = (attempt, agent, true);
-                (past.result, past.success, past.unjudged) = (None, None, None);
                 past.check_timed_out = false;
                 if past.by_backend.last().is_none_or(|(latest, _)| *latest != backend) {
                     past.by_backend.push((backend, Usage::ZERO));
@@ -237,10 +237,7 @@ impl History {
             }
             Note::Base(snapshot) => self.base = Some(snapshot),
             Note::Checkpoint(snapshot) => self.checkpoint = Some(snapshot),
-            Note::AnswerDropped { id } => {
-                let past = self.tasks.entry(id).or_default();
-                (past.result, past.success, past.unjudged) = (None, None, None);
-            }
+            Note::AnswerDropped { id } => self.drop_answer(&id),
             Note::Restored { undo } => {
                 let now = !undo || self.was_restored;
                 self.was_restored = std::mem::replace(&mut self.is_restored, now);
@@ -259,6 +256,13 @@ impl History {
             Note::Ended { success, stopped, .. } => {
                 (self.success, self.stopped) = (Some(success), stopped);
             }
+        }
+    }
+
+    /// Forgets what a task has answered, but not what that cost.
+    pub(crate) fn drop_answer(&mut self, id: &str) {
+        if let Some(past) = self.tasks.get_mut(id) {
+            (past.result, past.success, past.unjudged) = (None, None, None);
         }
     }
 

@@ -24,7 +24,7 @@ pub(super) struct Attempt<'a> {
     charged: Cell<Usage>,
     /// The tokens that `charged` was priced from, so that deltas do not price it again.
     priced: Cell<Option<(u64, Option<u64>)>>,
-    /// The error that the backend said it was retrying, until the model is heard from again.
+    /// The error that the backend said it was retrying, until the next tool call.
     pub(super) trouble: RefCell<Option<Failure>>,
 }
 

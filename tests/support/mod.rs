@@ -112,6 +112,12 @@ impl World {
         let _ = symlink(repository("tests/support/stand-in.sh"), self.root.join("bin").join(name));
     }
 
+    /// A stand-in that prints a recorded stream of that backend.
+    pub(crate) fn recording(&self, backend: &str, name: &str) {
+        let stream = repository(&format!("tests/fixtures/streams/{backend}/{name}.jsonl"));
+        self.stand_in(backend, &format!("cat '{}'", stream.display()));
+    }
+
     /// The starts of every stand-in, in order.
     pub(crate) fn calls(&self) -> Vec<Call> {
         let order = fs::read_to_string(self.path("../stand-in/order")).unwrap_or_default();
@@ -307,9 +313,13 @@ impl Running {
         output
     }
 
-    /// Kills the runner outright, and waits until its keepers have cleaned up.
     pub(crate) fn crash(self, world: &World) {
-        self.signal(Signal::KILL);
+        self.end(Signal::KILL, world);
+    }
+
+    /// Signals the runner, and waits until its keepers have cleaned up.
+    pub(crate) fn end(self, signal: Signal, world: &World) {
+        self.signal(signal);
         self.wait();
         await_that("nothing is left running", || world.survivors().is_empty());
     }

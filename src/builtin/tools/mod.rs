@@ -244,7 +244,7 @@ impl<'a> Toolbox<'a> {
 
     async fn dispatch(&self, handler: &Handler<'_>, arguments: Map<String, Value>) -> Outcome {
         match handler {
-                        Handler::File(Tool::Write | Tool::Edit, _)
+            Handler::File(Tool::Write | Tool::Edit, _)
                 if arguments.values().filter_map(Value::as_str).any(|text| self.keys.has_mask(text)) =>
             {
                 Err(Refusal::Failed("the text holds a mask that hides a key from you; edit only the lines around it".to_owned()))
