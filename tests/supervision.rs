@@ -315,7 +315,7 @@ fn one_sigterm_is_enough_when_nobody_reads_the_output() {
     let world = World::with_pi("[ \"$task\" = big ] || hang; answer \"$(seq 100000)\"");
     world.file("tasks", "big\nslow\n");
     world
-        .sh("mkfifo out; exec 3<>out; subagent parallel -j1 -f tasks >out & run=$!
+        .sh("mkfifo out && seq 0 || exit; exec 3<>out; subagent parallel -j1 -f tasks >out & run=$!
          until ls \"$STAND_IN\"/hanging.* >/dev/null 2>&1; do sleep 0.05; done
          kill $run; wait $run")
         .exits(143);

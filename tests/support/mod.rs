@@ -18,7 +18,7 @@ use tempfile::TempDir;
 pub(crate) use terminal::Terminal;
 
 /// The only programs on PATH besides the stand-ins, so that no real agent can be found.
-const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod";
+const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod mkfifo seq";
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_subagent");
 
