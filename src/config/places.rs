@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::support::repository;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
     pub(crate) config: PathBuf,
@@ -81,8 +83,7 @@ impl Project {
             || format!("cannot work in {}; check that the folder exists", given.display());
         let cwd = given.canonicalize().with_context(unusable)?;
         ensure!(cwd.is_dir(), "cannot work in {}: it is not a folder", given.display());
-        let root =
-            cwd.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&cwd).to_owned();
+        let root = repository::root_of(&cwd).unwrap_or(&cwd).to_owned();
         Ok(Self { root, cwd })
     }
 

@@ -2,6 +2,7 @@
 
 pub(crate) mod fields;
 pub(crate) mod files;
+pub(crate) mod repository;
 pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod span;
