@@ -94,7 +94,7 @@ fn the_manuals_links_lead_somewhere() {
                 continue;
             };
             let (file, anchor) = dest_url.split_once('#').unwrap_or((&dest_url, ""));
-            let target = path.with_file_name(file);
+            let target = if file.is_empty() { path.clone() } else { path.with_file_name(file) };
             let has_anchor = || {
                 std::fs::read_to_string(&target).unwrap().lines().any(|line| {
                     line.strip_prefix("## ")

@@ -6,6 +6,7 @@ mod api;
 mod backends;
 mod batches;
 mod docs;
+mod files;
 mod mcp;
 mod modes;
 mod pipelines;

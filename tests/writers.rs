@@ -2,12 +2,13 @@
 
 use serde_json::json;
 
+use crate::support::git::{User, for_each_user};
 use crate::support::{World, assert_has, files_below};
 
 /// A repository with a stash, a staged file, an uncommitted edit and an untracked file.
 /// The agent runs its task as a shell command.
-fn repository() -> World {
-    let world = World::with_pi("eval \"$task\" >&2 || exit 1; answer done");
+fn repository(user: User) -> World {
+    let world = user.shell_world();
     world.file("a.txt", "one\n");
     world.file(".gitignore", "*.log\n");
     world.commit();
@@ -29,9 +30,8 @@ fn whole_state(world: &World) -> String {
             .stdout
 }
 
-#[test]
-fn eight_isolated_tasks_leave_the_users_repository_alone() {
-    let world = repository();
+fn eight_isolated_tasks_leave_the_users_repository_alone(user: User) {
+    let world = repository(user);
     let tasks = [
         "echo first >a.txt",
         "echo second >a.txt",
@@ -81,9 +81,8 @@ fn eight_isolated_tasks_leave_the_users_repository_alone() {
     world.assert_clean();
 }
 
-#[test]
-fn apply_merges_edits_to_one_file_and_leaves_out_failed_tasks() {
-    let world = repository();
+fn apply_merges_edits_to_one_file_and_leaves_out_failed_tasks(user: User) {
+    let world = repository(user);
     world.file("long.txt", "1\n2\n3\n4\n5\n");
     let edit = |line: u8| format!("sed s/{line}/x/ long.txt >t.log; cp t.log long.txt");
     world.file("../tasks", [edit(1), edit(5), "touch half.txt; false".to_owned()].join("\n"));
@@ -92,9 +91,8 @@ fn apply_merges_edits_to_one_file_and_leaves_out_failed_tasks() {
     assert!(world.read("long.txt") == "x\n2\n3\n4\nx\n" && !world.has("half.txt"));
 }
 
-#[test]
-fn a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits() {
-    let world = repository();
+fn a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits(user: User) {
+    let world = repository(user);
     world.file("sub/keep.txt", "");
     let before = whole_state(&world);
     let steps = "--step '' 'echo 1 >steps.txt' --step '' 'echo 2 >>steps.txt; ! once a || hang' --step '' 'echo 3 >>steps.txt'";
@@ -110,9 +108,8 @@ fn a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits() {
     assert_eq!(world.read("sub/steps.txt"), "1\n2\n3\n");
 }
 
-#[test]
-fn a_members_edits_survive_in_the_patch_of_a_sibling_that_failed_first() {
-    let world = World::with_pi(
+fn a_members_edits_survive_in_the_patch_of_a_sibling_that_failed_first(user: User) {
+    let world = user.world(
         "touch $task.txt
          if [ $task = b ]; then until grep -qs task_finished $SUBAGENT_HOME/runs/*/journal.jsonl; do sleep 0.05; done
          elif once a; then until [ -e b.txt ]; do sleep 0.05; done; fail '400 bad'; exit; fi
@@ -126,9 +123,8 @@ fn a_members_edits_survive_in_the_patch_of_a_sibling_that_failed_first() {
     assert!(world.has("a.txt") && world.has("b.txt") && world.calls().len() == 3);
 }
 
-#[test]
-fn a_resume_after_a_restore_repeats_the_steps_that_wrote_and_no_others() {
-    let world = World::with_pi(
+fn a_resume_after_a_restore_repeats_the_steps_that_wrote_and_no_others(user: User) {
+    let world = user.world(
         "[ $task = look ] && tool read '{}' && answer seen && exit
          echo edit >>$task.txt; tool write '{}'; [ $task = b ] && once b && fail '400 bad' || answer ok",
     );
@@ -140,9 +136,8 @@ fn a_resume_after_a_restore_repeats_the_steps_that_wrote_and_no_others() {
     assert_eq!(world.read("a.txt") + &world.read("b.txt"), "edit\nedit\n");
 }
 
-#[test]
-fn isolation_works_before_the_first_commit_and_never_falls_back() {
-    let world = World::with_pi("echo x >>a.txt; answer done");
+fn isolation_works_before_the_first_commit_and_never_falls_back(user: User) {
+    let world = user.world("echo x >>a.txt; answer done");
     world.agent("w", "isolation: worktree");
     world.cmd("run -a w go").refused(&["not in a git repository"]);
     world.sh("git init -q .").ok();
@@ -156,9 +151,8 @@ fn isolation_works_before_the_first_commit_and_never_falls_back() {
     assert!(!world.has("a.txt"));
 }
 
-#[test]
-fn a_checkpoint_can_be_diffed_restored_and_the_restore_undone() {
-    let world = repository();
+fn a_checkpoint_can_be_diffed_restored_and_the_restore_undone(user: User) {
+    let world = repository(user);
     world.file("private.log", "ignored, and not the run's");
     let before = git_state(&world);
     world.cmd("run --checkpoint 'echo changed >a.txt; rm new.txt .gitignore; mkdir d; echo made >d/made.txt'").ok();
@@ -178,13 +172,12 @@ fn a_checkpoint_can_be_diffed_restored_and_the_restore_undone() {
     assert_eq!(world.sh("git for-each-ref refs/subagent").ok().stdout, "");
 }
 
-#[test]
-fn what_no_patch_can_hold_is_kept_or_named() {
-    let world = repository();
+fn what_no_patch_can_hold_is_kept_or_named(user: User) {
+    let world = repository(user);
     let isolated = |task: &str| world.cmd("run --isolate").arg(task);
-    let user =
+    let theirs =
         format!("(cd {}; git checkout -qb mine; git commit -qm mine)", world.project.display());
-    isolated(&format!("{user}; git reset -q --hard mine")).ok();
+    isolated(&format!("{theirs}; git reset -q --hard mine")).ok();
     isolated("git checkout -qb side; git commit -q --allow-empty -m side; git checkout -q -; touch out.log").ok().says(&["branch side has commits", "out.log"]);
     world.sh("git rev-parse --verify mine && git rev-parse --verify side").ok();
 
@@ -198,9 +191,8 @@ fn what_no_patch_can_hold_is_kept_or_named() {
     );
 }
 
-#[test]
-fn a_masked_key_is_never_applied_as_its_mask() {
-    let world = repository();
+fn a_masked_key_is_never_applied_as_its_mask(user: User) {
+    let world = repository(user);
     let with_key = |command: &str| world.cmd(command).env("OPENAI_API_KEY", "placeholder");
     with_key("run --isolate 'echo $OPENAI_API_KEY >c.txt'").ok();
     world.cmd("runs apply").refused(&["OPENAI_API_KEY"]);
@@ -208,9 +200,8 @@ fn a_masked_key_is_never_applied_as_its_mask() {
     assert_eq!(world.read("c.txt"), "placeholder\n");
 }
 
-#[test]
-fn a_restore_saves_files_that_git_has_stopped_looking_at() {
-    let world = repository();
+fn a_restore_saves_files_that_git_has_stopped_looking_at(user: User) {
+    let world = repository(user);
     world.sh("git update-index --assume-unchanged a.txt").ok();
     world
         .cmd("run --checkpoint 'echo new.txt >.gitignore; echo later >>new.txt; echo later >a.txt'")
@@ -241,3 +232,16 @@ fn several_writers_in_one_directory_get_a_warning() {
         );
     }
 }
+
+for_each_user!(
+    eight_isolated_tasks_leave_the_users_repository_alone,
+    apply_merges_edits_to_one_file_and_leaves_out_failed_tasks,
+    a_killed_chain_keeps_its_changes_and_resumes_with_its_earlier_edits,
+    a_members_edits_survive_in_the_patch_of_a_sibling_that_failed_first,
+    a_resume_after_a_restore_repeats_the_steps_that_wrote_and_no_others,
+    isolation_works_before_the_first_commit_and_never_falls_back,
+    a_checkpoint_can_be_diffed_restored_and_the_restore_undone,
+    what_no_patch_can_hold_is_kept_or_named,
+    a_masked_key_is_never_applied_as_its_mask,
+    a_restore_saves_files_that_git_has_stopped_looking_at,
+);

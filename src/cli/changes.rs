@@ -1,15 +1,16 @@
 //! `runs diff`, `runs apply` and `runs restore`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap_complete::ArgValueCandidates;
 
 use super::{Exit, completions};
 use crate::outcome::Mode;
+use crate::process::HeldSignals;
 use crate::record::{History, Note, Patch, Record, Recorder};
 use crate::report::{console, forms, harmless};
 use crate::support::secrets::Secrets;
 use crate::support::text::suggest;
-use crate::workspace::{self, Checkpoint};
+use crate::workspace::{self, Checkpoint, Pins, Unsettled, Written};
 
 /// Print the patches of an isolated run, or what changed since a checkpoint
 #[derive(clap::Args)]
@@ -90,17 +91,31 @@ impl Apply {
             .iter()
             .map(|patch| Ok((patch.id.as_str(), record.read_patch(patch, &secrets)?)))
             .collect::<Result<_>>()?;
-        match workspace::apply(&record.header.project, &contents) {
-            Ok(changes) => console::print(&format!("Applied: {}.\n", forms::diffstat(&changes)))
-                .map(|()| Exit::Success),
+        let (root, id) = (&record.header.project, &record.header.id);
+        let signals = HeldSignals::hold()?;
+        match workspace::apply(root, &Pins::of(root, id), &contents, &|| signals.check()) {
+            Ok(None) => console::print(&format!("Applied: {}.\n", forms::diffstat(&[])))?,
+            Ok(Some(Written { files, saved_as })) => console::print(&format!(
+                "Applied: {}.\nThe state before is saved as {saved_as}.\n",
+                forms::diffstat(&files)
+            ))?,
             Err(error) => {
-                let id = &record.header.id;
                 console::error(&format!(
-                    "{error:#}\nApply tasks one at a time with `subagent runs apply {id} TASK`, or merge by hand from `subagent runs diff {id} TASK`."
+                    "{}\nYou can also apply one task with `subagent runs apply {id} TASK`, or merge by hand from `subagent runs diff {id} TASK`.",
+                    explain(&error, "applied")
                 ));
-                Ok(Exit::Failure)
+                return Ok(Exit::Failure);
             }
         }
+        Ok(Exit::Success)
+    }
+}
+
+fn explain(error: &anyhow::Error, done: &str) -> String {
+    if error.is::<Unsettled>() {
+        format!("some files may be {done} and others not: {error:#}")
+    } else {
+        format!("nothing was {done}: {error:#}")
     }
 }
 
@@ -146,7 +161,10 @@ impl Restore {
             format!("run {run} has no checkpoint; pass --checkpoint to a run to get one")
         })?;
         let recorder = Recorder::reopen(record, lock, Secrets::default())?;
-        let restored = Checkpoint { run, snapshot: &snapshot }.restore(self.undo)?;
+        let signals = HeldSignals::hold()?;
+        let restored = Checkpoint { run, snapshot: &snapshot }
+            .restore(self.undo, &|| signals.check())
+            .map_err(|error| anyhow!(explain(&error, "restored")))?;
         if restored.is_some() {
             recorder.note(&Note::Restored { undo: self.undo });
         }

@@ -17,11 +17,11 @@ use crate::process::{Signals, stdin_has_data};
 use crate::record::{History, Note, Recorder};
 use crate::report::plan::Preview;
 use crate::report::{Files, Format, Printer, View, console};
-use crate::run::{Control, Isolation, Run, Runtime, Summary, check_depth};
+use crate::run::{Control, Isolation, Run, Runtime, Summary, UsersFiles, check_depth, recover};
 use crate::setup::Setup;
 use crate::support::files::{self, MIB};
 use crate::support::secrets::Secrets;
-use crate::workspace::{self, Checkpoint};
+use crate::workspace::{self, Checkpoint, Snapshot};
 
 pub(super) const MAX_INPUT_BYTES: usize = 64 * MIB;
 /// How long a signal waits for a reader that has stopped taking the output.
@@ -191,7 +191,7 @@ pub(super) struct Session<'a> {
 }
 
 pub(super) fn recover_worktrees(home: &Home) {
-    for message in workspace::recover(home) {
+    for message in recover(home) {
         console::warning(&message);
     }
 }
@@ -224,7 +224,7 @@ impl<'a> Session<'a> {
             if plan.root.join(".gitmodules").exists() {
                 console::warning("the files of submodules are in no worktree, patch or checkpoint");
             }
-            Some(workspace::snapshot(&plan.root).context(if checkpoint {
+            Some(Snapshot::take(&plan.root).context(if checkpoint {
                 "cannot take a checkpoint"
             } else {
                 "cannot isolate the tasks"
@@ -323,7 +323,12 @@ fn next_steps(summary: &Summary, recorder: &Recorder, has_checkpoint: bool) -> V
     let id = &recorder.id;
     let mut hints = Vec::new();
     if !summary.changed.is_empty() {
-        hints.push(format!("Your files are untouched. See the changes with `subagent runs diff {id}`, and take them with `subagent runs apply {id}`."));
+        let untouched = if summary.users_files == UsersFiles::Untouched {
+            "Your files are untouched. "
+        } else {
+            ""
+        };
+        hints.push(format!("{untouched}See the changes with `subagent runs diff {id}`, and take them with `subagent runs apply {id}`."));
     }
     if has_checkpoint {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));

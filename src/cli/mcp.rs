@@ -17,7 +17,7 @@ use crate::plan::{self, Draft, Entry, Options, Template};
 use crate::process::Signals;
 use crate::report::console::Painter;
 use crate::report::{answers, forms, harmless, task};
-use crate::run::{Control, Observer, Run, Runtime, Summary};
+use crate::run::{Control, Observer, Run, Runtime, Summary, UsersFiles};
 use crate::setup::{Setup, discover};
 use crate::support::text::shorten;
 
@@ -275,6 +275,9 @@ fn render(summary: &Summary, last_step: &str, warnings: &[String]) -> Result<Str
         parts.extend(task::denial_warning(&result));
     }
     parts.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+    if let UsersFiles::InDoubt(warning) = &summary.users_files {
+        parts.push(format!("warning: {warning}"));
+    }
     parts.extend((!summary.changed.is_empty()).then(|| {
         format!(
             "The changes are kept as patches: `subagent runs apply {}`.",

@@ -21,7 +21,7 @@ use crate::support::secrets::Secrets;
 use crate::support::span::Span;
 use crate::support::text::count;
 use crate::usage::Usage;
-use crate::workspace::Checkpoint;
+use crate::workspace::Pins;
 
 /// Look at recorded runs, and at what they changed
 #[derive(clap::Subcommand)]
@@ -258,11 +258,12 @@ fn prune(home: &Home, age: Span, dry_run: bool) -> Result<Exit> {
         if dry_run {
             continue;
         }
-        if let Some(record) = &record
-            && let Some(snapshot) = &record.history(&Secrets::default())?.checkpoint
-        {
-            // Its repository may be gone, and the refs with it.
-            let _ = Checkpoint { run: &record.header.id, snapshot }.forget();
+        if let Some(record) = &record {
+            let history = record.history(&Secrets::default())?;
+            if let Some(snapshot) = history.checkpoint.or(history.base) {
+                // Its repository may be gone, and the refs with it.
+                let _ = Pins::of(&snapshot.repository, &record.header.id).forget();
+            }
         }
         std::fs::remove_dir_all(&folder).map_err(|error| files::write_error(&folder, &error))?;
     }

@@ -20,5 +20,5 @@ pub(crate) use descriptors::{stdin_has_data, terminal_size};
 pub(crate) use direct::{capture, interact};
 pub(crate) use lines::Lines;
 pub(crate) use protocol::{Exit, Program};
-pub(crate) use signals::{Signal, Signals, survive_file_size_limit};
+pub(crate) use signals::{HeldSignals, Signal, Signals, survive_file_size_limit};
 pub(crate) use supervisor::{Scope, Supervisor};

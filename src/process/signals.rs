@@ -1,6 +1,8 @@
 //! The signals that a run reacts to.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Poll;
 
 use tokio::signal::unix::{self, SignalKind};
@@ -44,9 +46,42 @@ impl Signals {
     }
 }
 
+/// Puts off a signal that would end the process until this is dropped. For a command's last step.
+pub(crate) struct HeldSignals(Arc<AtomicUsize>);
+
+impl HeldSignals {
+    pub(crate) fn hold() -> io::Result<Self> {
+        let arrived = Arc::default();
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT] {
+            if signal != libc::SIGHUP || !under_nohup() {
+                let number = signal.unsigned_abs() as usize;
+                signal_hook::flag::register_usize(signal, Arc::clone(&arrived), number)?;
+            }
+        }
+        Ok(Self(arrived))
+    }
+
+    fn arrived(&self) -> Option<i32> {
+        self.0.load(Ordering::SeqCst).try_into().ok().filter(|signal| *signal != 0)
+    }
+
+    /// Fails once a signal has arrived.
+    pub(crate) fn check(&self) -> io::Result<()> {
+        self.arrived().map_or(Ok(()), |_| Err(io::Error::other("the command was interrupted")))
+    }
+}
+
+impl Drop for HeldSignals {
+    fn drop(&mut self) {
+        if let Some(signal) = self.arrived() {
+            let _ = signal_hook::low_level::emulate_default_handler(signal);
+        }
+    }
+}
+
 /// Makes a write past `ulimit -f` fail instead of killing the process.
 pub(crate) fn survive_file_size_limit() {
-    let _ = signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default());
+    let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
 }
 
 #[expect(unsafe_code, reason = "no safe API reads a signal's disposition")]

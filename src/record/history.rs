@@ -9,12 +9,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use indexmap::IndexMap;
 
-use super::{Note, Patch, PlanLine, Record, RunState, Snapshot, Stored};
+use super::{Note, Patch, PlanLine, Record, RunState, Stored};
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, Stop, TaskResult};
 use crate::plan::{Plan, Task};
 use crate::support::secrets::Secrets;
 use crate::usage::Usage;
+use crate::workspace::Snapshot;
 
 /// What earlier starts of the run did for one task.
 #[derive(Default)]

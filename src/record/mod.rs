@@ -21,6 +21,7 @@ pub(crate) use store::{Lock, Record, RunState};
 pub(crate) use stored::Stored;
 
 use crate::outcome::{FileChange, Mode, Stop, TaskResult};
+use crate::workspace::Snapshot;
 
 const VERSION: u32 = 1;
 
@@ -78,15 +79,6 @@ pub(crate) enum Note {
         success: bool,
         stopped: Option<Stop>,
     },
-}
-
-/// The state of a working tree, uncommitted edits included.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Snapshot {
-    pub(crate) repository: PathBuf,
-    /// `None` in a repository without commits.
-    pub(crate) head: Option<String>,
-    pub(crate) tree: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

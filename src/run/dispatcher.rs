@@ -61,7 +61,7 @@ impl Run<'_> {
             dispatcher.stage(stage, index + 1 == plan.stages.len()).await;
         }
         if let Some(isolation) = &self.isolation {
-            isolation.close(self).await;
+            dispatcher.summary.users_files = isolation.close(self).await;
         }
         dispatcher.finish()
     }

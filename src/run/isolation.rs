@@ -8,12 +8,13 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
-use super::Run;
+use super::strays::Strays;
+use super::{Run, UsersFiles};
 use crate::config::Home;
 use crate::outcome::{ErrorKind, Failure, FileChange, Mode, TaskResult};
 use crate::plan::{Plan, Spec};
-use crate::record::{History, Note, Patch, Record, Recorder, Snapshot};
-use crate::workspace::Worktree;
+use crate::record::{History, Note, Patch, Record, Recorder};
+use crate::workspace::{Snapshot, Worktree};
 
 pub(crate) struct Isolation {
     base: Snapshot,
@@ -29,6 +30,7 @@ pub(crate) struct Isolation {
     unjudged: RefCell<HashMap<String, Option<Edits>>>,
     /// Some changes are only in the shared worktree.
     unsaved: Cell<bool>,
+    strays: Strays,
 }
 
 struct Edits {
@@ -43,7 +45,7 @@ pub(super) struct Stay {
     own: Option<Worktree>,
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await?
@@ -60,6 +62,7 @@ impl Isolation {
             writers: RefCell::default(),
             unjudged: RefCell::default(),
             unsaved: Cell::new(false),
+            strays: Strays::default(),
         }
     }
 
@@ -148,6 +151,7 @@ impl Isolation {
     }
 
     pub(super) async fn leave(&self, run: &Run<'_>, stay: Stay, result: &mut TaskResult) {
+        self.strays.note(&result.tool_calls, &self.base, &self.folder);
         let saved = match (stay.own, &self.shared) {
             (Some(mut worktree), _) => {
                 let saved = save(run, &mut worktree, &result.id, Vec::new()).await;
@@ -178,13 +182,22 @@ impl Isolation {
         }
     }
 
-    pub(super) async fn close(&self, run: &Run<'_>) {
+    pub(super) async fn close(&self, run: &Run<'_>) -> UsersFiles {
         if let Some(shared) = self.shared.as_ref().filter(|_| !self.unsaved.get())
             && let Some(worktree) = shared.lock().await.take()
         {
             remove(run, worktree).await;
         }
         let _ = std::fs::remove_dir(&self.folder);
+        let mut writers = run.plan.specs.iter().filter(|spec| spec.may_write()).peekable();
+        if writers.peek().is_none() || writers.any(|spec| !spec.isolate) {
+            return UsersFiles::NotLookedAt;
+        }
+        let Some(warning) = self.strays.look(&self.base).await else {
+            return UsersFiles::Untouched;
+        };
+        run.warn(None, &warning);
+        UsersFiles::InDoubt(warning)
     }
 }
 

@@ -17,6 +17,16 @@ pub(crate) struct Summary {
     pub(crate) first_failure: Option<(String, String)>,
     /// Each changed file, and the tasks that changed it.
     pub(crate) changed: IndexMap<String, Vec<String>>,
+    pub(crate) users_files: UsersFiles,
+}
+
+/// What an isolated run did to the working tree that it was to leave alone.
+#[derive(PartialEq, Eq)]
+pub(crate) enum UsersFiles {
+    NotLookedAt,
+    Untouched,
+    /// With the warning that says why.
+    InDoubt(String),
 }
 
 impl Summary {
@@ -39,6 +49,7 @@ impl Summary {
             timed_out: 0,
             first_failure: None,
             changed: IndexMap::new(),
+            users_files: UsersFiles::NotLookedAt,
         }
     }
 

@@ -18,3 +18,11 @@ pub(crate) fn seeded() -> proptest::test_runner::Config {
         if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
     Config { rng_seed, failure_persistence: None, max_global_rejects: u32::MAX, ..config }
 }
+
+/// The same with fewer cases, for a test that starts programs. `PROPTEST_CASES` still holds.
+#[cfg(test)]
+pub(crate) fn seeded_with(cases: u32) -> proptest::test_runner::Config {
+    let config = seeded();
+    let is_chosen = std::env::var_os("PROPTEST_CASES").is_some();
+    proptest::test_runner::Config { cases: if is_chosen { config.cases } else { cases }, ..config }
+}

@@ -9,6 +9,17 @@ pub(crate) fn count(n: usize, noun: &str) -> String {
     format!("{n} {noun}{}", if n == 1 { "" } else { "s" })
 }
 
+/// The first few of `items`, and how many more there are.
+pub(crate) fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const NAMED: usize = 10;
+    let mut items = items.into_iter();
+    let named: Vec<_> = items.by_ref().take(NAMED).map(|item| item.to_string()).collect();
+    match items.count() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 /// The longest start of `text` that fits in `bytes`.
 pub(crate) fn head(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

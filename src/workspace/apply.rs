@@ -1,36 +1,156 @@
 //! Applies patches to the user's working tree, all or nothing.
 
-use std::path::Path;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 
+use super::carry::carry;
 use super::git::Git;
+use super::merge::{differences_in, merge};
+use super::pin::{Exact, Pins};
+use super::present::{Present, file_at};
+use super::transaction::{Changes, Content, Mode, Permission, Transaction, Unsettled};
+use super::tree::{Difference, LINK, PROGRAM, SUBMODULE, Version, path_of};
 use crate::outcome::FileChange;
+use crate::support::text::some_of;
 
-/// `patches` are pairs of a task's id and its patch. Returns the files that changed.
-pub(crate) fn apply(root: &Path, patches: &[(&str, Vec<u8>)]) -> Result<Vec<FileChange>> {
-    let git = Git::with_present_state(root)?;
-    let before = git.write_tree()?;
-    // They are merged in a scratch index, so that a conflict leaves no trace.
+/// What an apply or a restore did.
+pub(crate) struct Written {
+    pub(crate) files: Vec<FileChange>,
+    /// The ref that holds the state from before.
+    pub(crate) saved_as: String,
+}
+
+/// `patches` are pairs of a task's id and its patch. `None` if the files are that way already.
+pub(crate) fn apply(
+    root: &Path,
+    pins: &Pins,
+    patches: &[(&str, Vec<u8>)],
+    may_write: Permission<'_>,
+) -> Result<Option<Written>> {
+    let git = Git::at(root);
+    let transaction = Transaction::begin(&git)?;
+    let (before, after) = merge_patches(&git, patches)?;
+    let (changes, overwritten) = changes_between(&git, &before, &after)?;
+    ensure!(
+        overwritten.is_empty(),
+        "a filter hides from git some of the text that a task changed, in {}",
+        list(&overwritten)
+    );
+    let exact = Exact::read(&git, &before, &|path| changes.files.contains_key(path))?;
+    let files = git.changed_files(&before, &after)?;
+    let saved_as = pins.next_name("before-apply")?;
+    let written = Written { files, saved_as };
+    written.by(&transaction, &changes, pins, (&before, &exact), may_write)
+}
+
+impl Written {
+    /// Pins the state `before`, and makes the changes.
+    pub(super) fn by(
+        self,
+        transaction: &Transaction,
+        changes: &Changes,
+        pins: &Pins,
+        (tree, exact): (&str, &Exact),
+        may_write: Permission<'_>,
+    ) -> Result<Option<Self>> {
+        if changes.files.is_empty() {
+            return Ok(None);
+        }
+        pins.save(&self.saved_as, tree, exact)?;
+        match transaction.commit(changes, may_write) {
+            Ok(()) => Ok(Some(self)),
+            Err(error) if error.is::<Unsettled>() => {
+                Err(error.context(format!("the state before is saved as {}", self.saved_as)))
+            }
+            Err(error) => {
+                let _ = pins.delete(&self.saved_as);
+                Err(error)
+            }
+        }
+    }
+}
+
+/// The present tree, and that tree with every patch.
+pub(super) fn merge_patches(git: &Git, patches: &[(&str, Vec<u8>)]) -> Result<(String, String)> {
+    let unfit = |task: &str| format!("the patch of task {task} does not fit");
+    let mut present = Present::read(git)?;
+    let mut steps = Vec::new();
     for (task, patch) in patches {
-        git.run(&["apply", "--cached", "--3way", "--whitespace=nowarn"], patch).map_err(
-            |error| {
-                let conflicts = git
-                    .text(&["diff-files", "--name-only", "--diff-filter=U"])
-                    .ok()
-                    .filter(|names| !names.is_empty());
-                let cause = conflicts.map_or_else(
-                    || error.to_string(),
-                    |names| format!("it conflicts in {}", names.replace('\n', ", ")),
-                );
-                anyhow!("nothing was applied, since the patch of task {task} does not fit: {cause}")
-            },
-        )?;
+        steps.push(differences_in(git, patch, &present.tree).with_context(|| unfit(task))?);
     }
-    let after = git.write_tree()?;
-    if after != before {
-        // One `git apply` checks every file before it writes any.
-        Git::at(root).run(&["apply", "--whitespace=nowarn"], &git.patch(&before, &after)?)?;
+    // An ignored file is the user's too, and conflicts like any other.
+    present.include(steps.iter().flatten().map(|difference| difference.path.as_path()))?;
+    let mut merged = present.tree.clone();
+    for ((task, _), differences) in patches.iter().zip(&steps) {
+        merged = merge(git, &merged, differences)?
+            .map_err(|paths| anyhow!("{}: it conflicts in {}", unfit(task), list(&paths)))?;
     }
-    git.changed_files(&before, &after)
+    Ok((present.tree, merged))
+}
+
+fn list(paths: &[PathBuf]) -> String {
+    some_of(paths.iter().map(|path| path.display()))
+}
+
+/// What takes the files on disk from the tree `present` to `target`, and changes nothing else
+/// about them. Where that cannot be done the whole file is replaced; those paths come second.
+pub(super) fn changes_between(
+    git: &Git,
+    present: &str,
+    target: &str,
+) -> Result<(Changes, Vec<PathBuf>)> {
+    let differences = git.differences(present, target)?;
+    let checked_out = |tree: &str, side: fn(&Difference) -> &Option<Version>| {
+        let edited = differences.iter().filter(|difference| {
+            difference.new.is_some() && side(difference).as_ref().is_some_and(Version::is_file)
+        });
+        git.check_out(tree, &edited.map(|difference| &*difference.path).collect::<Vec<_>>())
+    };
+    let olds = checked_out(present, |difference| &difference.old)?;
+    let news = checked_out(target, |difference| &difference.new)?;
+
+    let (mut changes, mut overwritten) = (Changes::default(), Vec::new());
+    for Difference { path, old, new } in differences {
+        let on_disk = file_at(&git.folder, &path);
+        let content = match new {
+            None | Some(Version { mode: SUBMODULE, .. }) if on_disk.is_none() => continue,
+            None | Some(Version { mode: SUBMODULE, .. }) => None,
+            Some(Version { mode: LINK, blob }) => {
+                Some(Content::Link(path_of(&git.blobs([&*blob])?.concat())))
+            }
+            Some(new) => {
+                let bytes = fs::read(news.path().join(&path))?;
+                Some(
+                    if let (Some(old), Some(file)) =
+                        (old.filter(Version::is_file), on_disk.filter(fs::Metadata::is_file))
+                    {
+                        let [seen, whole] =
+                            [olds.path(), &git.folder].map(|folder| fs::read(folder.join(&path)));
+                        let carried = carry(&seen?, bytes.clone(), &whole?);
+                        overwritten.extend(carried.is_none().then(|| path.clone()));
+                        let mode = Mode::Exactly(permissions(file.mode(), old.mode, new.mode));
+                        Content::File { bytes: carried.unwrap_or(bytes), mode }
+                    } else {
+                        let bits = if new.mode == PROGRAM { 0o777 } else { 0o666 };
+                        Content::File { bytes, mode: Mode::AtMost(bits) }
+                    },
+                )
+            }
+        };
+        changes.files.insert(path, content);
+    }
+    Ok((changes, overwritten))
+}
+
+/// Git knows only whether a file can be run. Whoever may read it then may run it.
+fn permissions(on_disk: u32, old: u32, new: u32) -> u32 {
+    let bits = on_disk & 0o7777;
+    match new {
+        _ if new == old => bits,
+        PROGRAM => bits | (bits & 0o444) >> 2,
+        _ => bits & !0o111,
+    }
 }

@@ -1,125 +1,121 @@
-//! The working tree as it was before a run. Refs under `refs/subagent/` keep git from pruning it.
+//! The working tree as it was before a run, and the way back to it.
 
-use anyhow::Result;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
-use super::git::Git;
+use anyhow::{Context, Result};
+
+use super::Snapshot;
+use super::apply::{Written, changes_between};
+use super::git::{Git, items, nul_ended};
+use super::pin::{Exact, Pins};
+use super::present::Present;
+use super::transaction::{Permission, Transaction};
+use super::tree::{Files, bytes_of, path_of};
 use crate::outcome::FileChange;
-use crate::record::Snapshot;
+
+const CHECKPOINT: &str = "checkpoint";
+const BEFORE_RESTORE: &str = "before-restore";
 
 pub(crate) struct Checkpoint<'a> {
     pub(crate) run: &'a str,
     pub(crate) snapshot: &'a Snapshot,
 }
 
-pub(crate) struct Restored {
-    pub(crate) files: Vec<FileChange>,
-    /// The ref that holds the state from before the restore.
-    pub(crate) saved_as: String,
-}
-
 impl Checkpoint<'_> {
     pub(crate) fn keep(&self) -> Result<()> {
-        self.pin("checkpoint", &self.snapshot.tree).map(drop)
+        let (pins, tree) = (self.pins(), &self.snapshot.tree);
+        pins.save(&pins.name(CHECKPOINT), tree, &Exact::read(&self.git(), tree, &|_| true)?)
     }
 
     /// What has changed since.
     pub(crate) fn patch(&self) -> Result<Vec<u8>> {
-        let git = self.present_state(&self.snapshot.tree)?;
-        git.patch(&self.snapshot.tree, &git.write_tree()?)
+        let (git, tree) = (self.git(), &self.snapshot.tree);
+        git.patch(tree, &present_tree(&git, &git.files(tree)?)?)
     }
 
     /// Goes back to the checkpoint, or with `undo` to the state before the last restore.
-    pub(crate) fn restore(&self, undo: bool) -> Result<Option<Restored>> {
-        let refs = self.refs()?;
-        let mut saves = refs.iter().filter(|name| name.contains("/before-restore-"));
-        let number = saves.clone().count() + 1;
-        let target = match (undo, saves.next_back()) {
-            (false, _) => &self.snapshot.tree,
-            (true, Some(latest)) => latest,
-            (true, None) => {
-                anyhow::bail!("run {} was never restored, so there is nothing to undo", self.run)
+    pub(crate) fn restore(&self, undo: bool, may_write: Permission<'_>) -> Result<Option<Written>> {
+        let (git, pins) = (self.git(), self.pins());
+        let transaction = Transaction::begin(&git)?;
+        let (pin, target) = if undo {
+            let latest = pins.list(BEFORE_RESTORE)?.pop().with_context(|| {
+                format!("run {} was never restored, so there is nothing to undo", self.run)
+            })?;
+            (latest.clone(), git.text(&["rev-parse", &format!("{latest}^{{tree}}")])?)
+        } else {
+            (pins.name(CHECKPOINT), self.snapshot.tree.clone())
+        };
+        let wanted = git.files(&target)?;
+        let tree = present_tree(&git, &wanted)?;
+        let present = Exact::read(&git, &tree, &|_| true)?;
+
+        let mut changes = match pins.load(&pin)? {
+            Some(exact) => exact.changes_from(&present, &git, &target)?,
+            None => changes_between(&git, &tree, &target)?.0,
+        };
+        // A file that was ignored at the time is in no checkpoint, yet is not the run's to delete.
+        let added: Vec<_> =
+            present.files.keys().filter(|path| !wanted.contains_key(*path)).collect();
+        let ignored = ignored_under(&git, &target, &wanted, &added)?;
+        changes.files.extend(added.into_iter().map(|path| (path.clone(), None)));
+        changes.files.retain(|path, _| !ignored.contains(path));
+
+        // Git counts no line for a change of permissions or line endings.
+        let mut counted = git.changed_files(&tree, &target)?;
+        counted.sort_by(|a, b| a.path.cmp(&b.path));
+        let count = |path: &PathBuf| {
+            let path = path.to_string_lossy().into_owned();
+            match counted.binary_search_by(|file| file.path.cmp(&path)) {
+                Ok(at) => counted[at].clone(),
+                Err(_) => FileChange { path, insertions: Some(0), deletions: Some(0) },
             }
         };
-        let git = self.present_state(target)?;
-        let present = git.write_tree()?;
-        let mut files = git.changed_files(&present, target)?;
-        if files.is_empty() {
-            return Ok(None);
-        }
-        let saved_as = self.pin(&format!("before-restore-{number:03}"), &present)?;
-        // A file that was ignored at the time is not in the checkpoint, yet is not the run's to
-        // delete. So the ignore files go back first, and then say which files are still ours.
-        for file in files.iter().filter(|file| file.path.rsplit('/').next() == Some(".gitignore")) {
-            let _ = git.run(
-                &[
-                    "--literal-pathspecs",
-                    "restore",
-                    "--source",
-                    target,
-                    "--worktree",
-                    "--",
-                    &file.path,
-                ],
-                &[],
-            );
-        }
-        let added = git.run(
-            &["diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", target, &present],
-            &[],
-        )?;
-        if let Ok(ignored) = git.run(&["check-ignore", "--no-index", "-z", "--stdin"], &added) {
-            git.run(&["update-index", "--force-remove", "-z", "--stdin"], &ignored)?;
-            files.retain(|file| {
-                !ignored.split(|byte| *byte == 0).any(|path| path == file.path.as_bytes())
-            });
-        }
-        git.run(&["read-tree", "--reset", "-u", target], &[])?;
-        Ok(Some(Restored { files, saved_as }))
+        let files = changes.files.keys().map(count).collect();
+        let written = Written { files, saved_as: pins.next_name(BEFORE_RESTORE)? };
+        written.by(&transaction, &changes, &pins, (&tree, &present), may_write)
     }
 
-    /// The present state, with the files of `target` that have come to be ignored since.
-    fn present_state(&self, target: &str) -> Result<Git> {
-        let git = Git::with_present_state(&self.snapshot.repository)?;
-        let missing = git.run(
-            &[
-                "diff-tree",
-                "-r",
-                "-z",
-                "--name-only",
-                "--diff-filter=D",
-                target,
-                &git.write_tree()?,
-            ],
-            &[],
-        )?;
-        let paths = missing.split(|byte| *byte == 0);
-        // A file behind what is now a symlink fails the whole call. It is not overwritten either.
-        if git.update_existing("--add", paths.clone()).is_err() {
-            for path in paths {
-                let _ = git.update_existing("--add", [path].into_iter());
-            }
-        }
-        Ok(git)
+    fn git(&self) -> Git {
+        Git::at(&self.snapshot.repository)
     }
 
-    /// Lets git prune the checkpoint.
-    pub(crate) fn forget(&self) -> Result<()> {
-        let git = Git::at(&self.snapshot.repository);
-        self.refs()?.iter().try_for_each(|name| git.run(&["update-ref", "-d", name], &[]).map(drop))
+    fn pins(&self) -> Pins {
+        Pins::of(&self.snapshot.repository, self.run)
     }
+}
 
-    fn pin(&self, name: &str, tree: &str) -> Result<String> {
-        let git = Git::at(&self.snapshot.repository);
-        let name = format!("refs/subagent/{}/{name}", self.run);
-        git.run(&["update-ref", &name, &git.commit(tree)?], &[]).map(|_| name)
-    }
+/// The present state, with those of the `wanted` files that have come to be ignored.
+fn present_tree(git: &Git, wanted: &Files) -> Result<String> {
+    let mut present = Present::read(git)?;
+    let seen = git.files(&present.tree)?;
+    present
+        .include(wanted.keys().filter(|path| !seen.contains_key(*path)).map(PathBuf::as_path))?;
+    Ok(present.tree)
+}
 
-    fn refs(&self) -> Result<Vec<String>> {
-        let listing = Git::at(&self.snapshot.repository).text(&[
-            "for-each-ref",
-            "--format=%(refname)",
-            &format!("refs/subagent/{}", self.run),
-        ])?;
-        Ok(listing.lines().map(str::to_owned).collect())
-    }
+/// Those of `paths` that the ignore files of `tree` would hide.
+fn ignored_under(
+    git: &Git,
+    tree: &str,
+    files: &Files,
+    paths: &[&PathBuf],
+) -> Result<HashSet<PathBuf>> {
+    let rules: Vec<&Path> =
+        files.keys().filter(|path| path.ends_with(".gitignore")).map(PathBuf::as_path).collect();
+    let folder = git.check_out(tree, &rules)?;
+    let then = Git::at(folder.path())
+        .with_variable("GIT_DIR", git.own_folder()?)
+        .with_variable("GIT_WORK_TREE", folder.path());
+    // With `./` before it, no name is taken for pathspec magic.
+    let input = nul_ended(paths.iter().map(|path| [b"./", bytes_of(path)].concat()));
+    let output = then.output(&["check-ignore", "--no-index", "-z", "--stdin"], &input)?;
+    anyhow::ensure!(
+        matches!(output.status.code(), Some(0 | 1)),
+        "git check-ignore: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(items(&output.stdout)
+        .map(|path| path_of(path.strip_prefix(b"./").unwrap_or(path)))
+        .collect())
 }

@@ -1,55 +1,88 @@
-//! The git commands that the rest is built on. Plumbing only, which the user's config cannot change.
+//! Runs git so that no setting or variable of the user's changes what a command does.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::outcome::FileChange;
 use crate::process::{self, Program};
-use crate::record::Snapshot;
 
-/// A git hook sets these, and they would send every command to the user's own repository.
+/// A git hook sets these, and they would send an agent's commands to the user's own repository.
 pub(crate) const GIT_VARIABLES: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
 
+/// The only `GIT_*` variables that our own commands inherit. They say where git's programs and
+/// config are, and how to reach the remote of a partial clone or of large files.
+const INHERITED: [&str; 8] =
+    ["CONFIG_", "EXEC_PATH", "SSH", "SSL_", "ASKPASS", "HTTP_", "PROXY_", "LFS_"];
+
+/// What is left to the user's config describes the files themselves: ignore rules, filters, line
+/// endings, and what the file system can do.
+const SETTINGS: [&str; 17] = [
+    "apply.ignoreWhitespace=no",
+    "color.ui=never",
+    "core.checkStat=default",
+    "core.fsmonitor=false",
+    "core.hooksPath=/dev/null",
+    "core.ignoreStat=false",
+    "core.safecrlf=false",
+    "core.splitIndex=false",
+    "core.trustctime=true",
+    "core.untrackedCache=false",
+    "diff.suppressBlankEmpty=false",
+    "i18n.commitEncoding=UTF-8",
+    "i18n.logOutputEncoding=UTF-8",
+    "index.sparse=false",
+    "log.showSignature=false",
+    "merge.conflictStyle=merge",
+    "submodule.recurse=false",
+];
+
+#[derive(Clone)]
 pub(super) struct Git {
-    folder: PathBuf,
+    pub(super) folder: PathBuf,
+    settings: Vec<&'static str>,
+    env: Vec<(&'static str, String)>,
     /// Holds the index that stands in for the real one.
-    scratch: Option<TempDir>,
+    _scratch: Option<Arc<TempDir>>,
 }
 
 impl Git {
     pub(super) fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), scratch: None }
+        Self { folder: folder.to_owned(), settings: Vec::new(), env: Vec::new(), _scratch: None }
+    }
+
+    pub(super) fn with_setting(mut self, setting: &'static str) -> Self {
+        self.settings.push(setting);
+        self
+    }
+
+    pub(super) fn with_variable(mut self, name: &'static str, value: impl AsRef<Path>) -> Self {
+        self.env.push((name, value.as_ref().to_string_lossy().into_owned()));
+        self
+    }
+
+    /// The same repository with an index of its own, whose file does not exist yet.
+    pub(super) fn with_scratch_index(&self) -> Result<(Self, PathBuf)> {
+        let scratch = scratch_folder()?;
+        let index = scratch.path().join("index");
+        let git = Self { _scratch: Some(Arc::new(scratch)), ..self.clone() };
+        let git = git.with_setting("core.sparseCheckout=false");
+        Ok((git.with_variable("GIT_INDEX_FILE", &index), index))
+    }
+
+    /// The same repository with an index of its own that holds `tree`.
+    pub(super) fn with_tree(&self, tree: &str) -> Result<Self> {
+        let (git, _) = self.with_scratch_index()?;
+        git.run(&["read-tree", tree], &[])?;
+        Ok(git)
     }
 
     pub(super) fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
-        let options = [
-            "-c",
-            "core.hooksPath=/dev/null",
-            "-c",
-            "core.fsmonitor=false",
-            "-c",
-            "core.splitIndex=false",
-            "-c",
-            "core.safecrlf=false",
-        ];
-        let mut program = Program::new("git", &[&options, args].concat(), &self.folder);
-        program.env.extend(GIT_VARIABLES.map(|name| (name.to_owned(), None)));
-        for role in ["AUTHOR", "COMMITTER"] {
-            program.env.push((format!("GIT_{role}_NAME"), Some("subagent".to_owned())));
-            program.env.push((format!("GIT_{role}_EMAIL"), Some("subagent@localhost".to_owned())));
-        }
-        program.env.extend(self.index().map(|index| {
-            ("GIT_INDEX_FILE".to_owned(), Some(index.to_string_lossy().into_owned()))
-        }));
-        let output = process::capture(&program, input).with_context(|| {
-            format!("cannot run git in {}; is git installed?", self.folder.display())
-        })?;
+        let output = self.output(args, input)?;
         ensure!(
             output.status.success(),
             "git {}: {}",
@@ -59,101 +92,85 @@ impl Git {
         Ok(output.stdout)
     }
 
+    /// For the commands whose exit code is an answer.
+    pub(super) fn output(&self, args: &[&str], input: &[u8]) -> Result<std::process::Output> {
+        let settings = SETTINGS.iter().chain(&self.settings).flat_map(|setting| ["-c", setting]);
+        let words: Vec<_> = settings.chain(args.iter().copied()).collect();
+        let mut program = Program::new("git", &words, &self.folder);
+        let is_foreign = |name: &String| {
+            name.strip_prefix("GIT_")
+                .is_some_and(|rest| !INHERITED.iter().any(|kept| rest.starts_with(kept)))
+        };
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        program.env.extend(names.filter(is_foreign).map(|name| (name, None)));
+        let own = [
+            ("GIT_AUTHOR_NAME", "subagent"),
+            ("GIT_AUTHOR_EMAIL", "subagent@localhost"),
+            ("GIT_COMMITTER_NAME", "subagent"),
+            ("GIT_COMMITTER_EMAIL", "subagent@localhost"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+        ];
+        let own = own.into_iter().chain(self.env.iter().map(|(name, value)| (*name, &**value)));
+        program.env.extend(own.map(|(name, value)| (name.to_owned(), Some(value.to_owned()))));
+        process::capture(&program, input).with_context(|| {
+            format!("cannot run git in {}; is git installed?", self.folder.display())
+        })
+    }
+
     pub(super) fn text(&self, args: &[&str]) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.run(args, &[])?).trim_end_matches('\n').to_owned())
+        self.text_from(args, &[])
     }
 
-    fn index(&self) -> Option<PathBuf> {
-        self.scratch.as_ref().map(|folder| folder.path().join("index"))
+    pub(super) fn text_from(&self, args: &[&str], input: &[u8]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run(args, input)?).trim_end_matches('\n').to_owned())
     }
 
-    /// A git whose own index holds every file that is there now and is not ignored.
-    pub(super) fn with_present_state(folder: &Path) -> Result<Self> {
-        let real = folder.join(Self::at(folder).text(&["rev-parse", "--git-path", "index"])?);
-        let git = Self {
-            folder: folder.to_owned(),
-            scratch: Some(tempfile::Builder::new().prefix("subagent-").tempdir()?),
-        };
-        if let (Ok(metadata), Some(copy)) = (fs::metadata(&real), git.index()) {
-            fs::copy(&real, &copy)?;
-            // Git trusts a cached entry only if it is older than the index itself.
-            File::options().write(true).open(copy)?.set_modified(metadata.modified()?)?;
-        }
-        // Files that the user has told git not to look at are part of their state all the same.
-        let listing = git.run(&["ls-files", "-v", "-z"], &[])?;
-        for (flag, marks) in [("--no-assume-unchanged", &b"hs"[..]), ("--no-skip-worktree", b"Ss")]
-        {
-            let marked = listing
-                .split(|byte| *byte == 0)
-                .filter(|entry| entry.first().is_some_and(|mark| marks.contains(mark)));
-            git.update_existing(flag, marked.filter_map(|entry| entry.get(2..)))?;
-        }
-        git.run(&["add", "--all"], &[])
-            .context("cannot take a snapshot; mend or ignore the path that git names")?;
-        Ok(git)
-    }
-
-    /// Runs `update-index` on those of `paths` that are files on disk.
-    pub(super) fn update_existing<'a>(
+    /// Runs a command that takes `-z --stdin`, unless there is no path to give it.
+    pub(super) fn run_on<P: AsRef<[u8]>>(
         &self,
-        flag: &str,
-        paths: impl Iterator<Item = &'a [u8]>,
+        args: &[&str],
+        paths: impl IntoIterator<Item = P>,
     ) -> Result<()> {
-        let is_file = |path: &&[u8]| {
-            self.folder
-                .join(OsStr::from_bytes(path))
-                .symlink_metadata()
-                .is_ok_and(|metadata| !metadata.is_dir())
-        };
-        let input: Vec<_> =
-            paths.filter(is_file).flat_map(|path| [path, b"\0"]).flatten().copied().collect();
-        if input.is_empty() {
-            Ok(())
-        } else {
-            self.run(&["update-index", flag, "-z", "--stdin"], &input).map(drop)
+        let input = nul_ended(paths);
+        if !input.is_empty() {
+            self.run(&[args, &["-z", "--stdin"]].concat(), &input)?;
         }
+        Ok(())
+    }
+
+    /// Where the repository keeps what belongs to this working tree alone.
+    pub(super) fn own_folder(&self) -> Result<PathBuf> {
+        Ok(self.folder.join(self.text(&["rev-parse", "--git-dir"])?))
     }
 
     pub(super) fn write_tree(&self) -> Result<String> {
         self.text(&["write-tree"])
     }
 
-    pub(super) fn commit(&self, tree: &str) -> Result<String> {
-        self.text(&["commit-tree", "--no-gpg-sign", "-m", "Snapshot by subagent", tree])
+    pub(super) fn commit(&self, tree: &str, parent: Option<&str>) -> Result<String> {
+        let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", "Snapshot by subagent", tree];
+        args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
+        self.text(&args)
     }
+}
 
-    pub(super) fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
-        self.run(
-            &["diff-tree", "-r", "--patch", "--binary", "--full-index", "--no-renames", from, to],
-            &[],
-        )
-    }
+/// Private, since files pass through it as their filters decrypt them.
+pub(super) fn scratch_folder() -> Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix("subagent-").permissions(Permissions::from_mode(0o700));
+    builder.tempdir().context("cannot make a temporary folder; check TMPDIR and free some space")
+}
 
-    pub(super) fn changed_files(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
-        let listing =
-            self.text(&["diff-tree", "-r", "--numstat", "-z", "--no-renames", from, to])?;
-        let parse = |entry: &str| {
-            let mut fields = entry.splitn(3, '\t');
-            let (insertions, deletions) =
-                (fields.next()?.parse().ok(), fields.next()?.parse().ok());
-            Some(FileChange { path: fields.next()?.to_owned(), insertions, deletions })
-        };
-        Ok(listing.split('\0').filter_map(parse).collect())
-    }
+pub(super) fn nul_ended<P: AsRef<[u8]>>(items: impl IntoIterator<Item = P>) -> Vec<u8> {
+    items.into_iter().flat_map(|item| [item.as_ref(), b"\0"].concat()).collect()
+}
+
+/// The items of a listing that was made with `-z`.
+pub(super) fn items(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
+    listing.split(|byte| *byte == 0).filter(|item| !item.is_empty())
 }
 
 pub(crate) fn is_ignored(folder: &Path) -> bool {
     Git::at(folder).run(&["check-ignore", "--quiet", "."], &[]).is_ok()
-}
-
-/// Stores the present state of the repository at `root` as a tree.
-pub(crate) fn snapshot(root: &Path) -> Result<Snapshot> {
-    ensure!(
-        root.join(".git").exists(),
-        "{} is not in a git repository; run `git init` there",
-        root.display()
-    );
-    let git = Git::with_present_state(root)?;
-    let head = git.text(&["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
-    Ok(Snapshot { repository: root.to_owned(), head, tree: git.write_tree()? })
 }

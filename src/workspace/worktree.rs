@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::Snapshot;
 use super::git::Git;
+use super::present::{Present, file_at};
+use super::tree::{SUBMODULE, bytes_of};
 use crate::outcome::FileChange;
-use crate::record::Snapshot;
 use crate::support::files::{self, MIB};
+use crate::support::repository;
 
 /// Git reads the other worktrees' files while it adds or removes one, and fails on half-made ones.
 static REGISTRY: Mutex<()> = Mutex::new(());
@@ -68,7 +70,8 @@ impl Worktree {
 
     fn check_out(&mut self, patches: &[Vec<u8>]) -> Result<()> {
         let repository = Git::at(&self.base.repository);
-        let head = self.base.head.clone().map_or_else(|| repository.commit(&self.base.tree), Ok)?;
+        let tree = &self.base.tree;
+        let head = self.base.head.clone().map_or_else(|| repository.commit(tree, None), Ok)?;
         {
             let _alone = REGISTRY.lock().unwrap_or_else(PoisonError::into_inner);
             repository.run(
@@ -83,21 +86,42 @@ impl Worktree {
                 &[],
             )?;
         }
-        let git = Git::at(&self.path);
-        git.run(&["read-tree", "--reset", "-u", &self.base.tree], &[])?;
+        let git = self.git();
+        // git-crypt looks for its keys among the files of each worktree, not the shared ones.
+        let keys = repository.own_folder()?.join("git-crypt");
+        if keys.is_dir() {
+            std::os::unix::fs::symlink(keys, git.own_folder()?.join("git-crypt"))?;
+        }
+        git.run(&["read-tree", "--reset", "-u", tree], &[])?;
+        self.bring_in_uncommitted(&head)?;
         for patch in patches {
             self.apply(patch).context("cannot put back the edits of earlier steps")?;
         }
         self.mark_saved(git.write_tree()?)
     }
 
+    /// A sparse checkout leaves out what is outside its cone, even the user's own new files.
+    fn bring_in_uncommitted(&self, head: &str) -> Result<()> {
+        let git = self.git();
+        let mut missing = git.differences(head, &self.base.tree)?;
+        missing.retain(|file| file.new.is_some() && file_at(&self.path, &file.path).is_none());
+        let paths = || missing.iter().map(|file| bytes_of(&file.path));
+        git.run_on(&["update-index", "--no-skip-worktree"], paths())?;
+        git.run_on(&["checkout-index", "--force", "--index"], paths())
+    }
+
+    /// The user's `core.fileMode` is about their file system, and would hide a task's `chmod`.
+    fn git(&self) -> Git {
+        Git::at(&self.path).with_setting("core.fileMode=true")
+    }
+
     /// Applies all of `patch` or nothing.
     pub(crate) fn apply(&self, patch: &[u8]) -> Result<()> {
-        Git::at(&self.path).run(&["apply", "--index", "--whitespace=nowarn"], patch).map(drop)
+        self.git().run(&["apply", "--index", "--whitespace=nowarn"], patch).map(drop)
     }
 
     /// The worktrees that have a state file in `folder`.
-    pub(super) fn left_in(folder: &Path) -> Result<Vec<Self>> {
+    pub(crate) fn left_in(folder: &Path) -> Result<Vec<Self>> {
         let states =
             files::list(folder)?.into_iter().filter(|path| files::has_extension(path, "json"));
         states.map(|path| Ok(serde_json::from_str(&files::read_text(&path, 16 * MIB)?)?)).collect()
@@ -126,19 +150,21 @@ impl Worktree {
         };
         // Without this file, git would find some repository further up.
         ensure!(self.path.join(".git").is_file(), kept());
-        let git = Git::with_present_state(&self.path).with_context(kept)?;
-        let tree = git.write_tree().with_context(kept)?;
+        let git = self.git();
+        let Present { tree, unborn, .. } = Present::read(&git).with_context(kept)?;
+        let submodules = git.files(&tree)?.into_iter().filter(|(_, file)| file.mode == SUBMODULE);
         ensure!(
-            !self.has_work_in_submodule(&git)?,
-            "the task wrote inside a submodule; {}",
+            !submodules.map(|(path, _)| path).chain(unborn).any(|path| self.has_work_in(&path)),
+            "the task wrote inside a submodule or nested repository; {}",
             kept()
         );
         if tree == saved {
             return Ok(None);
         }
         let patch = git.patch(saved, &tree).with_context(kept)?;
+        let new_versions = git.differences(saved, &tree)?.into_iter().filter_map(|file| file.new);
         ensure!(
-            memmem::find(&patch, b"\n+Subproject commit ").is_none(),
+            new_versions.into_iter().all(|file| file.mode != SUBMODULE),
             "the task made or moved a nested repository; {}",
             kept()
         );
@@ -224,20 +250,14 @@ impl Worktree {
     }
 
     /// A patch holds only a pointer to a submodule, and none of its files.
-    fn has_work_in_submodule(&self, git: &Git) -> Result<bool> {
-        let index = git.text(&["ls-files", "--stage", "-z"])?;
-        let has_work = |folder: PathBuf| {
-            if folder.join(".git").exists() {
-                !Git::at(&folder)
-                    .text(&["status", "--porcelain"])
-                    .is_ok_and(|changes| changes.is_empty())
-            } else {
-                fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
-            }
-        };
-        let submodules =
-            index.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")?.split_once('\t'));
-        Ok(submodules.map(|(_, path)| self.path.join(path)).any(has_work))
+    fn has_work_in(&self, submodule: &Path) -> bool {
+        let folder = self.path.join(submodule);
+        if repository::is_root(&folder) {
+            let status = ["status", "--porcelain", "--untracked-files=normal"];
+            !Git::at(&folder).text(&status).is_ok_and(|changes| changes.is_empty())
+        } else {
+            fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
+        }
     }
 
     fn state_file(&self) -> PathBuf {
@@ -258,7 +278,8 @@ fn branches(git: &Git, filter: &[&str]) -> Result<Vec<String>> {
 
 /// The branch that a worktree is on, and those that it has been on.
 fn visited(git: &Git) -> Vec<String> {
-    let moves = git.text(&["log", "--walk-reflogs", "--format=%gs", "HEAD"]).unwrap_or_default();
+    let moves =
+        git.text(&["log", "--walk-reflogs", "--format=%gs", "HEAD", "--"]).unwrap_or_default();
     let earlier =
         moves.lines().filter_map(|line| line.strip_prefix("checkout: ")?.rsplit(' ').next());
     earlier.map(str::to_owned).chain(git.text(&["branch", "--show-current"])).collect()

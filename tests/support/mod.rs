@@ -1,5 +1,6 @@
 //! A scratch world to run the binary in. It sees no variable, file or program of the real user.
 
+pub(crate) mod git;
 pub(crate) mod mcp_http;
 pub(crate) mod model_server;
 mod terminal;
@@ -18,7 +19,7 @@ use tempfile::TempDir;
 pub(crate) use terminal::Terminal;
 
 /// The only programs on PATH besides the stand-ins, so that no real agent can be found.
-const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod mkfifo seq";
+const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod mkfifo seq find sort stat cksum mv";
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_subagent");
 
@@ -31,6 +32,8 @@ pub(crate) struct World {
     pub(crate) root: PathBuf,
     pub(crate) project: PathBuf,
     env: Vec<(String, String)>,
+    /// Only for `subagent` and what it starts, not for the test's own commands.
+    product_env: &'static [(&'static str, &'static str)],
 }
 
 impl World {
@@ -46,8 +49,13 @@ impl World {
             }
         }
         symlink(BINARY, root.join("bin/subagent")).unwrap();
-        let mut world =
-            Self { _folder: folder, project: root.join("project"), root, env: Vec::new() };
+        let mut world = Self {
+            _folder: folder,
+            project: root.join("project"),
+            root,
+            env: Vec::new(),
+            product_env: &[],
+        };
         for (name, path) in [
             ("PATH", "bin"),
             ("HOME", "home"),
@@ -176,7 +184,9 @@ impl World {
 
     /// Runs `subagent` with arguments as a shell would split them.
     pub(crate) fn cmd(&self, args: &str) -> Cmd {
-        self.program(BINARY, &shlex::split(args).unwrap())
+        let mut cmd = self.program(BINARY, &shlex::split(args).unwrap());
+        cmd.command.envs(self.product_env.iter().copied());
+        cmd
     }
 
     pub(crate) fn sh(&self, script: &str) -> Cmd {
