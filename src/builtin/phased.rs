@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::client::{Model, Reply};
 use super::tools::{Toolbox, arguments_of};
 use crate::outcome::{ErrorKind, Failure};
-use crate::support::schema::extract_json;
+use crate::support::answer::pick_json;
 use crate::transcript::News;
 
 const MAX_ROUNDS: u32 = 3;
@@ -120,7 +120,7 @@ struct Answer {
 impl Answer {
     /// A reply that states no verdict succeeds only if the work was `complete`.
     fn read(text: String, complete: bool) -> Self {
-        let Some(reply) = extract_json(&text).filter(|reply| reply.get("success").is_some()) else {
+        let Ok(reply) = pick_json(&text, |reply| reply.get("success").is_some()) else {
             let letters: String = text.to_lowercase().matches(char::is_alphabetic).collect();
             return Self { success: complete && !letters.contains("successfalse"), message: text };
         };

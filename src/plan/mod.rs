@@ -156,6 +156,13 @@ impl Plan {
             .any(|task| task.text.uses(&Slot::Previous))
     }
 
+    /// Whether an `each` step goes through this task's answer.
+    pub(crate) fn feeds_each(&self, task: &str) -> bool {
+        self.stages
+            .iter()
+            .any(|stage| matches!(&stage.kind, StageKind::Each(source) if source == task))
+    }
+
     pub(crate) fn isolates(&self) -> bool {
         self.specs.iter().any(|spec| spec.isolate)
     }

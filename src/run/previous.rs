@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::outcome::{ErrorKind, Failure, TaskResult};
 use crate::plan::{MAX_EACH_ITEMS, Plan, Slot, Stage, StageKind, Template};
 use crate::record::Stored;
-use crate::support::schema::extract_json;
+use crate::support::answer::pick_json;
 use crate::support::text::shorten;
 
 pub(super) struct Earlier<'a> {
@@ -113,25 +113,34 @@ impl<'a> Earlier<'a> {
         Ok(results.iter().map(section).collect::<Result<Vec<_>, _>>()?.join("\n\n"))
     }
 
-    /// The JSON list that a task answered with, alone or as the only list in an object.
+    /// The JSON list that a task answered with.
     pub(super) fn list(&self, id: &str) -> Result<Vec<Value>, Failure> {
         let result = self.find(id).0.first().map(load).transpose()?.filter(|result| result.success);
         let result = result.ok_or_else(|| {
             bad_input(format!("step {id} failed, so there is no list to go through"))
         })?;
-        let candidates = match result.structured.clone().or_else(|| extract_json(&result.output)) {
-            Some(Value::Object(fields)) => fields.into_values().filter(Value::is_array).collect(),
-            other => Vec::from_iter(other),
-        };
-        match <[Value; 1]>::try_from(candidates) {
-            Ok([Value::Array(items)]) if items.len() <= MAX_EACH_ITEMS => Ok(items),
-            Ok([Value::Array(items)]) => Err(bad_input(format!(
+        let value =
+            result.structured.clone().or_else(|| pick_json(&result.output, holds_list).ok());
+        match value.as_ref().and_then(list_in) {
+            Some(items) if items.len() <= MAX_EACH_ITEMS => Ok(items.clone()),
+            Some(items) => Err(bad_input(format!(
                 "step {id} listed {} elements, over the cap of {MAX_EACH_ITEMS} for `each`; narrow it, or use `subagent parallel --file`",
                 items.len()
             ))),
-            _ => Err(bad_input(format!(
+            None => Err(bad_input(format!(
                 "step {id} did not answer with a JSON list; ask for one, or give that step a `schema`"
             ))),
         }
     }
+}
+
+/// A list alone, or the only list in an object.
+fn list_in(value: &Value) -> Option<&Vec<Value>> {
+    let Value::Object(fields) = value else { return value.as_array() };
+    let mut lists = fields.values().filter_map(Value::as_array);
+    lists.next().filter(|_| lists.next().is_none())
+}
+
+pub(super) fn holds_list(value: &Value) -> bool {
+    list_in(value).is_some()
 }

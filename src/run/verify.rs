@@ -1,10 +1,12 @@
 //! Judges an answer: by its denied calls, its schema and its check command.
 
+use super::previous::holds_list;
 use super::task::Job;
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::Program;
-use crate::support::schema::{Schema, extract_json};
+use crate::support::answer::{NoPick, UNCLEAR, pick_json};
+use crate::support::schema::Schema;
 use crate::support::span::Span;
 use crate::support::text::tail;
 
@@ -36,16 +38,19 @@ impl Job<'_> {
             return Review::Failed(Failure::new(ErrorKind::Denied, message));
         }
         if let Err(faults) = self.validate() {
-            let failure = Failure::new(
-                ErrorKind::Schema,
-                format!("the answer does not match the schema: {faults}"),
-            );
+            let (problem, wanted) = match &self.spec.schema {
+                Some(schema) => ("does not match the schema", format!("The schema:\n{schema}")),
+                None => {
+                    ("is not one JSON list", "The next step needs exactly one list.".to_owned())
+                }
+            };
+            let failure =
+                Failure::new(ErrorKind::Schema, format!("the answer {problem}: {faults}"));
             if std::mem::replace(&mut rounds.schema_asked_again, true) || self.asked_again {
                 return Review::Failed(failure);
             }
-            let schema = self.spec.schema.as_ref().map(ToString::to_string).unwrap_or_default();
             let request = format!(
-                "It does not match the required JSON Schema:\n{faults}\n\nThe schema:\n{schema}\n\n\
+                "It {problem}:\n{faults}\n\n{wanted}\n\n\
                  Do not repeat work that is already done. Give the corrected JSON and nothing else."
             );
             return Review::Again(failure, self.follow_up(&request));
@@ -80,16 +85,23 @@ impl Job<'_> {
     }
 
     fn validate(&mut self) -> Result<(), String> {
-        let Some(schema) = &self.spec.schema else { return Ok(()) };
+        let output = &self.result.output;
+        let Some(schema) = &self.spec.schema else {
+            // An answer with no list at all is left to the `each` step to refuse.
+            let is_unclear = self.run.plan.feeds_each(&self.result.id)
+                && pick_json(output, holds_list) == Err(NoPick::Unclear);
+            return if is_unclear { Err(UNCLEAR.to_owned()) } else { Ok(()) };
+        };
         let compiled =
             self.run.schemas[self.spec_index].get_or_init(|| Schema::compile(schema).ok());
-        let value = self
-            .result
-            .structured
-            .take()
-            .or_else(|| extract_json(&self.result.output))
-            .ok_or("it holds no valid JSON")?;
-        compiled.as_ref().ok_or("the schema is not valid")?.check(&value)?;
+        let schema = compiled.as_ref().ok_or("the schema is not valid")?;
+        let picked = || pick_json(output, |value| schema.fits(value));
+        let value = match self.result.structured.take().map_or_else(picked, Ok) {
+            Ok(value) | Err(NoPick::Unfit(value)) => value,
+            Err(NoPick::NoJson) => return Err("it holds no valid JSON".to_owned()),
+            Err(NoPick::Unclear) => return Err(UNCLEAR.to_owned()),
+        };
+        schema.check(&value)?;
         if self.result.output.trim().is_empty() {
             self.result.output = value.to_string();
         }

@@ -1,5 +1,6 @@
 //! Small pieces that know nothing about agents or runs.
 
+pub(crate) mod answer;
 pub(crate) mod fields;
 pub(crate) mod files;
 pub(crate) mod repository;

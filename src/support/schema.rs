@@ -1,4 +1,4 @@
-//! JSON Schema checks, and finding the JSON in a model's reply.
+//! JSON Schema checks.
 
 use serde_json::Value;
 
@@ -13,6 +13,10 @@ impl Schema {
         jsonschema::validator_for(schema).map(Self).map_err(|error| {
             format!("is not a valid JSON Schema: {}", shorten(&error.to_string(), 300))
         })
+    }
+
+    pub(crate) fn fits(&self, value: &Value) -> bool {
+        self.0.is_valid(value)
     }
 
     /// What is wrong with `value`, one fault a line.
@@ -78,50 +82,4 @@ pub(crate) fn is_strict(schema: &Value) -> bool {
         }
     }
     schema["type"] == "object" && closed(schema)
-}
-
-/// The JSON in a reply: all of it, else its last fenced block, else a value that ends it.
-pub(crate) fn extract_json(reply: &str) -> Option<Value> {
-    const STARTS_TRIED: usize = 64;
-    let parse = |text: &str| serde_json::from_str(text).ok();
-    let fenced = || {
-        let blocks: Vec<_> = reply.split("```").skip(1).step_by(2).collect();
-        blocks
-            .into_iter()
-            .rev()
-            .find_map(|block| parse(block.trim_start_matches(char::is_alphabetic)))
-    };
-    let ending = || {
-        reply.match_indices(['{', '[']).take(STARTS_TRIED).find_map(|(at, _)| parse(&reply[at..]))
-    };
-    // Last, a value that starts a line and has remarks after it.
-    let leading = || {
-        let starts = reply
-            .match_indices(['{', '['])
-            .filter(|(at, _)| *at == 0 || reply[..*at].ends_with('\n'));
-        let first = starts.map(|(at, _)| at).next()?;
-        serde_json::Deserializer::from_str(&reply[first..]).into_iter().next()?.ok()
-    };
-    parse(reply).or_else(fenced).or_else(ending).or_else(leading)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn finds_json_among_prose_but_not_inside_broken_json() {
-        for reply in [
-            r#"{"a":[1]}"#,
-            "Here:\n```json\n{\"a\":[1]}\n```\nDone.",
-            r#"See [1] and {this}: {"a":[1]}"#,
-            "Sure.\n{\"a\":[1]}\nAnything else?",
-        ] {
-            assert_eq!(extract_json(reply), Some(json!({"a": [1]})), "{reply}");
-        }
-        assert_eq!(extract_json(r#"{"a":[1], "b": "cut"#), None);
-        assert_eq!(extract_json("no data"), None);
-    }
 }
