@@ -120,6 +120,12 @@ impl Failure {
         Self::new(ErrorKind::Truncated, message)
     }
 
+    pub(crate) fn empty_answer() -> Self {
+        let message =
+            "the agent gave no answer and changed nothing; try again or use another model";
+        Self::new(ErrorKind::EmptyAnswer, message)
+    }
+
     pub(crate) fn max_turns(limit: u64) -> Self {
         let message = format!(
             "the agent needs more than its limit of {limit} turns; raise it with --max-turns or `maxTurns:`"

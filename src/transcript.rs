@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-use crate::agent::Tool;
+use crate::agent::{Services, Tool};
 use crate::outcome::{ErrorKind, Failure, ToolCall};
 use crate::support::files::MIB;
-use crate::support::text::{head, shorten};
+use crate::support::text::{fold_key, head, shorten};
 use crate::usage::Tokens;
 
 const MAX_ANSWER_BYTES: usize = 64 * MIB;
@@ -20,6 +20,16 @@ const MAX_ARGUMENT_CHARS: usize = 1000;
 const MAX_ARGUMENTS_BYTES: usize = 8 * 1024;
 const MAX_WARNINGS: usize = 20;
 const MAX_MODELS: usize = 32;
+/// The CLIs' tools for an agent's own notes, which are no work done.
+const BOOKKEEPING: [&str; 7] = [
+    "todowrite",
+    "writetodos",
+    "updatetopic",
+    "reportintent",
+    "skill",
+    "toolsearch",
+    "structuredoutput",
+];
 /// In dollars. A larger figure is a garbled one, and sums of such would overflow.
 const MAX_PLAUSIBLE_COST: f64 = 1e9;
 
@@ -53,10 +63,18 @@ pub(crate) enum News {
     Warning(String),
     /// The backend met an error and is trying again by itself.
     Retrying(Failure),
+    /// An MCP server did not start. It may be one that this agent does not use.
+    ServerDown(DeadServer),
     /// A reply came without its usage.
     Unmetered,
     /// Waiting for the backend would be pointless.
     Abort(Failure),
+}
+
+#[derive(Debug)]
+pub(crate) struct DeadServer {
+    pub(crate) name: String,
+    pub(crate) reason: String,
 }
 
 /// Tokens that have one price.
@@ -199,6 +217,17 @@ impl Transcript {
             || self.meter.total() > 0
             || !self.calls.is_empty()
             || !self.best_text().is_empty()
+    }
+
+    /// Whether a call succeeded that writes or runs something, as far as its name tells.
+    pub(crate) fn changed_something(&self, services: &Services) -> bool {
+        let changes = |call: &ToolCall| match Tool::named(&call.name) {
+            _ if services.commands.contains_key(&call.name) => true,
+            Some(tool) => !tool.is_read_only(),
+            None => !BOOKKEEPING.contains(&&*fold_key(&call.name)),
+        };
+        self.calls.iter().any(|call| !call.failed && changes(call))
+            || (self.calls_omitted > 0 && self.acted)
     }
 
     pub(crate) fn note_retry(&mut self, failure: Failure) {

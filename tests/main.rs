@@ -19,4 +19,5 @@ mod support;
 mod sync;
 mod trust;
 mod unjudged;
+mod verdicts;
 mod writers;

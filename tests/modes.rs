@@ -108,9 +108,9 @@ fn a_chain_stops_at_its_first_failure() {
 
 #[test]
 fn a_blank_previous_fails_its_step_without_starting_it() {
-    let world = World::with_pi("tool read '{}'; answer ''");
+    let world = World::with_pi("tool write '{}'; answer ''");
     let output =
-        world.cmd("chain --step scout a --step scout 'b <previous>' --format json").exits(1);
+        world.cmd("chain --step worker a --step scout 'b <previous>' --format json").exits(1);
     assert_eq!(output.column("/error/kind"), [Value::Null, "input".into()]);
     assert_eq!(world.calls().len(), 1);
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::json::{DeltaScanner, parse};
+use super::servers::ServerStatus;
 use super::{
     Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
 };
@@ -47,6 +48,7 @@ pub(super) static CLI: Cli = Cli {
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
     serves: |hint| Vendor::Anthropic.serves(hint),
     caveat: |_| None,
+    dead_server: None,
     launch,
     decoder: boxed::<Stream>,
 };
@@ -127,9 +129,19 @@ enum Line {
 #[derive(Deserialize)]
 #[serde(tag = "subtype", rename_all = "snake_case")]
 enum System {
-    Init { model: Option<String> },
-    ApiRetry { error_status: Option<u16>, error: Option<String>, retry_delay_ms: Option<f64> },
-    PermissionDenied { tool_use_id: String },
+    Init {
+        model: Option<String>,
+        #[serde(default)]
+        mcp_servers: Vec<ServerStatus>,
+    },
+    ApiRetry {
+        error_status: Option<u16>,
+        error: Option<String>,
+        retry_delay_ms: Option<f64>,
+    },
+    PermissionDenied {
+        tool_use_id: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -270,7 +282,18 @@ impl Decoder for Stream {
 impl Stream {
     fn system(&mut self, event: System, transcript: &mut Transcript) {
         match event {
-            System::Init { model } => transcript.model = model,
+            System::Init { model, mcp_servers } => {
+                transcript.model = model;
+                for server in mcp_servers {
+                    if server.status == "pending" {
+                        transcript.warn(&format!(
+                            "the MCP server `{}` is not ready, so the agent starts without it",
+                            server.name
+                        ));
+                    }
+                    server.report(transcript);
+                }
+            }
             System::PermissionDenied { tool_use_id } => {
                 transcript.end_call(&tool_use_id, CallEnd::Denied);
             }

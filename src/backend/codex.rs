@@ -9,7 +9,8 @@ use super::{
 };
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::support::schema::is_strict;
-use crate::transcript::{CallEnd, Charge, Transcript, Verdict};
+use crate::support::text::shorten;
+use crate::transcript::{CallEnd, Charge, DeadServer, Transcript, Verdict};
 use crate::usage::Tokens;
 
 pub(super) static CLI: Cli = Cli {
@@ -38,6 +39,7 @@ pub(super) static CLI: Cli = Cli {
     endpoint_variables: None,
     serves: |hint| Vendor::OpenAi.serves(hint),
     caveat,
+    dead_server: Some(dead_server),
     launch,
     decoder: boxed::<Stream>,
 };
@@ -165,7 +167,15 @@ fn add_server(launch: &mut Launch, name: &str, server: &McpServer, grant: &Grant
         table.insert("enabled_tools".to_owned(), tools.into());
     }
     table.insert("default_tools_approval_mode".to_owned(), "approve".into());
+    // Otherwise Codex waits one second, and then goes on without the server and without a word.
+    table.insert("required".to_owned(), true.into());
     set(launch, &format!("mcp_servers.{name}"), table);
+}
+
+fn dead_server(line: &str) -> Option<DeadServer> {
+    let (_, servers) = line.split_once("required MCP servers failed to initialize: ")?;
+    let (name, reason) = servers.split_once(": ")?;
+    Some(DeadServer { name: name.to_owned(), reason: shorten(reason, 200) })
 }
 
 #[derive(Deserialize)]

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::json::{DeltaScanner, parse};
+use super::servers::ServerStatus;
 use super::{
     Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
 };
@@ -45,6 +46,7 @@ pub(super) static CLI: Cli = Cli {
         (grant.has(Tool::Write) != grant.has(Tool::Edit))
             .then_some("gives some models one tool that both creates and edits files")
     },
+    dead_server: None,
     launch,
     decoder: boxed::<Stream>,
 };
@@ -147,6 +149,7 @@ struct Data {
     #[serde(alias = "errorMessage")]
     message: Option<String>,
     status_code: Option<u16>,
+    servers: Vec<ServerStatus>,
 }
 
 #[derive(Default, Deserialize)]
@@ -227,6 +230,9 @@ impl Decoder for Stream {
         match kind.as_str() {
             "assistant.message_delta" => {
                 transcript.push_delta(&data.delta_content.unwrap_or_default());
+            }
+            "session.mcp_servers_loaded" if !transcript.reached_model() => {
+                data.servers.into_iter().for_each(|server| server.report(transcript));
             }
             "assistant.turn_retry" => transcript.drop_deltas(),
             "assistant.message" => {

@@ -31,6 +31,7 @@ pub(super) static CLI: Cli = Cli {
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
     serves: |hint| Vendor::Google.serves(hint),
     caveat: |_| None,
+    dead_server: None,
     launch,
     decoder: boxed::<Stream>,
 };

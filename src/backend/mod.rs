@@ -9,6 +9,7 @@ mod json;
 mod models;
 mod opencode;
 mod pi;
+mod servers;
 mod text;
 
 use std::path::Path;
@@ -22,7 +23,7 @@ pub(crate) use models::Vendor;
 
 use crate::agent::{Abilities, Grant, McpServer};
 use crate::process::Exit;
-use crate::transcript::Transcript;
+use crate::transcript::{DeadServer, Transcript};
 
 /// In the order in which they are looked for on PATH.
 pub(crate) static CLIS: [&Cli; 6] =
@@ -69,6 +70,8 @@ pub(crate) struct Cli {
     pub(crate) serves: fn(&str) -> Option<&str>,
     /// Where it gives more than a grant says.
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
+    /// Reads a line of its stderr, if that is where it tells of an MCP server that did not start.
+    pub(crate) dead_server: Option<fn(&str) -> Option<DeadServer>>,
     pub(crate) launch: fn(&Request<'_>) -> Launch,
     decoder: fn() -> Box<dyn Decoder>,
 }

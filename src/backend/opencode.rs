@@ -12,7 +12,7 @@ use super::{
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::Exit;
-use crate::transcript::{CallEnd, Charge, News, Transcript, Verdict};
+use crate::transcript::{CallEnd, Charge, DeadServer, News, Transcript, Verdict};
 use crate::usage::Tokens;
 
 pub(super) static CLI: Cli = Cli {
@@ -42,6 +42,7 @@ pub(super) static CLI: Cli = Cli {
         (grant.has(Tool::Write) != grant.has(Tool::Edit))
             .then_some("has one permission for both writing and editing files")
     },
+    dead_server: Some(dead_server),
     launch,
     decoder: boxed::<Stream>,
 };
@@ -65,6 +66,10 @@ fn launch(request: &Request<'_>) -> Launch {
         &request.cwd.to_string_lossy(),
     ]);
     launch.option("--model", request.model);
+    if !request.servers.is_empty() {
+        // Only its log tells of a server that did not start.
+        launch.args(["--print-logs", "--log-level", "WARN"]);
+    }
     let prompt = launch.file(request, "prompt.md", request.prompt);
 
     let inherited = (request.inherited)("OPENCODE_CONFIG_CONTENT")
@@ -92,6 +97,12 @@ fn launch(request: &Request<'_>) -> Launch {
     launch.env("OPENCODE_CONFIG_CONTENT", &Value::Object(config).to_string());
     launch.env("OPENCODE_DB", ":memory:");
     launch
+}
+
+fn dead_server(line: &str) -> Option<DeadServer> {
+    let (_, fields) = line.split_once(r#"message="server unavailable""#)?;
+    let field = |name| fields.split_whitespace().find_map(|field| field.strip_prefix(name));
+    Some(DeadServer { name: field("key=")?.to_owned(), reason: field("status=")?.to_owned() })
 }
 
 fn add(config: &mut Map<String, Value>, section: &str, name: &str, entry: Value) {

@@ -36,6 +36,7 @@ pub(super) static CLI: Cli = Cli {
     endpoint_variables: None,
     serves: |hint| Some(hint),
     caveat: |_| None,
+    dead_server: None,
     launch,
     decoder: boxed::<Stream>,
 };

@@ -11,7 +11,7 @@ use crate::builtin;
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure};
 use crate::plan::{Driver, Route};
-use crate::transcript::{Feed, News, Transcript, Verdict};
+use crate::transcript::{DeadServer, Feed, News, Transcript, Verdict};
 use crate::usage::{CostBasis, Usage};
 
 pub(super) struct Attempt<'a> {
@@ -26,6 +26,8 @@ pub(super) struct Attempt<'a> {
     priced: Cell<Option<(u64, Option<u64>)>>,
     /// The error that the backend said it was retrying, until the next tool call.
     pub(super) trouble: RefCell<Option<Failure>>,
+    /// Set if one of the agent's servers did not start, after which no answer counts.
+    dead_server: RefCell<Option<Failure>>,
 }
 
 pub(super) struct Ending {
@@ -46,6 +48,7 @@ impl<'a> Attempt<'a> {
             charged: Cell::new(Usage::ZERO),
             priced: Cell::default(),
             trouble: RefCell::default(),
+            dead_server: RefCell::default(),
         }
     }
 
@@ -66,6 +69,7 @@ impl<'a> Attempt<'a> {
         };
 
         let aborted = self.publish_news();
+        failure = self.dead_server.take().or(failure);
         let usage = self.charge(true);
         let transcript = self.feed.into_transcript();
         if failure.is_none() {
@@ -82,13 +86,10 @@ impl<'a> Attempt<'a> {
         }
         if failure.is_none()
             && transcript.answer.trim().is_empty()
-            && transcript.calls.is_empty()
             && transcript.structured.is_none()
+            && !(self.route.may_write() && transcript.changed_something(&spec.services))
         {
-            failure = Some(Failure::new(
-                ErrorKind::EmptyAnswer,
-                "the agent gave no answer and called no tool; try again or use another model",
-            ));
+            failure = Some(Failure::empty_answer());
         }
         if let Some(limit) = spec
             .max_turns
@@ -154,6 +155,16 @@ impl<'a> Attempt<'a> {
                 }
                 News::Warning(message) => run.warn(Some(&id()), &message),
                 News::Abort(failure) => aborted = Some(failure),
+                News::ServerDown(DeadServer { name, reason }) => {
+                    if self.route.grant.mcp_tools().any(|(server, _)| server == name) {
+                        let message = format!(
+                            "the MCP server `{name}` did not start ({reason}); check its command or address"
+                        );
+                        let failure = Failure::new(ErrorKind::Spawn, message);
+                        aborted =
+                            Some(self.dead_server.borrow_mut().get_or_insert(failure).clone());
+                    }
+                }
                 News::Unmetered => run.runtime.budget.unmetered(&self.route.backend),
                 News::Retrying(failure) => {
                     if failure.kind == ErrorKind::RateLimit {

@@ -10,6 +10,7 @@ use tokio::sync::Mutex;
 
 use super::strays::Strays;
 use super::{Run, UsersFiles};
+use crate::agent::Tool;
 use crate::config::Home;
 use crate::outcome::{ErrorKind, Failure, FileChange, Mode, TaskResult};
 use crate::plan::{Plan, Spec};
@@ -174,7 +175,17 @@ impl Isolation {
         match saved {
             Ok(changes) => {
                 let earlier = self.earlier_changes.get(&result.id).into_iter().flatten().cloned();
-                result.changes = Some(sum_by_path(earlier.chain(changes)));
+                let changes = sum_by_path(earlier.chain(changes));
+                // Here it is known whether a silent agent's commands changed anything. A sibling's
+                // patch may hold its edits, though, and other tools act outside the worktree.
+                let is_empty = result.output.trim().is_empty()
+                    && changes.is_empty()
+                    && self.shared.is_none()
+                    && result.tool_calls.iter().all(|call| Tool::named(&call.name).is_some());
+                if result.success && is_empty {
+                    result.conclude(Some(Failure::empty_answer()));
+                }
+                result.changes = Some(changes);
             }
             Err(error) => {
                 result.conclude(Some(Failure::new(ErrorKind::Workspace, format!("{error:#}"))));

@@ -127,11 +127,13 @@ impl Attempt<'_> {
                 }
             });
         };
+        let mut log = Lines::new(MIB);
         let on_stderr = |bytes: &[u8]| {
             if let Some(raw) = &mut raw_err {
                 raw.push(bytes);
             }
             stderr.push(bytes);
+            self.read_log(&mut log, bytes);
         };
         let supervise = async {
             halt.replace(Some(self.watch().await));
@@ -183,6 +185,18 @@ impl Attempt<'_> {
             ),
         };
         (failure, exit.code())
+    }
+
+    fn read_log(&self, log: &mut Lines, bytes: &[u8]) {
+        let Some(dead_server) = self.route.format().and_then(|cli| cli.dead_server) else { return };
+        let read = log.push(bytes, |line| {
+            if let Some(server) = dead_server(&String::from_utf8_lossy(line)) {
+                self.feed.write(|transcript| transcript.news.push(News::ServerDown(server)));
+            }
+        });
+        if read.is_err() {
+            *log = Lines::new(MIB);
+        }
     }
 
     /// Writes the backend's files, and returns its command and where it will leave its usage.

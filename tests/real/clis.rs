@@ -236,6 +236,17 @@ fn an_agents_mcp_server_is_handed_on(backend: &'static str) {
     }
 }
 
+fn a_server_that_dies_at_start_fails_the_task(backend: &'static str) {
+    let (world, _server) = scene(backend, &[]);
+    world.agent("probing", "tools: Read\nmcpServers: {probe: {command: sh, args: [-c, exit 3]}}");
+    let run = run(&world, backend, "-a probing --trust go");
+    if matches!(backend, "pi" | "gemini") {
+        run.ok().says(&["dropped from probing"]);
+    } else {
+        run.exits(1).says(&["the MCP server `probe` did not start"]);
+    }
+}
+
 macro_rules! on_each_cli {
     ($($check:ident),*) => {$(
         mod $check {
@@ -259,5 +270,6 @@ on_each_cli!(
     read_only_cannot_write,
     a_pattern_allows_only_its_command,
     an_untrusted_project_starts_nothing,
-    an_agents_mcp_server_is_handed_on
+    an_agents_mcp_server_is_handed_on,
+    a_server_that_dies_at_start_fails_the_task
 );
