@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has, files_below, repository};
+use crate::support::{World, assert_has, files_below};
 
 #[test]
 fn fifty_tasks_survive_being_killed_again_and_again() {
@@ -161,12 +161,7 @@ fn runs_are_listed_shown_and_pruned() {
 #[test]
 fn files_of_format_version_1_open_whole() {
     let world = World::with_pi("answer \"$task, resumed\"");
-    let stored = repository("tests/fixtures/stored/v1");
-    let project = world.project.to_string_lossy();
-    for file in files_below(&stored) {
-        let text = std::fs::read_to_string(&file).unwrap().replace("/PROJECT", &project);
-        world.file(&format!("../{}", file.strip_prefix(&stored).unwrap().display()), text);
-    }
+    world.unpack("v1");
     world.cmd("trust").ok();
     let trust = files_below(&world.path("../home/subagent/trust"));
     let (old, new): (Vec<_>, Vec<_>) =

@@ -193,11 +193,11 @@ fn what_no_patch_can_hold_is_kept_or_named(user: User) {
 
 fn a_masked_key_is_never_applied_as_its_mask(user: User) {
     let world = repository(user);
-    let with_key = |command: &str| world.cmd(command).env("OPENAI_API_KEY", "placeholder");
+    let with_key = |command: &str| world.cmd(command).env("OPENAI_API_KEY", "placeholder-1");
     with_key("run --isolate 'echo $OPENAI_API_KEY >c.txt'").ok();
     world.cmd("runs apply").refused(&["OPENAI_API_KEY"]);
     with_key("runs apply").ok();
-    assert_eq!(world.read("c.txt"), "placeholder\n");
+    assert_eq!(world.read("c.txt"), "placeholder-1\n");
 }
 
 fn a_restore_saves_files_that_git_has_stopped_looking_at(user: User) {

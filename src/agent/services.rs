@@ -8,7 +8,7 @@ use super::grant::Grant;
 use super::tools::Rule;
 use crate::config::Claim;
 use crate::support::fields::{FieldError, FieldResult, Fields};
-use crate::support::secrets::{Secrets, is_secret_name, url_password};
+use crate::support::secrets::{Secrets, url_password};
 use crate::support::text::is_plain_name;
 use crate::support::yaml::Scalar;
 
@@ -113,14 +113,26 @@ impl Services {
 
     /// Registers the credentials that are written into the file itself.
     pub(crate) fn collect_secrets(&self, secrets: &mut Secrets) {
+        let mut find_in_words = |name: &str, words: &[String]| {
+            let typed = words.iter().zip(1..).filter(|(word, _)| !word.contains("${"));
+            for (word, number) in typed {
+                secrets.add(&format!("{name}:{number}"), url_password(word).unwrap_or_default());
+            }
+        };
+        self.commands.iter().for_each(|(name, tool)| find_in_words(name, &tool.run));
+        for (name, server) in &self.servers {
+            if let McpServer::Stdio { args, .. } = server {
+                find_in_words(name, args);
+            }
+        }
         for server in self.servers.values() {
             if let McpServer::Http { url, .. } = server {
                 secrets.add("password", url_password(url).unwrap_or_default());
             }
-            for (name, value) in server.variables() {
-                if is_secret_name(name) && !value.contains("${") {
-                    secrets.add(name, value.rsplit(' ').next().unwrap_or(value));
-                }
+            for (name, value) in
+                server.variables().iter().filter(|(_, value)| !value.contains("${"))
+            {
+                secrets.find_in_header(name, value);
             }
         }
     }

@@ -38,6 +38,7 @@ impl Diff {
         if patches.is_empty() {
             console::note("No files were changed.");
         }
+        let secrets = record.secrets()?;
         for patch in patches {
             // Git ignores text between patches.
             if self.task.is_none() {
@@ -47,7 +48,15 @@ impl Diff {
                     forms::diffstat(&patch.changes)
                 ))?;
             }
-            console::print_exact(&record.masked_patch(patch)?)?;
+            let (content, masks) = record.shown_patch(patch, &secrets)?;
+            console::print_exact(&content)?;
+            if !masks.is_empty() {
+                console::warning(&format!(
+                    "the patch of task {} has {} in place of a key; apply it with `subagent runs apply`, which puts the key back",
+                    patch.id,
+                    masks.join(", ")
+                ));
+            }
         }
         Ok(Exit::Success)
     }
@@ -86,7 +95,7 @@ impl Apply {
             console::error("nothing was applied, since no task that changed files succeeded");
             return Ok(Exit::Failure);
         }
-        let secrets = Secrets::from_environment();
+        let secrets = record.secrets()?;
         let contents: Vec<_> = patches
             .iter()
             .map(|patch| Ok((patch.id.as_str(), record.read_patch(patch, &secrets)?)))

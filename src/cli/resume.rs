@@ -167,15 +167,14 @@ fn refresh_agent(spec: &mut Spec) -> Result<Option<String>> {
     };
     let unchanged =
         files::read_text(path, MAX_FILE_BYTES).is_ok_and(|text| digest(text) == *recorded);
-    if spec.services.servers.values().any(|server| server.describe().contains(MASK_START)) {
+    if spec.services.claims().iter().any(|claim| claim.value.contains(MASK_START)) {
         if !unchanged {
             bail!(
                 "{} has changed, and the record has no copy of the keys in it; start a new run",
                 path.display()
             );
         }
-        spec.services.servers =
-            agent::load_path(path)?.agent.services.within(&spec.route.grant).servers;
+        spec.services = agent::load_path(path)?.agent.services.within(&spec.route.grant);
     }
     Ok((!unchanged).then(|| {
         format!(

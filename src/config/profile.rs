@@ -26,9 +26,7 @@ pub(crate) struct Credentials {
 impl Credentials {
     pub(crate) fn collect_secrets(&self, secrets: &mut Secrets) {
         secrets.add("key", self.key.as_deref().unwrap_or_default());
-        for (name, value) in self.headers.iter().filter(|(name, _)| is_secret_name(name)) {
-            secrets.add(name, value.rsplit(' ').next().unwrap_or(value));
-        }
+        self.headers.iter().for_each(|(name, value)| secrets.find_in_header(name, value));
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Note, Patch, PlanLine, Record, RunState, Stored};
 use crate::event::Event;
 use crate::outcome::{ErrorKind, Failure, Stop, TaskResult};
 use crate::plan::{Plan, Task};
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{Secrets, origin_of};
 use crate::usage::Usage;
 use crate::workspace::Snapshot;
 
@@ -127,9 +127,24 @@ impl Record {
         self.folder.join("patches").exists()
     }
 
-    /// The patch with any key masked.
-    pub(crate) fn masked_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
-        Ok(Secrets::default().unseal(&self.sealed_patch(patch)?).into_owned())
+    /// The patch to show, and the masks that are still in it. A key that the task brought in stays
+    /// masked. One that was in the user's file already does not, or the patch would not fit there.
+    pub(crate) fn shown_patch<'a>(
+        &self,
+        patch: &'a Patch,
+        secrets: &Secrets,
+    ) -> Result<(Vec<u8>, Vec<&'a str>)> {
+        let sealed = self.sealed_patch(patch)?;
+        let old_lines =
+            sealed.split_inclusive(|byte| *byte == b'\n').filter(|line| line[0] != b'+');
+        let revealed = secrets.revealed_by(&old_lines.collect::<Vec<_>>().concat());
+        let left = patch.masks.iter().map(String::as_str).filter(|mask| !revealed.has_mask(mask));
+        Ok((revealed.unseal(&sealed).into_owned(), left.collect()))
+    }
+
+    /// The keys in the environment, and those that the run's plan names.
+    pub(crate) fn secrets(&self) -> Result<Secrets> {
+        Ok(self.plan(&Secrets::from_environment())?.secrets())
     }
 
     fn sealed_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
@@ -141,8 +156,9 @@ impl Record {
     pub(crate) fn read_patch(&self, patch: &Patch, secrets: &Secrets) -> Result<Vec<u8>> {
         if let Some(mask) = patch.masks.iter().find(|mask| !secrets.has_mask(mask)) {
             anyhow::bail!(
-                "task {} wrote a key into a file, and the record holds only {mask}; set that variable to what should stand there",
-                patch.id
+                "the patch of task {} holds a key, and the record has only {mask}; set {} to what should stand there",
+                patch.id,
+                origin_of(mask)
             );
         }
         Ok(secrets.unseal(&self.sealed_patch(patch)?).into_owned())

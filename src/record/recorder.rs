@@ -222,14 +222,15 @@ impl Recorder {
     ) -> io::Result<Patch> {
         let file = format!("patches/{}-{:08x}.patch", slug(task), fastrand::u32(..));
         let mut out = self.create(&file)?;
-        out.write_all(&self.secrets.seal(content))?;
+        let sealed = self.secrets.seal(content);
+        out.write_all(&sealed)?;
         out.sync_all()?;
         let patch = Patch {
             id: task.to_owned(),
             shared_with,
             file,
             changes,
-            masks: self.secrets.masks_for(content),
+            masks: self.secrets.masks_in(&sealed),
         };
         self.note(&Note::Patch(patch.clone()));
         match self.journal.as_ref().filter(|_| self.is_recording()) {

@@ -92,7 +92,7 @@ pub(crate) fn print_exact(bytes: &[u8]) -> Result<()> {
 
 pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
     write(|out| {
-        serde_json::to_writer_pretty(&mut *out, value)
+        serde_json::to_writer_pretty(harmless::Json(out), value)
             .map_err(io::Error::from)
             .and_then(|()| writeln!(out))
     })
@@ -100,7 +100,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> Result<()> {
 
 pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
     write(|out| {
-        serde_json::to_writer(&mut *out, value)
+        serde_json::to_writer(harmless::Json(out), value)
             .map_err(io::Error::from)
             .and_then(|()| writeln!(out))
     })

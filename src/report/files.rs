@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::masked::MaskedRun;
 use super::{junit, summary};
 use crate::run::Summary;
 use crate::support::files::{save, write_error};
@@ -46,9 +47,10 @@ impl Files {
 
     /// Writes every report that it can, and returns the first error.
     pub(crate) fn write(&self, run: &Summary, secrets: &Secrets) -> Result<()> {
-        let write = |path: &Option<PathBuf>, render: fn(&Summary) -> Result<String>| {
+        let run = &MaskedRun::new(run, secrets);
+        let write = |path: &Option<PathBuf>, render: fn(&MaskedRun<'_>) -> Result<String>| {
             let Some(path) = path else { return Ok(()) };
-            let text = secrets.mask(&render(run)?);
+            let text = render(run)?;
             // The job's summary is shared with the rest of its step, and must stay the same file.
             let shared =
                 std::env::var_os("GITHUB_STEP_SUMMARY").is_some_and(|summary| summary == *path);
@@ -66,10 +68,10 @@ impl Files {
     }
 }
 
-fn write_answers(folder: &Path, run: &Summary) -> Result<()> {
+fn write_answers(folder: &Path, run: &MaskedRun<'_>) -> Result<()> {
     let mut taken = HashSet::new();
-    for stored in &run.document.results {
-        let result = stored.load()?;
+    for result in run.results() {
+        let result = result?;
         let mut name = slug(&result.id);
         while name.is_empty() || !taken.insert(name.to_lowercase()) {
             name.push('_');

@@ -5,17 +5,17 @@ use std::time::Duration;
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::masked::MaskedRun;
 use super::{forms, harmless};
 use crate::outcome::Status;
-use crate::run::Summary;
 
-pub(super) fn render(run: &Summary) -> Result<String> {
+pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
     // XML has no way to write these two.
     let clean = |text: &str| harmless::text(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
-    let mut suite = TestSuite::new(format!("subagent {}", run.document.mode));
-    suite.add_property(("run_id", clean(&run.document.run_id).as_str()));
-    for stored in &run.document.results {
-        let result = stored.load()?;
+    let mut suite = TestSuite::new(format!("subagent {}", run.mode()));
+    suite.add_property(("run_id", clean(run.id()).as_str()));
+    for result in run.results() {
+        let result = result?;
         let mut status = match result.status {
             Status::Ok => TestCaseStatus::success(),
             Status::Skipped => TestCaseStatus::skipped(),

@@ -8,6 +8,7 @@ pub(crate) mod harmless;
 mod junit;
 mod live;
 mod markdown;
+mod masked;
 pub(crate) mod plan;
 mod printer;
 mod progress;

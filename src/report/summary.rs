@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::console::Painter;
-use super::{forms, harmless, task};
+use super::masked::MaskedRun;
+use super::{forms, harmless};
 use crate::outcome::TaskResult;
-use crate::run::Summary;
 use crate::support::text::{count, head, shorten};
 
 /// GitHub drops a summary of more than 1 MiB.
@@ -15,22 +14,22 @@ const TABLE_BYTES: usize = 250_000;
 const ANSWERS_BYTES: usize = 700_000;
 const SHORTEST_SHARE: usize = 1000;
 
-pub(super) fn render(run: &Summary) -> Result<String> {
-    let verdict = task::verdict(run, Painter::PLAIN);
+pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
+    let verdict = run.verdict();
     let mut lines = verdict.lines();
     let mut page = format!("## {}\n\n", escape(lines.next().unwrap_or_default()));
     page.extend(lines.rev().take(200).map(|line| format!("- {}\n", escape(&shorten(line, 200)))));
     page += &format!(
         "- Run: {}\n\n| Task | Agent | Status | Time | Usage |\n|---|---|---|---|---|\n",
-        escape(&run.document.run_id)
+        escape(run.id())
     );
 
-    let share = (ANSWERS_BYTES / run.document.results.len().max(1)).max(SHORTEST_SHARE);
+    let share = (ANSWERS_BYTES / run.results().len().max(1)).max(SHORTEST_SHARE);
     let (mut answers, mut left_out) = (String::new(), 0);
     // Failures come first, so that they are never what is left out.
     for wanted in [false, true] {
-        for stored in &run.document.results {
-            let result = stored.load()?;
+        for result in run.results() {
+            let result = result?;
             if !wanted && page.len() < TABLE_BYTES {
                 page += &row(&result);
             }

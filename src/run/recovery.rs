@@ -7,7 +7,6 @@ use anyhow::Result;
 use crate::config::Home;
 use crate::record::{Record, Recorder};
 use crate::support::files;
-use crate::support::secrets::Secrets;
 use crate::workspace::Worktree;
 
 /// Saves and removes the worktrees of runs that were killed. Returns what the user should know.
@@ -32,7 +31,7 @@ pub(crate) fn recover(home: &Home) -> Vec<String> {
 }
 
 fn recover_run(record: &Record, folder: &Path, remarks: &mut Vec<String>) -> Result<usize> {
-    let recorder = Recorder::reopen(record, record.lock()?, Secrets::from_environment())?;
+    let recorder = Recorder::reopen(record, record.lock()?, record.secrets()?)?;
     let mut saved = 0;
     for mut worktree in Worktree::left_in(folder)? {
         if let Some(changes) = worktree.changes()? {

@@ -1,4 +1,4 @@
-//! Keeps keys out of records and messages.
+//! What counts as a key, and how one is masked.
 
 use std::borrow::Cow;
 
@@ -16,11 +16,42 @@ const ESCAPED_START: &str = "[redacted:]";
 
 /// Shorter values are placeholders such as `dummy`, and would match ordinary text.
 const SHORTEST_SECRET: usize = 8;
+/// So would a password such as `postgres`.
+const LONGEST_WORD: usize = 12;
+
+/// A secret whose variable starts like this is the key of a model's provider or of an agent CLI.
+const MODEL_VENDORS: [&str; 17] = [
+    "ANTHROPIC_",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "AZURE_OPENAI_",
+    "CLAUDE_",
+    "CODEX_",
+    "COPILOT_",
+    "DEEPSEEK_",
+    "GEMINI_",
+    "GOOGLE_API_KEY",
+    "GOOGLE_GENERATIVE_AI_",
+    "GROQ_",
+    "MISTRAL_",
+    "OLLAMA_",
+    "OPENAI_",
+    "OPENCODE_",
+    "OPENROUTER_",
+    "XAI_",
+];
 
 #[derive(Clone, Default)]
 pub(crate) struct Secrets {
-    /// Mask and value, longest value first.
-    known: Vec<(String, String)>,
+    /// The longest value first.
+    known: Vec<Secret>,
+}
+
+#[derive(Clone)]
+struct Secret {
+    mask: String,
+    value: String,
+    /// A mere word is not masked. Older records hold masks of such, so it is still put back.
+    is_masked: bool,
 }
 
 /// Whether a variable, header or setting of this name is likely to hold a credential.
@@ -38,26 +69,66 @@ pub(crate) fn url_password(url: &str) -> Option<&str> {
     Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
 }
 
+fn variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+/// The variables that hold a key to some model, which no tool needs.
+pub(crate) fn model_keys() -> impl Iterator<Item = (String, String)> {
+    variables().filter(|(name, value)| {
+        MODEL_VENDORS.iter().any(|vendor| name.starts_with(vendor))
+            && (is_secret_name(name) || url_password(value).is_some())
+    })
+}
+
+/// The name in a mask, which for a part of a value is followed by a colon and which part.
+pub(crate) fn origin_of(mask: &str) -> &str {
+    mask.trim_start_matches(MASK_START).split([':', ']']).next().unwrap_or_default()
+}
+
 impl Secrets {
     pub(crate) fn from_environment() -> Self {
         let mut secrets = Self::default();
-        for (name, value) in std::env::vars_os() {
-            if let (Some(name), Some(value)) = (name.to_str(), value.to_str())
-                && is_secret_name(name)
-                && !value.starts_with('/')
-            {
-                secrets.add(name, value);
-            }
-        }
+        variables().for_each(|(name, value)| secrets.find_in(&name, &value));
         secrets
     }
 
-    pub(crate) fn add(&mut self, origin: &str, value: &str) {
-        let value = value.trim();
-        if value.len() >= SHORTEST_SECRET && self.known.iter().all(|(_, known)| known != value) {
-            let at = self.known.partition_point(|(_, known)| known.len() > value.len());
-            self.known.insert(at, (format!("{MASK_START}{origin}]"), value.to_owned()));
+    /// Adds what is secret in a variable, header or setting: all of it, or a URL's password.
+    pub(crate) fn find_in(&mut self, name: &str, value: &str) {
+        if is_secret_name(name) && !value.starts_with('/') {
+            self.add(name, value);
         }
+        self.add(&format!("{name}:password"), url_password(value).unwrap_or_default());
+    }
+
+    /// The same for a value that may have its scheme before it, as in `Bearer KEY`.
+    pub(crate) fn find_in_header(&mut self, name: &str, value: &str) {
+        let last_word = value.rsplit(' ').next().unwrap_or(value);
+        if is_secret_name(name) {
+            self.add(name, last_word);
+        }
+        self.find_in(name, last_word);
+    }
+
+    pub(crate) fn add(&mut self, origin: &str, value: &str) {
+        let (mask, value) = (format!("{MASK_START}{origin}]"), value.trim());
+        let is_known = |known: &Secret| known.mask == mask && known.value == value;
+        if value.len() < SHORTEST_SECRET || self.known.iter().any(is_known) {
+            return;
+        }
+        let is_word =
+            value.len() <= LONGEST_WORD && value.bytes().all(|byte| byte.is_ascii_lowercase());
+        let at = self.known.partition_point(|known| known.value.len() >= value.len());
+        self.known.insert(at, Secret { mask, value: value.to_owned(), is_masked: !is_word });
+        // A patch or a quotation puts something before each line of a private key.
+        let lines =
+            value.lines().zip(1..).filter(|(line, _)| *line != value && !line.contains(' '));
+        lines.for_each(|(line, number)| self.add(&format!("{origin}:{number}"), line));
+    }
+
+    fn masked(&self) -> impl Iterator<Item = &Secret> {
+        self.known.iter().filter(|secret| secret.is_masked)
     }
 
     pub(crate) fn mask(&self, text: &str) -> String {
@@ -65,23 +136,27 @@ impl Secrets {
     }
 
     pub(crate) fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        self.known
-            .iter()
-            .fold(bytes.into(), |bytes, (mask, value)| replace_bytes(bytes, value, mask))
+        self.masked()
+            .fold(bytes.into(), |bytes, secret| replace_bytes(bytes, &secret.value, &secret.mask))
     }
 
-    /// The masks that [`Self::mask_bytes`] would put in.
-    pub(crate) fn masks_for(&self, bytes: &[u8]) -> Vec<String> {
-        self.known
-            .iter()
-            .filter(|(_, value)| memmem::find(bytes, value.as_bytes()).is_some())
-            .map(|(mask, _)| mask.clone())
-            .collect()
+    /// The masks that stand in sealed text.
+    pub(crate) fn masks_in(&self, sealed: &[u8]) -> Vec<String> {
+        let is_in = |secret: &&Secret| memmem::find(sealed, secret.mask.as_bytes()).is_some();
+        self.known.iter().filter(is_in).map(|secret| secret.mask.clone()).collect()
     }
 
     /// Whether the text holds the mask of a known value.
     pub(crate) fn has_mask(&self, text: &str) -> bool {
-        self.known.iter().any(|(mask, _)| text.contains(mask))
+        self.known.iter().any(|secret| text.contains(&secret.mask))
+    }
+
+    /// Those that are no secret to whoever has `sealed` unsealed, and those that are mere words.
+    pub(crate) fn revealed_by(&self, sealed: &[u8]) -> Self {
+        let masks = self.masks_in(sealed);
+        let mut revealed = self.clone();
+        revealed.known.retain(|secret| !secret.is_masked || masks.contains(&secret.mask));
+        revealed
     }
 
     /// Masks in a way that [`Self::unseal`] undoes exactly.
@@ -91,16 +166,19 @@ impl Secrets {
 
     /// The masks of values that are no longer known stay.
     pub(crate) fn unseal<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
-        let restore = |bytes, (mask, value): &(String, String)| replace_bytes(bytes, mask, value);
-        replace_bytes(self.known.iter().fold(bytes.into(), restore), ESCAPED_START, MASK_START)
+        // In reverse order, since one value may be part of another's mask.
+        let restore = |bytes, secret: &Secret| replace_bytes(bytes, &secret.mask, &secret.value);
+        replace_bytes(self.known.iter().rfold(bytes.into(), restore), ESCAPED_START, MASK_START)
     }
 
     /// The origin of the first value in sealed text that cannot be put back.
     pub(crate) fn first_lost(&self, sealed: &str) -> Option<String> {
         let origins = sealed.split(MASK_START).skip(1).filter_map(|rest| rest.split_once(']'));
         origins
-            .map(|(origin, _)| origin.to_owned())
-            .find(|origin| !origin.is_empty() && !self.has_mask(&format!("{MASK_START}{origin}]")))
+            .filter(|(origin, _)| !origin.is_empty())
+            .map(|(origin, _)| format!("{MASK_START}{origin}]"))
+            .find(|mask| !self.has_mask(mask))
+            .map(|mask| origin_of(&mask).to_owned())
     }
 
     /// The JSON text with its strings sealed, or `None` if that changes nothing.
@@ -115,10 +193,10 @@ impl Secrets {
             let quoted = Value::from(value).to_string();
             memmem::find(json, &quoted.as_bytes()[1..quoted.len() - 1]).is_some()
         };
-        self.known.iter().any(|(_, value)| holds(value))
+        self.masked().any(|secret| holds(&secret.value))
     }
 
-    /// For text that is about to be shortened, after which half a key would no longer be found.
+    /// For text that is about to be shortened or escaped, after which a key would not be found.
     pub(crate) fn mask_value(&self, value: &Value) -> Value {
         let mut masked = value.clone();
         rewrite_strings(&mut masked, &|text| self.mask(text));

@@ -107,6 +107,17 @@ impl World {
         self.path(path).symlink_metadata().is_ok()
     }
 
+    /// Copies in what a released version stored.
+    pub(crate) fn unpack(&self, fixture: &str) {
+        let stored = repository("tests/fixtures/stored").join(fixture);
+        for file in files_below(&stored) {
+            let text = fs::read_to_string(&file)
+                .unwrap()
+                .replace("/PROJECT", &self.project.to_string_lossy());
+            self.file(&format!("../{}", file.strip_prefix(&stored).unwrap().display()), text);
+        }
+    }
+
     pub(crate) fn agent(&self, name: &str, keys: &str) {
         self.file(&format!(".subagent/agents/{name}.md"), agent_file(name, keys));
     }

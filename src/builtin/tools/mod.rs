@@ -14,12 +14,12 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use super::{Assignment, Endpoint, key_variables};
+use super::{Assignment, Endpoint};
 use crate::agent::{Rule, Tool};
 use crate::mcp::Connection;
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::{Clipped, Program};
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{Secrets, model_keys};
 use crate::support::text::{head, variable};
 use crate::transcript::CallEnd;
 use sandbox::Sandbox;
@@ -73,11 +73,12 @@ impl<'a> Toolbox<'a> {
             connections: Vec::new(),
             keys: Secrets::default(),
         };
-        let keys = key_variables().map(|name| (name, variable(name)));
-        for (name, key) in keys.chain([("key", endpoint.key.clone())]) {
-            // A local server's placeholder, such as `anything`, would be found in ordinary files.
-            if let Some(key) = key.filter(|key| key.len() >= 12 && key.contains(char::is_numeric)) {
-                toolbox.keys.add(name, &key);
+        for (name, key) in
+            model_keys().chain(endpoint.key.clone().map(|key| ("key".to_owned(), key)))
+        {
+            // A local server's placeholder, such as `not-needed`, would be found in ordinary files.
+            if key.len() >= 12 && key.contains(char::is_numeric) {
+                toolbox.keys.find_in(&name, &key);
             }
         }
 
@@ -177,8 +178,8 @@ impl<'a> Toolbox<'a> {
     fn program(&self, path: &str, args: &[&str]) -> Program {
         let mut program = Program::new(path, args, self.assignment.cwd);
         program.env.clone_from(&self.assignment.env);
-        let keys = key_variables()
-            .map(str::to_owned)
+        let keys = model_keys()
+            .map(|(name, _)| name)
             .chain(self.assignment.spec.routes().filter_map(|route| route.key_env.clone()));
         program.env.extend(keys.map(|name| (name, None)));
         program
