@@ -186,3 +186,16 @@ fn reports_keep_an_agents_text_as_text() {
     );
     assert!(world.read("answers/up.md").starts_with("]]></system-out> \0"));
 }
+
+#[test]
+fn a_column_that_is_run_is_named_before_anything_starts() {
+    let world = World::new();
+    world.file("todo.csv", "Task,Check\none,true\ntwo,\nthree,x\n");
+    for mode in ["parallel", "chain"] {
+        let said = world.cmd(&format!("{mode} -b echo -f todo.csv")).exits(1).stderr;
+        assert_has(
+            said.lines().next().unwrap(),
+            &["column `Check` is run as a shell command: `true`, `x`"],
+        );
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, anyhow, bail};
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::draft::{Draft, Entry, Step};
@@ -10,7 +11,14 @@ use super::rows::{Format, Row, TaskFile, Wanted};
 use super::template::{Part, Template, is_name};
 use crate::outcome::Mode;
 use crate::support::fields::Fields;
-use crate::support::text::{fold_key, shorten, suggest};
+use crate::support::text::{fold_key, shorten, some_of, suggest};
+
+/// A sheet may have such a column for its own reasons, as `check` for ticking rows off.
+const POTENT_COLUMNS: [(&str, &str); 3] = [
+    ("check", "is run as a shell command"),
+    ("baseurl", "is where requests and your key are sent"),
+    ("keyenv", "names the variable that is sent as the key"),
+];
 
 pub(crate) fn read_batch(file: &TaskFile, template: Option<&str>) -> Result<Draft> {
     let (entries, warnings) = match template {
@@ -22,7 +30,8 @@ pub(crate) fn read_batch(file: &TaskFile, template: Option<&str>) -> Result<Draf
 
 pub(crate) fn read_chain(file: &TaskFile) -> Result<Draft> {
     if !matches!(file.format(Wanted::Tasks), Format::Json | Format::Jsonl | Format::Yaml) {
-        return Ok(from_file(file, Draft::new(Mode::Chain, read_tasks(file)?.0)));
+        let (entries, warnings) = read_tasks(file)?;
+        return Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Chain, entries)) });
     }
     let mut steps = Vec::new();
     file.rows(Wanted::Tasks, |row| {
@@ -39,11 +48,20 @@ fn read_tasks(file: &TaskFile) -> Result<(Vec<Entry>, Vec<String>)> {
     let format = file.format(Wanted::Tasks);
     let mut entries = Vec::new();
     let mut ignored = BTreeSet::new();
+    let mut potent = IndexMap::<_, IndexSet<String>>::new();
     file.rows(Wanted::Tasks, |Row { line, value }| {
         let entry = match (format, value) {
             (Format::Lines, Value::String(task)) => Entry::written(None, task),
             // A sheet has columns of notes, and an empty cell sets nothing.
             (Format::Csv | Format::Tsv, Value::Object(row)) => {
+                for (column, cell) in row.iter().filter(|(_, cell)| *cell != "") {
+                    if let Some((_, effect)) =
+                        POTENT_COLUMNS.iter().find(|(key, _)| *key == fold_key(column))
+                    {
+                        let cell = format!("`{}`", shorten(&Template::spell(cell), 200));
+                        potent.entry((column.clone(), effect)).or_default().insert(cell);
+                    }
+                }
                 let mut fields = Fields::new(row.into_iter().filter(|(_, cell)| cell != ""));
                 let entry = Entry::read(&mut fields).map_err(|error| error.to_string())?;
                 ignored.extend(fields.rest().into_iter().map(|(column, _)| column));
@@ -56,7 +74,14 @@ fn read_tasks(file: &TaskFile) -> Result<(Vec<Entry>, Vec<String>)> {
     })?;
     let warning =
         |column| format!("{}: the column `{column}` is no task setting, and is ignored", file.name);
-    Ok((entries, ignored.into_iter().map(warning).collect()))
+    let notices = potent.into_iter().map(|((column, effect), cells)| {
+        format!(
+            "{}: the column `{column}` {effect}: {}. If it is a column of notes, rename it",
+            file.name,
+            some_of(cells)
+        )
+    });
+    Ok((entries, notices.chain(ignored.into_iter().map(warning)).collect()))
 }
 
 fn fill_template(file: &TaskFile, template: &str) -> Result<Vec<Entry>> {
