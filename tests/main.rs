@@ -10,6 +10,7 @@ mod files;
 mod keys;
 mod mcp;
 mod modes;
+mod ordinary;
 mod pipelines;
 mod profiles;
 mod real;

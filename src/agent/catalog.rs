@@ -337,7 +337,8 @@ pub(crate) fn load_path(path: &Path) -> Result<Entry, LookupError> {
 }
 
 fn load(path: &Path, source: Source, rank: usize) -> Loaded {
-    let bytes = files::read_bytes(path, MAX_FILE_BYTES)
+    // A pipe gets here only by name, since `walk` passes them over.
+    let bytes = files::read_named_bytes(path, MAX_FILE_BYTES)
         .map_err(|error| Broken::unreadable(path, &error, rank))?;
     parse(&files::decode(bytes), path, source, rank)
 }

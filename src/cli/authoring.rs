@@ -176,7 +176,7 @@ impl Save {
             (_, Some(path), _) if is_stdin(&path) => {
                 files::decode(files::read_limited(std::io::stdin(), 0, MAX_FILE_BYTES / 2)?)
             }
-            (_, Some(path), _) => files::read_text(&path, MAX_FILE_BYTES / 2)?,
+            (_, Some(path), _) => files::read_named(&path, MAX_FILE_BYTES / 2)?,
             (_, _, Some(purpose)) => match generate(&profile, &purpose)? {
                 Ok(prompt) => prompt,
                 Err(exit) => {

@@ -108,7 +108,7 @@ impl Args {
 }
 
 fn read(path: &Path) -> Result<Part<'_>> {
-    let text = files::read_text(path, MAX_FILE_BYTES)?;
+    let text = files::read_named(path, MAX_FILE_BYTES)?;
     let last_line = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
     let mut document: Document<Vec<TaskResult>> = serde_json::from_str(&text)
         .or_else(|error| serde_json::from_str(last_line).map_err(|_| error))

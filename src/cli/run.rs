@@ -32,7 +32,7 @@ impl Args {
     pub(super) fn run(self) -> Result<Exit> {
         let invocation = Invocation::new(&self.flags)?;
         let text = match self.task_file.filter(|path| !is_stdin(path)) {
-            Some(path) => match files::read_text(&path, MAX_INPUT_BYTES)? {
+            Some(path) => match files::read_named(&path, MAX_INPUT_BYTES)? {
                 text if text.trim().is_empty() => {
                     return invocation
                         .nothing_to_do(Mode::Single, &format!("{} is empty", path.display()));

@@ -107,7 +107,7 @@ impl Findings {
             .settings
             .schema
             .as_ref()
-            .map(|schema| load_schema(schema, path.parent().unwrap_or(path)));
+            .map(|schema| load_schema(schema, path.parent().unwrap_or(path), files::read_text));
         self.errors.extend(
             schema.and_then(Result::err).map(|error| finding("schema", format!("{error:#}"))),
         );

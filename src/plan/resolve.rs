@@ -144,7 +144,10 @@ impl<'a> Resolver<'a> {
         };
         let schema = layers
             .find(|s| &s.schema)
-            .map(|(schema, layer)| load_schema(schema, layer.folder))
+            .map(|(schema, layer)| {
+                let read = if layer.file.is_some() { files::read_text } else { files::read_named };
+                load_schema(schema, layer.folder, read)
+            })
             .transpose()?;
         ensure!(
             schema.is_none() || agent.workflow == Workflow::Free,
@@ -248,11 +251,15 @@ fn system_prompt(agent: &Agent, schema: Option<&Value>) -> String {
 }
 
 /// Reads and checks a schema that is given inline, or as a path relative to `folder`.
-pub(crate) fn load_schema(given: &Value, folder: &Path) -> Result<Value> {
+pub(crate) fn load_schema(
+    given: &Value,
+    folder: &Path,
+    read: fn(&Path, usize) -> Result<String>,
+) -> Result<Value> {
     let (schema, name) = match given {
         Value::String(path) => {
             let path = folder.join(path);
-            let text = files::read_text(&path, MIB)?;
+            let text = read(&path, MIB)?;
             let parsed = if files::has_extension(&path, "json") {
                 serde_json::from_str(&text).map_err(|error| {
                     anyhow!("{}:{}: this is not valid JSON: {error}", path.display(), error.line())

@@ -70,7 +70,7 @@ impl TaskFile {
         Ok(Self {
             name: path.display().to_string(),
             folder,
-            text: files::read_text(path, MAX_BYTES)?,
+            text: files::read_named(path, MAX_BYTES)?,
             format,
         })
     }

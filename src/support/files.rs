@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -24,14 +24,33 @@ pub(crate) fn read_limited(reader: impl Read, size_hint: u64, limit: usize) -> i
     if bytes.len() > limit { Err(too_large()) } else { Ok(bytes) }
 }
 
+/// Reads a file that we came upon. It must be a regular one, since a pipe could block for ever.
 pub(crate) fn read_bytes(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)?;
+    let found = file.metadata()?;
+    // A link to `/dev/null` is a common way to switch a file off.
+    let is_null = || fs::canonicalize(path).is_ok_and(|real| real == Path::new("/dev/null"));
+    if !found.is_file() && !found.is_dir() && !is_null() {
+        return Err(io::Error::other("it is a pipe or a device; put a regular file in its place"));
+    }
+    read_limited(file, found.len(), limit)
+}
+
+pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
+    read_bytes(path, limit).map(decode).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Reads a file that the user named, which may be a pipe, as `<(command)` is.
+pub(crate) fn read_named_bytes(path: &Path, limit: usize) -> io::Result<Vec<u8>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
     read_limited(file, size, limit)
 }
 
-pub(crate) fn read_text(path: &Path, limit: usize) -> Result<String> {
-    read_bytes(path, limit).map(decode).with_context(|| format!("cannot read {}", path.display()))
+pub(crate) fn read_named(path: &Path, limit: usize) -> Result<String> {
+    read_named_bytes(path, limit)
+        .map(decode)
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Like [`read_text`], with `None` for a file that does not exist.
