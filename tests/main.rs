@@ -12,6 +12,7 @@ mod mcp;
 mod modes;
 mod ordinary;
 mod pipelines;
+mod power;
 mod profiles;
 mod real;
 mod records;

@@ -80,7 +80,11 @@ fn a_clis_project_files_are_off_until_trusted_and_again_once_changed() {
     assert_eq!(sources().as_deref(), Some("user"));
 
     world.file(".gemini/settings.json", "{}");
-    world.cmd("run -b gemini --dry-run go").ok().says(&["cannot be kept from loading"]);
+    world
+        .cmd("run -b gemini --dry-run go")
+        .ok()
+        .says(&["gemini ignores"])
+        .prints(&["GEMINI_CLI_TRUST_WORKSPACE=false"]);
 }
 
 #[test]

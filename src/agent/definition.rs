@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::frontmatter::{self, Frontmatter};
 use super::{Grant, Rule, Services, Tool, tool_list};
-use crate::config::{Claim, Settings};
+use crate::config::{Bounds, Claim, Settings};
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::MIB;
 use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
@@ -154,8 +154,8 @@ impl Agent {
     }
 
     /// The programs and addresses that the file names.
-    pub(crate) fn claims(&self) -> Vec<Claim> {
-        [self.settings.claims(), self.services.claims()].concat()
+    pub(crate) fn claims(&self, file: &Path, bounds: Bounds<'_>) -> Vec<Claim> {
+        [self.settings.claims(file, bounds), self.services.claims()].concat()
     }
 
     /// What is legal in the file but may not do what its author expects, with its key.

@@ -100,14 +100,15 @@ impl Services {
     }
 
     pub(crate) fn claims(&self) -> Vec<Claim> {
-        let servers = self
-            .servers
+        // A reference names a server that the user has set up, as a tool's name does.
+        let Self { servers, commands, references: _ } = self;
+        let servers = servers
             .iter()
             .map(|(name, server)| Claim::new(format!("mcpServers.{name}"), server.describe()));
-        let commands = self
-            .commands
-            .iter()
-            .map(|(name, tool)| Claim::command(format!("commands.{name}"), &tool.run));
+        let commands =
+            commands.iter().map(|(name, CommandTool { run, description: _, parameters: _ })| {
+                Claim::command(format!("commands.{name}"), run)
+            });
         servers.chain(commands).collect()
     }
 

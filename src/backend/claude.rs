@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::json::{DeltaScanner, parse};
 use super::servers::ServerStatus;
 use super::{
-    Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, Vendor, boxed,
+    classify,
 };
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::outcome::{ErrorKind, Failure};
@@ -43,8 +44,15 @@ pub(super) static CLI: Cli = Cli {
     reports: Reports { live_usage: true, cost: Costs::AtEnd, model: true, turns: Turns::Limited },
     task_limit: TaskLimit::Bytes(10_000_000),
     expands_paths: true,
-    project_files: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
-    ignores_project_files: true,
+    project_files: ProjectFiles {
+        settings: &[".claude/settings.json", ".claude/settings.local.json", ".mcp.json"],
+        added: &[
+            ".claude/skills/*/.claude-plugin",
+            ".claude/skills/*/hooks",
+            ".claude/skills/*/.mcp.json",
+        ],
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
     serves: |hint| Vendor::Anthropic.serves(hint),
     caveat: |_| None,

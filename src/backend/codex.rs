@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 
 use super::json::parse;
 use super::{
-    Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, Vendor, boxed,
+    classify,
 };
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::support::schema::is_strict;
@@ -34,8 +35,11 @@ pub(super) static CLI: Cli = Cli {
     reports: Reports { live_usage: false, cost: Costs::Never, model: false, turns: Turns::Hidden },
     task_limit: TaskLimit::Chars(1 << 20),
     expands_paths: false,
-    project_files: &[".codex/config.toml", ".codex/hooks.json"],
-    ignores_project_files: true,
+    project_files: ProjectFiles {
+        settings: &[".codex/config.toml", ".codex/hooks.json"],
+        added: &[".codex/rules"],
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: None,
     serves: |hint| Vendor::OpenAi.serves(hint),
     caveat,

@@ -8,7 +8,8 @@ use serde_json::{Map, Value, json};
 use super::json::{DeltaScanner, parse};
 use super::servers::ServerStatus;
 use super::{
-    Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, Vendor, boxed,
+    classify,
 };
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::outcome::{ErrorKind, Failure};
@@ -38,8 +39,17 @@ pub(super) static CLI: Cli = Cli {
     reports: Reports { live_usage: false, cost: Costs::Never, model: true, turns: Turns::Shown },
     task_limit: TaskLimit::DEFAULT,
     expands_paths: false,
-    project_files: &[".github/hooks", ".github/mcp.json", ".github/copilot", ".mcp.json"],
-    ignores_project_files: true,
+    project_files: ProjectFiles {
+        settings: &[".github/hooks", ".github/mcp.json", ".github/copilot", ".mcp.json"],
+        added: &[
+            ".claude/settings.json",
+            ".claude/settings.local.json",
+            ".github/lsp.json",
+            ".github/extensions",
+        ],
+        unless: " unless you have trusted the folder in Copilot itself",
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
     serves: |hint| (!Vendor::is_alias(hint) && !hint.contains('/')).then_some(hint),
     caveat: |grant| {
@@ -102,6 +112,11 @@ fn launch(request: &Request<'_>) -> Launch {
     }
     // Inherited as `true`, this would approve every command and trust the folder.
     launch.env("COPILOT_ALLOW_ALL", "false");
+    if !request.trusted {
+        for kind in ["REPO_HOOKS", "WORKSPACE_MCP", "EXTENSIONS"] {
+            launch.env(&format!("GITHUB_COPILOT_PROMPT_MODE_{kind}"), "false");
+        }
+    }
 
     if !request.servers.is_empty() {
         let with_tools = |(name, server)| {

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::json::parse;
 use super::{
-    Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, Vendor, boxed, classify,
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, Vendor, boxed,
+    classify,
 };
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::process::Exit;
@@ -26,8 +27,17 @@ pub(super) static CLI: Cli = Cli {
     reports: Reports { live_usage: false, cost: Costs::Never, model: true, turns: Turns::Hidden },
     task_limit: TaskLimit::Bytes(8 << 20),
     expands_paths: true,
-    project_files: &[".gemini/settings.json", ".gemini/.env"],
-    ignores_project_files: false,
+    project_files: ProjectFiles {
+        settings: &[".gemini/settings.json", ".gemini/.env"],
+        variables: &[".gemini/.env", ".env"],
+        harmless_variables: &[
+            "GEMINI_API_KEY",
+            "GOOGLE_API_KEY",
+            "GOOGLE_CLOUD_PROJECT",
+            "GOOGLE_CLOUD_LOCATION",
+        ],
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
     serves: |hint| Vendor::Google.serves(hint),
     caveat: |_| None,
@@ -101,6 +111,10 @@ fn launch(request: &Request<'_>) -> Launch {
     launch.option("--policy", home.map(|home| format!("{home}/.gemini/policies")).as_deref());
     if request.distrusted_root.is_some() || !request.uses_own_servers() {
         launch.args(["--allowed-mcp-server-names", "subagent-none"]);
+    }
+    if request.distrusted_root.is_some() {
+        // It reads its settings before its flags, so this keeps out the project's and stops no tool.
+        launch.env("GEMINI_CLI_TRUST_WORKSPACE", "false");
     }
     let prompt = launch.file(request, "prompt.md", request.prompt);
     launch.env("GEMINI_SYSTEM_MD", &prompt);

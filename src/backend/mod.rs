@@ -60,10 +60,7 @@ pub(crate) struct Cli {
     pub(crate) task_limit: TaskLimit,
     /// Whether `@path` in a task makes it send that file.
     pub(crate) expands_paths: bool,
-    /// A project's files that make it start programs.
-    pub(crate) project_files: &'static [&'static str],
-    /// Whether it can be told to ignore those files.
-    pub(crate) ignores_project_files: bool,
+    pub(crate) project_files: ProjectFiles,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
     /// How to spell a model hint for it, if it can serve that model.
@@ -74,6 +71,36 @@ pub(crate) struct Cli {
     pub(crate) dead_server: Option<fn(&str) -> Option<DeadServer>>,
     pub(crate) launch: fn(&Request<'_>) -> Launch,
     decoder: fn() -> Box<dyn Decoder>,
+}
+
+/// A project's files that make a CLI start programs, set variables or send requests elsewhere.
+pub(crate) struct ProjectFiles {
+    /// Those that `launch` switches off. Stored trust lists them, so this list cannot grow.
+    pub(crate) settings: &'static [&'static str],
+    /// More of the same.
+    pub(crate) added: &'static [&'static str],
+    /// Where the switch gives way, as the end of a sentence.
+    pub(crate) unless: &'static str,
+    /// Folders of code, and config files that may name some, which nothing switches off.
+    pub(crate) plugins: &'static [&'static str],
+    /// Outside a git repository it looks for all these in every folder above too.
+    pub(crate) stops_only_at_git: bool,
+    /// Files of variables, which it looks for in every folder above.
+    pub(crate) variables: &'static [&'static str],
+    /// The variables that it takes from those even in a folder that it does not trust.
+    pub(crate) harmless_variables: &'static [&'static str],
+}
+
+impl ProjectFiles {
+    const NONE: Self = Self {
+        settings: &[],
+        added: &[],
+        unless: "",
+        plugins: &[],
+        stops_only_at_git: false,
+        variables: &[],
+        harmless_variables: &[],
+    };
 }
 
 /// What a backend's stream tells.
@@ -136,6 +163,7 @@ pub(crate) struct Request<'a> {
     pub(crate) schema: Option<&'a Value>,
     pub(crate) max_turns: Option<u64>,
     pub(crate) cwd: &'a Path,
+    pub(crate) trusted: bool,
     /// The project's root, if it is not trusted and has some of the backend's `project_files`.
     pub(crate) distrusted_root: Option<&'a Path>,
     /// That project's instruction file, which switching its files off may hide as well.

@@ -7,7 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::json::parse;
 use super::{
-    Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, boxed, classify, retry_after,
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, boxed, classify,
+    retry_after,
 };
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::outcome::{ErrorKind, Failure};
@@ -33,8 +34,19 @@ pub(super) static CLI: Cli = Cli {
     },
     task_limit: TaskLimit::DEFAULT,
     expands_paths: false,
-    project_files: &["opencode.json", "opencode.jsonc", ".opencode"],
-    ignores_project_files: true,
+    project_files: ProjectFiles {
+        settings: &["opencode.json", "opencode.jsonc", ".opencode"],
+        plugins: &[
+            ".opencode/plugin",
+            ".opencode/plugins",
+            "opencode.json",
+            "opencode.jsonc",
+            ".opencode/opencode.json",
+            ".opencode/opencode.jsonc",
+        ],
+        stops_only_at_git: true,
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: None,
     // `#high` is a variant, which its `--model` does not take.
     serves: |hint| hint.split('#').next().filter(|model| model.contains('/')),
@@ -87,6 +99,10 @@ fn launch(request: &Request<'_>) -> Launch {
             }
         };
         add(&mut config, "mcp", name, server);
+    }
+    if !request.trusted {
+        // After a write, these would start programs in the project's `node_modules`.
+        config.extend(["lsp", "formatter"].map(|key| (key.to_owned(), false.into())));
     }
     if request.distrusted_root.is_some() {
         launch.env("OPENCODE_DISABLE_PROJECT_CONFIG", "1");

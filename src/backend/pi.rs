@@ -4,7 +4,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::json::{DeltaScanner, parse};
-use super::{Cli, Costs, Decoder, Launch, Reports, Request, TaskLimit, Turns, boxed, classify};
+use super::{
+    Cli, Costs, Decoder, Launch, ProjectFiles, Reports, Request, TaskLimit, Turns, boxed, classify,
+};
 use crate::agent::{Abilities, Rule, Tool};
 use crate::outcome::Failure;
 use crate::process::Exit;
@@ -31,8 +33,11 @@ pub(super) static CLI: Cli = Cli {
     reports: Reports { live_usage: true, cost: Costs::EachReply, model: true, turns: Turns::Shown },
     task_limit: TaskLimit::DEFAULT,
     expands_paths: false,
-    project_files: &[".pi/settings.json", ".pi/mcp.json", ".pi/extensions"],
-    ignores_project_files: true,
+    project_files: ProjectFiles {
+        settings: &[".pi/settings.json", ".pi/mcp.json", ".pi/extensions"],
+        added: &[".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md"],
+        ..ProjectFiles::NONE
+    },
     endpoint_variables: None,
     serves: |hint| Some(hint),
     caveat: |_| None,

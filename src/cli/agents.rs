@@ -203,7 +203,7 @@ fn show(setup: &Setup, name: &str, flags: ListFlags) -> Result<Exit> {
     }));
     let untrusted = entry.path.iter().any(|path| {
         entry.source == Source::Project
-            && agent.claims().iter().any(|claim| !setup.covers(path, claim))
+            && agent.claims(path, setup.bounds()).iter().any(|claim| !setup.covers(path, claim))
     });
     fields
         .extend(untrusted.then(|| ("trust".to_owned(), "needed; see `subagent trust`".to_owned())));

@@ -75,7 +75,8 @@ impl Args {
         let granted =
             self.flags.trust.then(|| Trust::in_claims(&setup.project.root, &setup.claims()));
         setup.trusted_once = self.flags.trust;
-        let limits = options.limits.or(setup.config.limits());
+        let (limits, lowered) = setup.limits(options.limits);
+        lowered.iter().for_each(|warning| crate::report::console::warning(warning));
         block_on(async {
             let mut signals = Signals::listen()?;
             let runtime = Runtime::new(&limits, setup.prices(&limits))?;

@@ -12,10 +12,10 @@ use super::{Exit, completions};
 use crate::agent::{self, MAX_FILE_BYTES, Scope, Tool};
 use crate::backend::{self, API};
 use crate::config::{Home, Project, Settings};
-use crate::plan::{Plan, Spec};
+use crate::plan::{Plan, Route, Spec};
 use crate::record::{History, Note, Record, Recorder, RunState, Stored};
 use crate::run::{Isolation, check_depth};
-use crate::setup::Setup;
+use crate::setup::{Guard, Setup};
 use crate::support::files;
 use crate::support::secrets::{MASK_START, Secrets};
 use crate::support::text::digest;
@@ -77,8 +77,13 @@ impl Args {
                 spec.cwd.display()
             );
             override_limits(spec, &self.limits.settings());
-            spec.trusted =
-                self.trust || (spec.trusted && setup.trusts(&Project::locate(Some(&spec.cwd))?));
+            let place = Project::locate(Some(&spec.cwd))?;
+            spec.trusted = self.trust || (spec.trusted && setup.trusts(&place));
+            spec.trusts_variables = self.trust || (spec.trusted && setup.trusts_variables(&place));
+            for cli in spec.routes().filter_map(Route::cli) {
+                let guard = Guard::new(cli, &place, spec.trusted, spec.trusts_variables)?;
+                warnings.extend(guard.warnings(cli));
+            }
             warnings.extend(refresh_agent(spec)?);
         }
         let prices = setup.prices(&plan.limits);

@@ -11,7 +11,7 @@ use crate::report::{console, table};
 use crate::setup::Setup;
 use crate::support::text::count;
 
-/// Let this project's files start programs and name addresses, and show which
+/// Let this project's files start programs, name addresses and raise your limits, and show which
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  subagent trust --dry-run\n  subagent trust\n  subagent trust --revoke"
@@ -99,7 +99,7 @@ impl Args {
         }
         let (project, state) = (root.display(), if self.dry_run { "would be" } else { "is" });
         let scope = if covered.is_empty() {
-            "Its files name no program or address now."
+            "Nothing in its files needs that now."
         } else {
             "That covers:"
         };

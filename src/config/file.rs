@@ -44,9 +44,9 @@ impl CustomBackend {
 pub(crate) struct ConfigFile {
     pub(crate) path: PathBuf,
     pub(crate) settings: Settings,
-    limits: Limits,
+    pub(crate) limits: Limits,
     pub(crate) backends: IndexMap<String, CustomBackend>,
-    models: IndexMap<String, IndexMap<String, String>>,
+    pub(super) models: IndexMap<String, IndexMap<String, String>>,
     pub(crate) prices: IndexMap<String, Price>,
 }
 
@@ -93,11 +93,6 @@ impl ConfigFile {
         }
         fields.deny_rest().map(|()| file)
     }
-
-    pub(crate) fn claims(&self) -> Vec<Claim> {
-        let backends = self.backends.iter().map(|(name, backend)| backend.claim(name));
-        self.settings.claims().into_iter().chain(backends).collect()
-    }
 }
 
 #[derive(Clone, Default)]
@@ -114,10 +109,6 @@ impl Config {
         let same = project_file == user_file;
         let project = if same { ConfigFile::default() } else { ConfigFile::load(&project_file)? };
         Ok(Self { project, user })
-    }
-
-    pub(crate) fn limits(&self) -> Limits {
-        self.project.limits.or(self.user.limits)
     }
 
     /// What `models:` makes of a hint on a backend. Either may be the outer key.

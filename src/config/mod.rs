@@ -2,18 +2,20 @@
 
 mod file;
 mod places;
+mod power;
 mod profile;
 mod settings;
 mod trust;
 
 pub(crate) use file::{Config, Price};
 pub(crate) use places::{Home, Project};
+pub(crate) use power::{Bounds, is_reserved_param};
 pub(crate) use profile::{Credentials, Profile};
 pub(crate) use settings::{
     Limits, Settings, check_url, check_variable_name, parse_dollars, parse_jobs, parse_stagger,
     parse_tokens,
 };
-pub(crate) use trust::{Claim, Trust};
+pub(crate) use trust::{Claim, Standing, Trust};
 
 use crate::support::text::is_plain_name;
 

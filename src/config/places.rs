@@ -92,11 +92,19 @@ impl Project {
         self.cwd.ancestors().take_while(|folder| folder.starts_with(&self.root))
     }
 
-    /// The first of `names` that exists in any of those folders.
+    /// The folders above the root, as far as they are not the user's home or above that.
+    pub(crate) fn above(&self) -> impl Iterator<Item = &Path> {
+        let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+        let is_foreign =
+            move |folder: &&Path| home.as_ref().is_none_or(|home| !home.starts_with(folder));
+        self.root.ancestors().skip(1).take_while(is_foreign)
+    }
+
+    /// The first of `names` that is in any of the project's levels, and is no link out of it.
     pub(crate) fn find(&self, names: &[&str]) -> Option<PathBuf> {
         self.levels()
             .flat_map(|level| names.iter().map(|name| level.join(name)))
-            .find(|path| path.exists())
+            .find(|path| path.canonicalize().is_ok_and(|real| real.starts_with(&self.root)))
     }
 
     pub(crate) fn config_file(&self) -> PathBuf {

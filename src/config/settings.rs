@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Claim;
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::span::Span;
 
@@ -58,14 +57,6 @@ impl Settings {
                 _ => Err(format!("`{text}` is neither `worktree` nor `none`")),
             })?,
         })
-    }
-
-    /// The values that name a program to start or an address to send to.
-    pub(crate) fn claims(&self) -> Vec<Claim> {
-        [("base_url", &self.base_url), ("key_env", &self.key_env), ("check", &self.check)]
-            .into_iter()
-            .filter_map(|(key, value)| Some(Claim::new(key, value.clone()?)))
-            .collect()
     }
 }
 

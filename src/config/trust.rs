@@ -1,4 +1,4 @@
-//! Which programs and addresses in a project's files the user has agreed to.
+//! Which values in a project's files the user has agreed to.
 
 use std::path::{Path, PathBuf};
 
@@ -10,17 +10,35 @@ use crate::support::files::{self, MIB};
 use crate::support::text::{digest, shell_words};
 
 const VERSION: u32 = 1;
+/// Counts the times that more kinds of value came to need trust.
+const EDITION: u32 = 1;
 
-/// A value that names a program to start or an address to send to.
+/// A value in a project's file that needs trust.
 #[derive(Clone, Debug)]
 pub(crate) struct Claim {
     pub(crate) key: String,
     pub(crate) value: String,
+    pub(crate) standing: Standing,
+}
+
+/// How a claim bears on the trust in its project as a whole, which lets the CLIs load their files.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// If it is new or has changed, that trust lapses.
+    Whole,
+    /// The same, but trust of edition 0 gave it without listing it.
+    Added,
+    /// It counts only for itself. Trust of edition 0 does not give it.
+    Separate,
 }
 
 impl Claim {
     pub(crate) fn new(key: impl Into<String>, value: String) -> Self {
-        Self { key: key.into(), value }
+        Self { key: key.into(), value, standing: Standing::Whole }
+    }
+
+    pub(crate) fn separate(key: impl Into<String>, value: String) -> Self {
+        Self { standing: Standing::Separate, ..Self::new(key, value) }
     }
 
     pub(crate) fn command(key: String, words: &[String]) -> Self {
@@ -32,6 +50,8 @@ impl Claim {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Trust {
     version: u32,
+    #[serde(default)]
+    edition: u32,
     pub(crate) project: PathBuf,
     pub(crate) granted: jiff::Timestamp,
     pub(crate) claims: Vec<Trusted>,
@@ -82,7 +102,13 @@ impl Trust {
     /// Trust in exactly these values, not yet stored.
     pub(crate) fn in_claims(root: &Path, claims: &[(PathBuf, Claim)]) -> Self {
         let claims = claims.iter().map(|(file, claim)| Trusted::new(root, file, claim)).collect();
-        Self { version: VERSION, project: root.to_owned(), granted: jiff::Timestamp::now(), claims }
+        Self {
+            version: VERSION,
+            edition: EDITION,
+            project: root.to_owned(),
+            granted: jiff::Timestamp::now(),
+            claims,
+        }
     }
 
     /// Replaces the trust in the files that are seen from the working directory. What was granted
@@ -110,6 +136,10 @@ impl Trust {
     /// Says whether the project was trusted.
     pub(crate) fn revoke(home: &Home, root: &Path) -> Result<bool> {
         files::remove(&path(home, root))
+    }
+
+    pub(crate) fn predates(&self, claim: &Claim) -> bool {
+        self.edition == 0 && claim.standing != Standing::Whole
     }
 
     pub(crate) fn covers(&self, file: &Path, claim: &Claim) -> bool {

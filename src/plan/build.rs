@@ -53,7 +53,8 @@ pub(crate) fn build(setup: &Setup, options: &Options, draft: Draft) -> Result<(P
     }
     let Builder { resolver, mut stages, .. } = builder;
     let (specs, mut warnings) = resolver.finish();
-    let limits = options.limits.or(setup.config.limits());
+    let (limits, lowered) = setup.limits(options.limits);
+    warnings.extend(lowered);
     let mut plan = Plan {
         mode,
         root: setup.project.root.clone(),

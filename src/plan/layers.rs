@@ -24,13 +24,21 @@ pub(super) struct Layer<'a> {
     pub(super) backend: Option<&'a str>,
     /// What a path among the settings is relative to.
     pub(super) folder: &'a Path,
-    /// The file, if it is the project's and so needs trust.
-    pub(super) project_file: Option<&'a Path>,
+    pub(super) file: Option<&'a Path>,
+    /// The file is the project's, and so some of its values need trust.
+    in_project: bool,
 }
 
 impl<'a> Layer<'a> {
     pub(super) fn new(origin: Origin, settings: &'a Settings, folder: &'a Path) -> Self {
-        Self { origin, settings, backend: settings.backend.as_deref(), folder, project_file: None }
+        Self {
+            origin,
+            settings,
+            backend: settings.backend.as_deref(),
+            folder,
+            file: None,
+            in_project: false,
+        }
     }
 
     pub(super) fn of_file(
@@ -40,17 +48,22 @@ impl<'a> Layer<'a> {
         in_project: bool,
     ) -> Self {
         Self {
-            project_file: in_project.then_some(file),
+            file: Some(file),
+            in_project,
             ..Self::new(origin, settings, file.parent().unwrap_or(file))
         }
     }
 
-    /// Lets a value that names a program or an address take effect.
-    pub(super) fn approve(&self, setup: &Setup, key: &str, value: &str) -> Result<String> {
-        if let Some(file) = self.project_file {
-            setup.require_trust(file, &Claim::new(key, value.to_owned()))?;
-        }
-        Ok(value.to_owned())
+    /// The value of `key` as a claim, with its file, if it is the project's and needs trust.
+    pub(super) fn claim(&self, setup: &Setup, key: &str) -> Option<(&'a Path, Claim)> {
+        let file = self.file.filter(|_| self.in_project)?;
+        let mut claims = self.settings.claims(file, setup.bounds()).into_iter();
+        Some((file, claims.find(|claim| claim.key == key)?))
+    }
+
+    /// Fails unless the value of `key` may take effect.
+    pub(super) fn approve(&self, setup: &Setup, key: &str) -> Result<()> {
+        self.claim(setup, key).map_or(Ok(()), |(file, claim)| setup.require_trust(file, &claim))
     }
 }
 
@@ -67,6 +80,17 @@ impl<'a> Layers<'a> {
 
     pub(super) fn get<T: Clone + 'a>(&self, setting: fn(&Settings) -> &Option<T>) -> Option<T> {
         self.find(setting).map(|(value, _)| value.clone())
+    }
+
+    /// The same for a setting that may need trust.
+    pub(super) fn approved<T: Clone + 'a>(
+        &self,
+        setup: &Setup,
+        key: &str,
+        setting: fn(&Settings) -> &Option<T>,
+    ) -> Result<Option<T>> {
+        let found = self.find(setting);
+        found.map(|(value, layer)| layer.approve(setup, key).map(|()| value.clone())).transpose()
     }
 
     /// Puts a profile right after the first layer that names one.

@@ -110,6 +110,9 @@ pub(crate) struct Spec {
     pub(crate) cwd: PathBuf,
     /// Whether a CLI may load the project's hooks and MCP servers.
     pub(crate) trusted: bool,
+    /// The same for its `.env` files.
+    #[serde(default)]
+    pub(crate) trusts_variables: bool,
     pub(crate) timeout: Span,
     pub(crate) idle_timeout: Span,
     pub(crate) max_turns: Option<u64>,

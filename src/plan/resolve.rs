@@ -16,7 +16,7 @@ use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Workflow};
 use crate::backend::Turns;
 use crate::config::{Profile, Project};
 use crate::outcome::Source;
-use crate::setup::Setup;
+use crate::setup::{Guard, Setup};
 use crate::support::files::{self, MIB};
 use crate::support::schema::Schema;
 use crate::support::span::Span;
@@ -145,6 +145,7 @@ impl<'a> Resolver<'a> {
         let schema = layers
             .find(|s| &s.schema)
             .map(|(schema, layer)| {
+                layer.approve(setup, "schema")?;
                 let read = if layer.file.is_some() { files::read_text } else { files::read_named };
                 load_schema(schema, layer.folder, read)
             })
@@ -162,21 +163,30 @@ impl<'a> Resolver<'a> {
             services,
             workflow: agent.workflow,
             trusted: setup.trusts(&place),
+            trusts_variables: setup.trusts_variables(&place),
             cwd: place.cwd.clone(),
             timeout: layers.get(|s| &s.timeout).unwrap_or(DEFAULT_TIMEOUT),
             idle_timeout: layers.get(|s| &s.idle_timeout).unwrap_or_default(),
             max_turns: layers.get(|s| &s.max_turns).filter(|turns| *turns > 0),
             retries: layers.get(|s| &s.retries).unwrap_or(1),
             schema,
-            check: layers
-                .find(|s| &s.check)
-                .map(|(check, layer)| layer.approve(setup, "check", check))
-                .transpose()?,
+            check: layers.approved(setup, "check", |s| &s.check)?,
             check_rounds: layers.get(|s| &s.check_rounds).unwrap_or(0),
-            isolate: layers.get(|s| &s.isolate) == Some(true),
+            isolate: self.isolates(&layers),
         };
-        self.warn_of_limits(&spec, &place);
+        self.check_routes(&spec, &place)?;
         Ok(spec)
+    }
+
+    fn isolates(&mut self, layers: &Layers<'_>) -> bool {
+        let Some((isolate, layer)) = layers.find(|s| &s.isolate) else { return false };
+        match layer.claim(self.setup, "isolation") {
+            Some((file, claim)) if !self.setup.covers(file, &claim) => {
+                self.warnings.insert(self.setup.left_out(file, &claim));
+                true
+            }
+            _ => *isolate,
+        }
     }
 
     fn grant(&mut self, agent: &Agent, own: &draft::Options, profile: Option<&Profile>) -> Grant {
@@ -205,7 +215,7 @@ impl<'a> Resolver<'a> {
         grant
     }
 
-    fn warn_of_limits(&mut self, spec: &Spec, place: &Project) {
+    fn check_routes(&mut self, spec: &Spec, place: &Project) -> Result<()> {
         for route in spec.routes() {
             if spec.max_turns.is_some() && route.reports().turns == Turns::Hidden {
                 self.warnings.insert(format!(
@@ -213,20 +223,12 @@ impl<'a> Resolver<'a> {
                     route.backend
                 ));
             }
-            let Some((cli, file)) = route
-                .cli()
-                .filter(|_| !spec.trusted)
-                .and_then(|cli| Some((cli, place.find(cli.project_files)?)))
-            else {
-                continue;
-            };
-            let (name, file) = (cli.name, file.display());
-            self.warnings.insert(if cli.ignores_project_files {
-                format!("{name} ignores {file}, since this project is not trusted; see `subagent trust`")
-            } else {
-                format!("this project is not trusted, but {name} cannot be kept from loading {file} and any hooks in it; review it and run `subagent trust`")
-            });
+            if let Some(cli) = route.cli() {
+                let guard = Guard::new(cli, place, spec.trusted, spec.trusts_variables)?;
+                self.warnings.extend(guard.warnings(cli));
+            }
         }
+        Ok(())
     }
 }
 

@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexSet;
-use serde_json::Map;
+use serde_json::{Map, Value};
 
 use super::layers::{Layers, Origin};
 use super::{Driver, Route};
 use crate::agent::{Abilities, Agent, Grant, Rule, Workflow};
 use crate::backend::{self, API, CLIS, ECHO, TEXT};
 use crate::builtin;
-use crate::config::{Credentials, Profile};
+use crate::config::{Credentials, Profile, is_reserved_param};
 use crate::setup::Setup;
 
 /// The backend for a run that names none.
@@ -160,27 +160,14 @@ impl Router<'_> {
             // In a config file, an address without a backend is a default for `api`.
             layers.0.retain(|layer| layer.origin != Origin::Config || layer.backend.is_some());
         }
-        route.base_url = layers
-            .find(|s| &s.base_url)
-            .map(|(url, layer)| layer.approve(self.setup, "base_url", url))
-            .transpose()?;
-        route.key_env = layers
-            .find(|s| &s.key_env)
-            .map(|(name, layer)| layer.approve(self.setup, "key_env", name))
-            .transpose()?;
-        route.params = layers
-            .0
-            .iter()
-            .rev()
-            .filter_map(|layer| layer.settings.params.clone())
-            .flatten()
-            .collect();
+        route.base_url = layers.approved(self.setup, "base_url", |s| &s.base_url)?;
+        route.key_env = layers.approved(self.setup, "key_env", |s| &s.key_env)?;
         route.profile = self
             .profile
             .filter(|_| layers.0.iter().any(|layer| layer.origin == Origin::Profile))
             .map(|profile| profile.name.clone());
         match (&route.driver, route.cli().and_then(|cli| cli.endpoint_variables)) {
-            (Driver::Api, _) => return Ok(()),
+            (Driver::Api, _) => return self.params(&layers).map(|params| route.params = params),
             (Driver::Echo, _) => (route.base_url, route.key_env) = (None, None),
             (_, variables) => ensure!(
                 variables.is_some() || (route.base_url.is_none() && route.key_env.is_none()),
@@ -188,13 +175,45 @@ impl Router<'_> {
                 route.backend
             ),
         }
-        if !route.params.is_empty() && route.driver != Driver::Echo {
+        let mut params = layers.0.iter().filter_map(|layer| layer.settings.params.as_ref());
+        if params.any(|params| !params.is_empty()) && route.driver != Driver::Echo {
             self.warnings.insert(format!(
                 "model parameters have no effect on {}; only the api backend takes them",
                 route.backend
             ));
         }
         Ok(())
+    }
+
+    /// The first value of each parameter.
+    fn params(&mut self, layers: &Layers<'_>) -> Result<Map<String, Value>> {
+        let setup = self.setup;
+        let mut params = Map::new();
+        for layer in &layers.0 {
+            for (name, value) in layer.settings.params.iter().flatten() {
+                let source = match (layer.file, layer.origin, self.profile) {
+                    (Some(file), ..) => format!("{}: ", file.display()),
+                    (_, Origin::Profile, Some(profile)) => format!("{}: ", profile.path.display()),
+                    _ => String::new(),
+                };
+                ensure!(
+                    !is_reserved_param(name, value),
+                    "{source}`params.{name}` would replace a part of the request that subagent sets; remove it, and use `model`, `tools` or the agent's prompt"
+                );
+                if params.contains_key(name) {
+                    continue;
+                }
+                if let Some((file, claim)) = layer.claim(setup, &format!("params.{name}")) {
+                    if setup.trust_predates(&claim) && !setup.covers(file, &claim) {
+                        self.warnings.insert(setup.left_out(file, &claim));
+                        continue;
+                    }
+                    setup.require_trust(file, &claim)?;
+                }
+                params.insert(name.clone(), value.clone());
+            }
+        }
+        Ok(params)
     }
 
     /// A model that was meant for this backend is passed as typed. Any other is a hint.

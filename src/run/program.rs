@@ -15,6 +15,7 @@ use crate::config::Project;
 use crate::outcome::{ErrorKind, Failure};
 use crate::plan::{Driver, Route, Spec};
 use crate::process::{Clipped, Exit, Lines, Program};
+use crate::setup::Guard;
 use crate::support::files::{self, MIB};
 use crate::support::text::variable;
 use crate::transcript::{News, Verdict};
@@ -29,15 +30,20 @@ fn launch(
     cwd: &Path,
     usage_file: &Path,
     lookup: &dyn Fn(&str) -> Option<String>,
-) -> Launch {
+) -> anyhow::Result<Launch> {
     let mut servers = IndexMap::new();
     for (name, server) in spec.services.within(&route.grant).servers {
         servers.insert(name, server.expand(lookup).unwrap_or(server));
     }
     // This is looked at for each attempt, since an earlier task may have planted such a file.
-    let project = route.cli().filter(|_| !spec.trusted).and_then(|cli| {
-        Project::locate(Some(cwd)).ok().filter(|project| project.find(cli.project_files).is_some())
-    });
+    let (project, guard) = match route.cli() {
+        Some(cli) => {
+            let project = Project::locate(Some(cwd))?;
+            let guard = Guard::new(cli, &project, spec.trusted, spec.trusts_variables)?;
+            (guard.switched_off.is_some().then_some(project), guard)
+        }
+        None => (None, Guard::default()),
+    };
     let instructions =
         project.as_ref().and_then(|project| project.find(&["AGENTS.md", "CLAUDE.md"]));
     let request = Request {
@@ -48,6 +54,7 @@ fn launch(
         schema: spec.schema.as_ref(),
         max_turns: spec.max_turns,
         cwd,
+        trusted: spec.trusted,
         distrusted_root: project.as_ref().map(|project| project.root.as_path()),
         instructions: instructions.as_deref(),
         folder: usage_file.parent().unwrap_or(usage_file),
@@ -68,7 +75,14 @@ fn launch(
             .env
             .extend(route.key_env.as_deref().and_then(lookup).map(|value| (key.to_owned(), value)));
     }
-    launch
+    let is_set = |name: &String| {
+        launch.env.iter().any(|(set, _)| set == name)
+            || std::env::var_os(name).is_some()
+            || name == "PWD"
+    };
+    let unset: Vec<_> = guard.variables.into_iter().filter(|name| !is_set(name)).collect();
+    launch.env.extend(unset.into_iter().map(|name| (name, String::new())));
+    Ok(launch)
 }
 
 /// The command of a route as `--dry-run` shows it: without the caller's variables, which may be keys.
@@ -80,7 +94,8 @@ pub(crate) fn preview_command(spec: &Spec, route: &Route) -> Option<Launch> {
     };
     let places =
         |name: &str| variable(name).filter(|_| name.ends_with("HOME") || name.ends_with("_DIR"));
-    let mut launch = launch(spec, route, &spec.cwd, Path::new("<temp>/usage.json"), &places);
+    let mut launch =
+        launch(spec, route, &spec.cwd, Path::new("<temp>/usage.json"), &places).ok()?;
     launch.args.insert(0, program);
     Some(launch)
 }
@@ -206,7 +221,8 @@ impl Attempt<'_> {
         let name = format!("{}-{}-{}", job.run.recorder.id, job.spec_index, u8::from(is_fallback));
         let folder = job.run.runtime.supervisor.scratch()?.join(name);
         let usage_file = folder.join(format!("usage-{:016x}.json", fastrand::u64(..)));
-        let launch = launch(job.spec, self.route, job.cwd, &usage_file, &variable);
+        let launch = launch(job.spec, self.route, job.cwd, &usage_file, &variable)
+            .map_err(|error| io::Error::other(format!("{error:#}")))?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
             let path = folder.join(name);

@@ -1,19 +1,21 @@
 //! Everything that a command finds around it: config, agents and trust. It is loaded once.
 
+mod cli_files;
+
 use std::cell::{Cell, OnceCell};
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::agent::{self, Catalog, Scope};
+pub(crate) use cli_files::Guard;
+
+use crate::agent::{Catalog, Scope};
 use crate::backend::{API, CLIS, ECHO};
-use crate::config::{Claim, Config, Home, Limits, Project, Trust};
+use crate::config::{Bounds, Claim, Config, Home, Limits, Project, Standing, Trust};
 use crate::outcome::Source;
 use crate::pricing::Prices;
-use crate::support::files::{self, MIB};
 use crate::support::secrets::Secrets;
-use crate::support::text::{digest, suggest};
+use crate::support::text::suggest;
 use crate::sync::Copies;
 
 pub(crate) struct Setup {
@@ -73,36 +75,92 @@ impl Setup {
         )
     }
 
-    /// Whether the project was trusted, and nothing that trust covers has changed since.
+    /// Whether the project was trusted before such values needed it.
+    pub(crate) fn trust_predates(&self, claim: &Claim) -> bool {
+        self.trust.as_ref().is_some_and(|trust| trust.predates(claim))
+    }
+
+    /// The warning for a value that is left out until the user agrees to it.
+    pub(crate) fn left_out(&self, file: &Path, claim: &Claim) -> String {
+        format!(
+            "{} sets `{}` to `{}`, which needs your trust and is ignored; see `subagent trust`",
+            file.display(),
+            claim.key,
+            self.secrets().mask(&claim.value)
+        )
+    }
+
+    fn covers_as_a_whole(&self, claims: &[(PathBuf, Claim)]) -> bool {
+        claims.iter().all(|(file, claim)| {
+            claim.standing == Standing::Separate
+                || self.trust_predates(claim)
+                || self.covers(file, claim)
+        })
+    }
+
+    /// Whether the project was trusted, and no program or address in it has changed since.
     pub(crate) fn is_trusted(&self) -> bool {
-        let unchanged = || {
-            self.trust.is_some()
-                && self.claims().iter().all(|(file, claim)| self.covers(file, claim))
-        };
+        let unchanged = || self.trust.is_some() && self.covers_as_a_whole(&self.claims());
         self.trusted_once || *self.wholly_trusted.get_or_init(unchanged)
     }
 
-    /// Every program and address that the project's files name, with its file.
+    pub(crate) fn bounds(&self) -> Bounds<'_> {
+        Bounds { root: &self.project.root, user: &self.config.user }
+    }
+
+    /// The caller's limits, filled in from the config, and warnings about that.
+    pub(crate) fn limits(&self, given: Limits) -> (Limits, Vec<String>) {
+        let (project, user) = (&self.config.project, &self.config.user);
+        let mut limits = given.or(project.limits).or(user.limits);
+        let mut warnings = Vec::new();
+        for claim in project.limits.claims(self.bounds()) {
+            match &*claim.key {
+                _ if self.covers(&project.path, &claim) => continue,
+                "max_cost" if given.max_cost.is_none() => limits.max_cost = user.limits.max_cost,
+                "max_tokens" if given.max_tokens.is_none() => {
+                    limits.max_tokens = user.limits.max_tokens
+                }
+                _ => continue,
+            }
+            warnings.push(self.left_out(&project.path, &claim));
+        }
+        (limits, warnings)
+    }
+
+    /// Every value in the project's files that needs trust, with its file.
     pub(crate) fn claims(&self) -> Vec<(PathBuf, Claim)> {
         let config = &self.config.project;
-        let mut claims: Vec<_> =
-            config.claims().into_iter().map(|claim| (config.path.clone(), claim)).collect();
+        let mut claims: Vec<_> = config
+            .claims(self.bounds())
+            .into_iter()
+            .map(|claim| (config.path.clone(), claim))
+            .collect();
         for entry in self.catalog.entries.iter().filter(|entry| entry.source == Source::Project) {
             claims.extend(entry.path.iter().flat_map(|path| {
-                entry.agent.claims().into_iter().map(|claim| (path.clone(), claim))
+                entry
+                    .agent
+                    .claims(path, self.bounds())
+                    .into_iter()
+                    .map(|claim| (path.clone(), claim))
             }));
         }
-        claims.extend(cli_claims(&self.project));
+        claims.extend(cli_files::claims(&self.project));
         claims
     }
 
     /// Whether the CLIs may load the files that they would find from a task's own directory.
     pub(crate) fn trusts(&self, place: &Project) -> bool {
-        let covered = || {
-            place.cwd == self.project.cwd
-                || cli_claims(place).iter().all(|(file, claim)| self.covers(file, claim))
-        };
+        let covered =
+            || place.cwd == self.project.cwd || self.covers_as_a_whole(&cli_files::claims(place));
         self.trusted_once || (place.root == self.project.root && self.is_trusted() && covered())
+    }
+
+    /// The same for its `.env` files, which change too often to take the rest of the trust along.
+    pub(crate) fn trusts_variables(&self, place: &Project) -> bool {
+        let is_covered = |(file, claim): &(PathBuf, Claim)| {
+            claim.standing != Standing::Separate || self.covers(file, claim)
+        };
+        self.trusts(place) && cli_files::claims(place).iter().all(is_covered)
     }
 
     /// Under a dollar cap, an untrusted project can raise a price but not lower one.
@@ -153,56 +211,4 @@ pub(crate) fn discover(
 ) -> Result<Catalog> {
     let copies = Copies::load(&project.root);
     Catalog::discover(home, project, scope, agent_folders, &|path| copies.contains(path))
-}
-
-/// The files that make the agent CLIs start programs.
-fn cli_claims(project: &Project) -> Vec<(PathBuf, Claim)> {
-    let mut claims = Vec::new();
-    let mut seen = HashSet::new();
-    for cli in CLIS {
-        let places = project
-            .levels()
-            .flat_map(|level| cli.project_files.iter().map(|name| level.join(name)));
-        for place in places.filter(|place| place.exists()) {
-            let below = || agent::walk(&place, &mut HashSet::new()).into_iter().flatten().collect();
-            let files: Vec<_> = if place.is_dir() { below() } else { vec![place.clone()] };
-            let is_own =
-                |file: &PathBuf| file.is_file() && !file.starts_with(place.join("node_modules"));
-            for file in files.into_iter().filter(|file| is_own(file) && seen.insert(file.clone())) {
-                let unread = |_| {
-                    format!(
-                        "(too large or unreadable; changed {:?})",
-                        file.metadata().and_then(|metadata| metadata.modified()).ok()
-                    )
-                };
-                let value = files::read_bytes(&file, 16 * MIB)
-                    .map_or_else(unread, |bytes| describe_file(&bytes));
-                claims.push((file, Claim::new(format!("loaded by {}", cli.name), value)));
-            }
-        }
-    }
-    claims
-}
-
-/// Another tool's file is trusted whole, by its digest. Its commands and addresses are listed too.
-fn describe_file(bytes: &[u8]) -> String {
-    fn collect(value: &serde_json::Value, found: &mut Vec<String>) {
-        for (key, inner) in value.as_object().into_iter().flatten() {
-            if matches!(
-                key.as_str(),
-                "command" | "args" | "bash" | "url" | "httpUrl" | "apiKeyHelper"
-            ) || key.ends_with("BASE_URL")
-            {
-                found.push(inner.as_str().map_or_else(|| inner.to_string(), str::to_owned));
-            }
-            collect(inner, found);
-        }
-        value.as_array().into_iter().flatten().for_each(|item| collect(item, found));
-    }
-    let text = String::from_utf8_lossy(bytes);
-    let parsed = serde_json::from_str(&text).or_else(|_| toml::from_str(&text)).unwrap_or_default();
-    let mut found = Vec::new();
-    collect(&parsed, &mut found);
-    found.push(format!("(the whole file, sha256 {})", digest(bytes)));
-    found.join("\n")
 }
