@@ -16,6 +16,7 @@ mod power;
 mod profiles;
 mod real;
 mod records;
+mod restrictions;
 mod retries;
 mod supervision;
 mod support;

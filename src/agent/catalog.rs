@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use super::definition::name_from_path;
 use super::saved::SavedAgent;
-use super::{Agent, AgentError, MAX_FILE_BYTES};
+use super::{Agent, AgentError, MAX_FILE_BYTES, frontmatter};
 use crate::config::{Home, Project};
 use crate::outcome::Source;
 use crate::support::files;
@@ -79,12 +79,14 @@ pub(crate) struct Broken {
     /// What the file would probably be called, so that it is not replaced by a namesake.
     name: String,
     rank: usize,
+    /// It may be no agent at all, so it is mentioned only to whoever asks for its name.
+    is_doubtful: bool,
 }
 
 impl Broken {
     fn unreadable(path: &Path, error: &io::Error, rank: usize) -> Self {
         let error = AgentError::new(1, format!("cannot read it: {error}"));
-        Self { path: path.to_owned(), error, name: name_from_path(path), rank }
+        Self { path: path.to_owned(), error, name: name_from_path(path), rank, is_doubtful: false }
     }
 
     pub(crate) fn answers_to(&self, name: &str) -> bool {
@@ -116,6 +118,7 @@ pub(crate) enum LookupError {
 pub(crate) struct Catalog {
     pub(crate) entries: Vec<Entry>,
     pub(crate) broken: Vec<Broken>,
+    doubtful: Vec<Broken>,
     /// Every folder that was searched, whether it exists or not.
     pub(crate) folders: Vec<(Source, PathBuf)>,
 }
@@ -153,6 +156,7 @@ impl Catalog {
         for loaded in load_all(&files).into_iter().chain(bundled) {
             match loaded {
                 Ok(entry) => catalog.entries.extend(entry),
+                Err(broken) if broken.is_doubtful => catalog.doubtful.push(broken),
                 Err(broken) => catalog.broken.push(broken),
             }
         }
@@ -184,8 +188,9 @@ impl Catalog {
             self.entries.iter().filter(|entry| same_name(&entry.agent.name, name)).collect();
         let rank = named.first().map_or(usize::MAX, |entry| entry.rank);
         named.retain(|entry| entry.rank == rank);
-        if let Some(broken) =
-            self.broken.iter().find(|broken| broken.rank <= rank && broken.answers_to(name))
+        if let Some(broken) = (self.broken.iter().filter(|broken| broken.rank <= rank))
+            .chain(self.doubtful.iter().filter(|doubtful| doubtful.rank < rank))
+            .find(|broken| broken.answers_to(name))
         {
             return Err(broken.clone().into());
         }
@@ -333,7 +338,11 @@ fn load_all(files: &[(PathBuf, Source, usize)]) -> Vec<Loaded> {
 /// Reads a file that the user named, which makes it their own word.
 pub(crate) fn load_path(path: &Path) -> Result<Entry, LookupError> {
     let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    load(&absolute, Source::Flag, 0)?.ok_or_else(|| LookupError::NoFrontmatter(path.to_owned()))
+    match load(&absolute, Source::Flag, 0) {
+        Ok(Some(entry)) => Ok(entry),
+        Err(broken) if !broken.is_doubtful => Err(broken.into()),
+        _ => Err(LookupError::NoFrontmatter(path.to_owned())),
+    }
 }
 
 fn load(path: &Path, source: Source, rank: usize) -> Loaded {
@@ -349,14 +358,23 @@ fn parse(text: &str, path: &Path, source: Source, rank: usize) -> Loaded {
     } else {
         Agent::parse(text, path)
     };
+    // Its namesake further down the search order would run without that restriction.
+    let stray = matches!(parsed, Ok(None)).then(|| frontmatter::stray_restriction(text)).flatten();
+    let parsed = stray.map_or(parsed, |line| {
+        let message = "this restriction is not in frontmatter; start the file with a line of `---`, and end the keys with another";
+        Err(AgentError::new(line, message))
+    });
     let agent = parsed.map_err(|error| {
-        let named =
-            find_key(text, "name").map(|(_, name)| name.trim_matches(['"', '\'']).to_owned());
+        // In a document, the keys may be an example that names some other agent.
+        let is_example = stray.is_some() && text.contains("```");
+        let named = find_key(text, "name").filter(|_| !is_example);
+        let named = named.map(|(_, name)| name.trim_matches(['"', '\'']).to_owned());
         Broken {
             path: path.to_owned(),
             error,
             name: named.unwrap_or_else(|| name_from_path(path)),
             rank,
+            is_doubtful: stray.is_some(),
         }
     })?;
     let path = (source != Source::Bundled).then(|| path.to_owned());

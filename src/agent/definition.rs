@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::frontmatter::{self, Frontmatter};
+use super::permission::Permission;
+use super::tool_list::ToolList;
 use super::{Grant, Rule, Services, Tool, tool_list};
 use crate::config::{Bounds, Claim, Settings};
 use crate::support::fields::{FieldError, FieldResult, Fields};
@@ -46,16 +48,23 @@ pub(crate) struct Agent {
     pub(crate) prompt: String,
     /// As the file spells them. `None` is the standard set.
     pub(crate) tools: Option<Vec<String>>,
+    /// `tools` only names some of the standard set, and takes none away.
+    pub(super) tools_are_open: bool,
+    /// The file is Copilot's, so a name in it may stand for a group of tools.
+    pub(super) is_copilots: bool,
     pub(crate) disallowed: Vec<String>,
-    /// What `OpenCode`'s `permission` holds back.
-    pub(crate) withheld: Vec<String>,
+    pub(super) permission: Permission,
     pub(crate) read_only: bool,
     pub(crate) disabled: bool,
     pub(crate) workflow: Workflow,
     pub(crate) settings: Settings,
     pub(crate) services: Services,
-    /// The keys that are kept and ignored.
+    /// The keys that are not ours.
     pub(crate) other: Map<String, Value>,
+    /// The keys that limit the agent in a way that Claude Code does not read.
+    pub(crate) foreign_limits: Vec<String>,
+    /// What the file asks for and does not get, with its key.
+    pub(super) cautions: Vec<(String, String)>,
 }
 
 impl Agent {
@@ -80,10 +89,13 @@ impl Agent {
             read_only: fields.flag("read_only")? == Some(true),
             settings: Settings::read(&mut fields)?,
             services: Services::read(&mut fields)?,
+            is_copilots: is_copilots(path),
             ..Self::default()
         };
-        agent.read_only |=
-            fields.word("permissionMode")?.is_some_and(|mode| mode.eq_ignore_ascii_case("plan"));
+        agent.foreign_limits.extend(agent.read_only.then(|| "read_only".to_owned()));
+        let mode = fields.word("permissionMode")?;
+        let caution = mode.and_then(|mode| agent.read_mode("permissionMode", &mode));
+        agent.cautions.extend(caution.map(|message| ("permissionMode".to_owned(), message)));
         agent.read_tools(&mut fields)?;
         match fields.raw("workflow")? {
             Some(Value::String(name)) if name.eq_ignore_ascii_case("phased") => {
@@ -95,6 +107,7 @@ impl Agent {
             other => agent.other.extend(other.map(|value| ("workflow".to_owned(), value))),
         }
         agent.other.extend(fields.rest().into_iter().chain(foreign));
+        agent.read_foreign();
         Ok(agent)
     }
 
@@ -102,18 +115,9 @@ impl Agent {
         // `allowed-tools` is how skills and slash commands spell it.
         for key in ["allowedTools", "tools"] {
             if let Some(value) = fields.raw(key)? {
-                let list = tool_list::read(key, &value)?;
-                let listed = list.allowed.filter(|names| names.iter().all(|name| name != "*"));
-                self.tools = match (self.tools.take(), listed) {
-                    (Some(first), Some(mut second)) => {
-                        second.retain(|name| {
-                            first.iter().any(|other| Rule::parse(other).covers(&Rule::parse(name)))
-                        });
-                        Some(second)
-                    }
-                    (first, second) => first.or(second),
-                };
-                self.disallowed.extend(list.switched_off);
+                self.foreign_limits
+                    .extend((key != "tools" || value.is_object()).then(|| key.to_owned()));
+                self.narrow_tools(tool_list::read(key, &value)?);
             }
         }
         if let Some(value) = fields.raw("disallowedTools")? {
@@ -121,16 +125,47 @@ impl Agent {
                 .extend(tool_list::read("disallowedTools", &value)?.allowed.into_iter().flatten());
         }
         for key in ["permission", "permissions"] {
-            self.withheld.extend(fields.raw(key)?.iter().flat_map(tool_list::withheld));
+            fields.raw(key)?.iter().for_each(|value| self.permission.read(value));
         }
+        self.foreign_limits
+            .extend(self.permission.withholds_anything().then(|| "permission".to_owned()));
         Ok(())
+    }
+
+    /// Where a file has several lists, a tool must be on each.
+    pub(super) fn narrow_tools(&mut self, list: ToolList) {
+        let is_off = |name: &str| list.switched_off.iter().any(|off| off == name);
+        let is_on = |name: &str| list.allowed.iter().flatten().any(|on| on == name);
+        if list.is_open && is_off("edit") && !is_on("write") {
+            self.permission.read(&serde_json::json!({"write": "deny"}));
+        } else if list.is_open && is_off("write") && !is_off("edit") && !is_on("edit") {
+            let message = "`write: false` leaves Edit on here; add `edit: false` or `edit: true`";
+            self.cautions.push(("tools".to_owned(), message.to_owned()));
+        }
+        let listed = list.allowed.filter(|names| names.iter().all(|name| name != "*"));
+        match (&self.tools, listed) {
+            (Some(first), Some(mut second)) if !self.tools_are_open && !list.is_open => {
+                second.retain(|name| {
+                    first.iter().any(|other| Rule::parse(other).covers(&Rule::parse(name)))
+                });
+                self.tools = Some(second);
+            }
+            (Some(_), _) if list.is_open => {}
+            (_, Some(second)) => (self.tools, self.tools_are_open) = (Some(second), list.is_open),
+            (_, None) => {}
+        }
+        self.disallowed.extend(list.switched_off);
     }
 
     /// Everything that the file allows, after what it takes away.
     pub(crate) fn grant(&self) -> Grant {
-        let mut grant = Grant::new(self.tools.as_deref(), &self.services);
-        grant.deny(&self.disallowed, &self.services);
-        grant.deny(&self.withheld, &self.services);
+        let spelt_out = |names: &Vec<String>| {
+            if self.is_copilots { tool_list::expand_copilot_groups(names) } else { names.clone() }
+        };
+        let listed = self.tools.as_ref().filter(|_| !self.tools_are_open).map(spelt_out);
+        let mut grant = Grant::new(listed.as_deref(), &self.services);
+        grant.deny(&spelt_out(&self.disallowed), &self.services);
+        self.permission.narrow(&mut grant, &self.services);
         if self.read_only {
             grant.make_read_only();
         }
@@ -138,7 +173,7 @@ impl Agent {
     }
 
     /// Says which denials look like a misspelt standard tool, and so leave that tool allowed.
-    pub(crate) fn misspelt_denials(&self) -> impl Iterator<Item = String> {
+    fn misspelt_denials(&self) -> impl Iterator<Item = String> {
         let entries = self
             .disallowed
             .iter()
@@ -153,29 +188,48 @@ impl Agent {
             })
     }
 
-    /// The programs and addresses that the file names.
+    /// What in the file needs trust, if it is the project's. A new key must be classed here.
     pub(crate) fn claims(&self, file: &Path, bounds: Bounds<'_>) -> Vec<Claim> {
-        [self.settings.claims(file, bounds), self.services.claims()].concat()
+        let Self {
+            settings,
+            services,
+            // Naming an agent is consent to its prompt and its tools.
+            name: _,
+            description: _,
+            prompt: _,
+            workflow: _,
+            tools: _,
+            tools_are_open: _,
+            is_copilots: _,
+            // These only take away.
+            disallowed: _,
+            permission: _,
+            read_only: _,
+            disabled: _,
+            // These have no effect of their own.
+            other: _,
+            foreign_limits: _,
+            cautions: _,
+        } = self;
+        [settings.claims(file, bounds), services.claims()].concat()
+    }
+
+    /// What each run warns of, with its key: the agent is not held back as its file may intend.
+    pub(crate) fn cautions(&self) -> impl Iterator<Item = (String, String)> {
+        let denials = self.misspelt_denials().map(|notice| ("disallowedTools".to_owned(), notice));
+        self.cautions.iter().cloned().chain(denials)
     }
 
     /// What is legal in the file but may not do what its author expects, with its key.
     pub(crate) fn notices(&self) -> Vec<(String, String)> {
-        let mut notices = Vec::new();
+        let mut notices: Vec<_> = self.cautions().collect();
         for key in self.other.keys() {
-            let folded = fold_key(key);
-            if INERT_KEYS.contains(&folded.as_str())
-                || matches!(key.as_str(), "mcp-servers" | "workflow")
-            {
+            let is_inert = INERT_KEYS.contains(&&*fold_key(key))
+                || matches!(key.as_str(), "mcp-servers" | "workflow");
+            if is_inert && notices.iter().all(|(noticed, _)| noticed != key) {
                 notices.push((key.clone(), format!("`{key}` has no effect in subagent")));
-            } else if let Some(meant) = ["tools", "disallowedTools", "permissionMode"]
-                .into_iter()
-                .find(|known| is_slip(&folded, known))
-            {
-                notices.push((key.clone(), format!("`{key}` is ignored; did you mean `{meant}`?")));
             }
         }
-        notices
-            .extend(self.misspelt_denials().map(|notice| ("disallowedTools".to_owned(), notice)));
         let unknown = |entry: &&String| matches!(self.services.rule(entry), Rule::Named(name) if !self.services.commands.contains_key(&name));
         let unknown: Vec<_> =
             self.tools.iter().flatten().filter(unknown).map(String::as_str).collect();
@@ -193,6 +247,11 @@ impl Agent {
         }
         notices
     }
+}
+
+fn is_copilots(path: &Path) -> bool {
+    path.to_string_lossy().to_lowercase().ends_with(".agent.md")
+        || path.ancestors().any(|folder| folder.ends_with(".github/agents"))
 }
 
 /// The file name less `.agent.md` or `.md`.

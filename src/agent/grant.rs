@@ -131,6 +131,17 @@ impl Grant {
         unmatched
     }
 
+    /// Keeps of `tool` only what matches one of the patterns.
+    pub(super) fn limit(&mut self, tool: Tool, patterns: impl Iterator<Item = String>) {
+        let wanted: Vec<_> = patterns.map(|pattern| Rule::Scoped(tool, pattern)).collect();
+        let permitted: Vec<_> = wanted.iter().filter(|rule| self.permits(rule)).cloned().collect();
+        self.allowed.retain(|rule| {
+            rule.tool() != Some(tool)
+                || (wanted.iter().any(|other| other.covers(rule)) && !permitted.contains(rule))
+        });
+        self.allowed.extend(permitted);
+    }
+
     pub(crate) fn make_read_only(&mut self) {
         self.allowed.retain(Rule::is_read_only);
     }

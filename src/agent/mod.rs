@@ -2,8 +2,10 @@
 
 mod catalog;
 mod definition;
+mod foreign;
 pub(crate) mod frontmatter;
 mod grant;
+mod permission;
 pub(crate) mod saved;
 mod services;
 mod tool_list;

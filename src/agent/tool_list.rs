@@ -1,5 +1,6 @@
 //! The many shapes in which files list their tools.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::Rule;
@@ -65,6 +66,8 @@ fn tidy(pieces: Vec<&str>) -> Result<Vec<String>, String> {
 pub(super) struct ToolList {
     pub(super) allowed: Option<Vec<String>>,
     pub(super) switched_off: Vec<String>,
+    /// `OpenCode`'s map, which switches some tools off and leaves on those that it does not name.
+    pub(super) is_open: bool,
 }
 
 pub(super) fn read(key: &str, value: &Value) -> FieldResult<ToolList> {
@@ -91,56 +94,36 @@ pub(super) fn read(key: &str, value: &Value) -> FieldResult<ToolList> {
                     list.switched_off.push(name.clone());
                 }
             }
+            list.is_open = !list.switched_off.is_empty() && !switches.contains_key("*");
+            // With `"*": false`, those that are `true` are all that there is.
+            if let Some(at) = list.switched_off.iter().position(|name| name == "*") {
+                list.switched_off.remove(at);
+                list.allowed.get_or_insert_default();
+            }
             return Ok(list);
         }
         _ => Err(shape()),
     };
     let listed = listed.map_err(|problem| FieldError::new(key, problem))?;
-    Ok(ToolList { allowed: Some(listed), switched_off: Vec::new() })
+    Ok(ToolList { allowed: Some(listed), ..ToolList::default() })
 }
 
-/// The tools that `OpenCode`'s `permission` denies, or would ask about when nobody can answer.
-pub(super) fn withheld(permission: &Value) -> Vec<String> {
-    let allows = |effect: &Value| effect == "allow" || effect == true;
-    let mut names = Vec::new();
-    match permission {
-        Value::String(_) if !allows(permission) => names.push("*".to_owned()),
-        Value::Object(tools) => {
-            for (tool, effect) in tools {
-                match effect {
-                    Value::Object(patterns) => {
-                        let refused = patterns.iter().filter(|(_, effect)| !allows(effect));
-                        names.extend(refused.map(|(pattern, _)| format!("{tool}({pattern})")));
-                    }
-                    _ if !allows(effect) => names.push(tool.clone()),
-                    _ => {}
-                }
-            }
-            // `"*": deny` is the default for the tools that have no entry of their own.
-            if let Some(at) = names.iter().position(|name| name == "*") {
-                names.remove(at);
-                let listed: Vec<_> =
-                    tools.keys().filter_map(|name| super::Tool::named(name)).collect();
-                let unlisted = super::Tool::ALL.into_iter().filter(|tool| !listed.contains(tool));
-                names.extend(unlisted.map(|tool| tool.to_string()));
-            }
-        }
-        Value::Array(rules) => {
-            for rule in
-                rules.iter().filter(|rule| rule.get("effect").is_some_and(|effect| !allows(effect)))
-            {
-                let tool = rule["action"].as_str().unwrap_or("*");
-                names.push(match rule["resource"].as_str() {
-                    Some(pattern) if tool != "*" => format!("{tool}({pattern})"),
-                    _ => tool.to_owned(),
-                });
-            }
-        }
-        _ => {}
-    }
-    // There, `edit` is the permission to change files in any way.
-    if names.iter().any(|name| name.starts_with("edit")) {
-        names.push("write".to_owned());
-    }
-    names
+/// The entries with each of Copilot's groups of tools spelt out, as GitHub's reference has them.
+pub(super) fn expand_copilot_groups(entries: &[String]) -> Vec<String> {
+    let members = |entry: &String| {
+        let group: &[&str] = match entry.to_lowercase().trim_end_matches("/*") {
+            // Spelt as Claude Code's one tool, it is taken to mean no more.
+            _ if entry == "Edit" => &["Edit"],
+            "read" => &["Read"],
+            "edit" => &["Edit", "Write"],
+            "search" => &["Grep", "Glob"],
+            "web" => &["WebFetch", "WebSearch"],
+            "execute" | "powershell" => &["Bash"],
+            // It finds code and gives it to the model, which here takes all three.
+            "codebase" | "search/codebase" => &["Read", "Grep", "Glob"],
+            _ => return vec![entry.clone()],
+        };
+        group.iter().map(|name| (*name).to_owned()).collect()
+    };
+    entries.iter().flat_map(members).collect::<IndexSet<_>>().into_iter().collect()
 }

@@ -82,7 +82,7 @@ impl<'a> Resolver<'a> {
         } {
             Ok(Entry { agent, path: Some(path), .. }) if agent.disabled => {
                 bail!(
-                    "the agent `{}` is disabled by `enabled: false` in {}; remove that line to use it",
+                    "the agent `{}` is disabled in {}; remove its `enabled` or `disable` line to use it",
                     agent.name,
                     path.display()
                 )
@@ -192,7 +192,7 @@ impl<'a> Resolver<'a> {
     fn grant(&mut self, agent: &Agent, own: &draft::Options, profile: Option<&Profile>) -> Grant {
         let mut grant = agent.grant();
         self.warnings
-            .extend(agent.misspelt_denials().map(|notice| format!("{}: {notice}", agent.name)));
+            .extend(agent.cautions().map(|(_, notice)| format!("{}: {notice}", agent.name)));
         if let Some(profile) = profile {
             grant.deny(&profile.denied_tools, &agent.services);
             if let Some(allowed) = &profile.allowed_tools {

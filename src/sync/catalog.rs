@@ -43,10 +43,9 @@ pub(super) fn read(
             Err((path, error)) => Err(format!("{}: cannot read it: {error}", shown(&path))),
         };
         match read {
-            Ok(item) if item.agent.disabled => drop(
-                warnings
-                    .insert(format!("{}: not synced, since it has `enabled: false`", item.shown)),
-            ),
+            Ok(item) if item.agent.disabled => {
+                warnings.insert(format!("{}: not synced, since it is disabled", item.shown));
+            }
             Ok(item) => by_name.entry(item.name.to_lowercase()).or_default().push(item),
             Err(fault) => faults.push(fault),
         }
@@ -85,10 +84,11 @@ fn read_item(path: &Path, shown: String) -> Result<Item, String> {
     }
     let parsed =
         Agent::parse(&text, path).map_err(|error| format!("{shown}:{}: {error}", error.line))?;
-    let agent = parsed.unwrap_or_else(|| Agent {
-        name: agent::name_from_path(path),
-        prompt: text.trim().replace("\r\n", "\n"),
-        ..Agent::default()
+    let agent = parsed.unwrap_or_else(|| {
+        let mut agent = Agent::default();
+        agent.name = agent::name_from_path(path);
+        agent.prompt = text.trim().replace("\r\n", "\n");
+        agent
     });
     let header = frontmatter::parse(&text).ok().flatten().map(|header| Header {
         has_name: header

@@ -143,7 +143,9 @@ impl Target {
 
     /// Claude Code reads only its own keys, so a limit in another tool's spelling is lost on it.
     fn lost_limit(self, item: &Item) -> Option<String> {
-        (self == Self::Claude && !item.agent.withheld.is_empty())
-            .then(|| "cannot keep `permission`; use `disallowedTools`".to_owned())
+        let keys: Vec<_> = item.agent.foreign_limits.iter().map(|key| format!("`{key}`")).collect();
+        (self == Self::Claude && !keys.is_empty()).then(|| {
+            format!("cannot keep {}; use a list in `tools` or `disallowedTools`", keys.join(", "))
+        })
     }
 }

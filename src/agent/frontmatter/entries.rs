@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::agent::AgentError;
+use crate::agent::{AgentError, foreign};
 use crate::support::text::fold_key;
 use crate::support::yaml;
 
@@ -89,7 +89,16 @@ fn is_known(key: &str, in_free_text: bool) -> bool {
         && key.starts_with(char::is_uppercase)
         && !matches!(&*folded, "name" | "model");
     RESTRICTING.contains(&folded.as_str())
-        || (!is_prose && OTHER_KNOWN.split(' ').any(|known| known == folded))
+        || (!is_prose
+            && (foreign::is_key(key) || OTHER_KNOWN.split(' ').any(|known| known == folded)))
+}
+
+pub(super) fn starts_with_known_key(line: &str) -> bool {
+    key_of(line.trim_start()).is_some_and(|(key, _)| is_known(key, true))
+}
+
+pub(super) fn starts_with_restriction(line: &str) -> bool {
+    key_of(line.trim_start()).is_some_and(|(key, _)| RESTRICTING.contains(&&*fold_key(key)))
 }
 
 fn is_filler(line: &str) -> bool {
@@ -151,7 +160,9 @@ impl Entry<'_> {
     }
 
     fn is_cosmetic(&self) -> bool {
-        matches!(self.key, "hooks" | "metadata" | "skills" | "memory")
+        let is_ours = RESTRICTING.contains(&&*fold_key(self.key));
+        (foreign::is_key(self.key) && !is_ours)
+            || matches!(self.key, "metadata" | "skills" | "memory")
     }
 
     fn as_yaml(&self) -> Result<Value, yaml::SyntaxError> {

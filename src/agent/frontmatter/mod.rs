@@ -21,7 +21,7 @@ pub(crate) struct Frontmatter {
 /// `None` for a file that has no frontmatter.
 pub(crate) fn parse(text: &str) -> Result<Option<Frontmatter>, AgentError> {
     let text = unix_newlines(text);
-    let start = text.len() - text.trim_start().len();
+    let start = text.len() - after_comments(&text).len();
     let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
     let opening = text[start..].lines().next().unwrap_or_default();
     if !is_fence(opening) {
@@ -63,7 +63,7 @@ pub(crate) fn with_name(text: &str, name_line: &str) -> String {
         .find(|line| !line.trim().is_empty())
         .map_or("", |line| &line[..line.len() - line.trim_start().len()]);
     let text = dedent(&text, indent);
-    let mut lines = text.trim_start().split_inclusive('\n').skip(1).peekable();
+    let mut lines = after_comments(&text).split_inclusive('\n').skip(1).peekable();
     let mut renamed = format!("---\n{name_line}");
     while let Some(line) = lines.next_if(|line| !is_fence(line)) {
         if line.split_once(':').is_some_and(|(key, _)| key.trim_end().eq_ignore_ascii_case("name"))
@@ -75,6 +75,31 @@ pub(crate) fn with_name(text: &str, name_line: &str) -> String {
     }
     renamed.extend(lines);
     renamed
+}
+
+/// The text from its opening fence on, if only comments stand before that, or else all of it.
+fn after_comments(text: &str) -> &str {
+    let mut rest = text.trim_start();
+    loop {
+        let end = match rest.strip_prefix("<!--") {
+            Some(comment) => comment.split_once("-->"),
+            None => {
+                rest.split_once('\n').filter(|_| rest.starts_with('#') || rest.starts_with("//"))
+            }
+        };
+        let Some((_, after)) = end else { break };
+        rest = after.trim_start();
+    }
+    // In a document, a heading may be followed by a rule and then by prose.
+    let mut lines = rest.lines().filter(|line| !line.trim().is_empty());
+    let is_header = lines.next().is_some_and(is_fence)
+        && lines.next().is_some_and(entries::starts_with_known_key);
+    if is_header { rest } else { text.trim_start() }
+}
+
+/// The number of the first line that would restrict an agent, in a file without frontmatter.
+pub(crate) fn stray_restriction(text: &str) -> Option<usize> {
+    text.lines().position(entries::starts_with_restriction).map(|index| index + 1)
 }
 
 fn is_fence(line: &str) -> bool {

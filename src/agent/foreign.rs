@@ -1,0 +1,197 @@
+//! Keys from other tools' formats, and slips of the finger.
+//!
+//! One that takes power away is obeyed where its meaning is plain, and otherwise gets a warning at
+//! each run. None makes a file unreadable.
+
+use serde_json::Value;
+
+use super::{Agent, Rule, tool_list};
+use crate::support::text::{fold_key, is_slip};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Meaning {
+    AllowedTools,
+    DeniedTools,
+    Sandbox,
+    Mode,
+    Disabled,
+    Hooks,
+    Sampling,
+    Prompt,
+}
+
+/// Claude Code's. Most `hooks` blocks under other names are another tool's scripts, and no guards.
+const HOOK_EVENTS: &str = "PreToolUse PostToolUse PostToolUseFailure PermissionRequest UserPromptSubmit \
+Stop SubagentStart SubagentStop SessionStart SessionEnd PreCompact Notification";
+
+/// The values of `permissionMode` that only say who is asked, which here is nobody.
+const APPROVAL_MODES: [&str; 6] =
+    ["default", "manual", "acceptedits", "auto", "dontask", "bypasspermissions"];
+
+fn meaning(key: &str) -> Option<Meaning> {
+    Some(match &*fold_key(key) {
+        "tool" | "allowedtool" | "allowtools" | "includetools" | "coretools" | "enabledtools"
+        | "availabletools" => Meaning::AllowedTools,
+        "disallowedtool" | "disallowtools" | "excludetools" | "excludedtools" | "denytools"
+        | "deniedtools" | "disabledtools" | "blockedtools" | "forbiddentools" => {
+            Meaning::DeniedTools
+        }
+        "sandbox" | "sandboxmode" => Meaning::Sandbox,
+        "approvalmode" => Meaning::Mode,
+        "disable" | "disabled" => Meaning::Disabled,
+        "hooks" => Meaning::Hooks,
+        "temperature" | "topp" => Meaning::Sampling,
+        "prompt" | "systemprompt" | "instructions" | "developerinstructions" => Meaning::Prompt,
+        _ => return None,
+    })
+}
+
+/// Whether a line with this key must not be lost in the free text above it.
+pub(super) fn is_key(key: &str) -> bool {
+    match meaning(key) {
+        Some(meaning) => meaning != Meaning::Prompt,
+        None => unknown_restriction(key).is_some(),
+    }
+}
+
+/// Whether a key that we do not know may be meant to take power away.
+fn sounds_restricting(key: &str) -> bool {
+    let has = |words: &[&str]| words.iter().any(|word| key.contains(word));
+    has(&["permission", "sandbox", "readonly"])
+        || (has(&["tool", "command"])
+            && has(&["allow", "den", "exclu", "block", "forbid", "restrict", "disab"]))
+}
+
+fn is_on(value: &Value) -> bool {
+    *value == true
+        || value.as_str().is_some_and(|word| matches!(&*fold_key(word), "true" | "yes" | "on"))
+}
+
+impl Agent {
+    /// Acts on the keys in `other`, which stay there.
+    pub(super) fn read_foreign(&mut self) {
+        for (key, value) in self.other.clone() {
+            let caution = match meaning(&key) {
+                Some(Meaning::AllowedTools) => self.allow_only(&key, &value),
+                Some(Meaning::DeniedTools) => self.withhold(&key, &value),
+                Some(Meaning::Sandbox) => self.read_sandbox(&key, &value),
+                Some(Meaning::Mode) => self.read_mode(&key, value.as_str().unwrap_or_default()),
+                Some(Meaning::Disabled) => {
+                    self.disabled |= is_on(&value);
+                    None
+                }
+                Some(Meaning::Hooks) => unrun_hooks(&value),
+                // Reasoning models refuse these, so only `params` sends them.
+                Some(Meaning::Sampling) => Some(format!(
+                    "`{key}` is ignored; to send it to a model that takes it, move it under `params`"
+                )),
+                Some(Meaning::Prompt) => self.read_prompt(&key, &value),
+                None if key == "mode"
+                    && value.as_str().is_some_and(|mode| fold_key(mode) == "readonly") =>
+                {
+                    self.make_read_only(&key);
+                    None
+                }
+                None => unknown_restriction(&key),
+            };
+            self.cautions.extend(caution.map(|message| (key, message)));
+        }
+    }
+
+    fn make_read_only(&mut self, key: &str) {
+        self.read_only = true;
+        self.foreign_limits.push(key.to_owned());
+    }
+
+    pub(super) fn read_mode(&mut self, key: &str, mode: &str) -> Option<String> {
+        match &*fold_key(mode) {
+            "plan" if key == "permissionMode" => self.read_only = true,
+            "plan" | "readonly" => self.make_read_only(key),
+            "yolo" | "autoedit" => {}
+            known if APPROVAL_MODES.contains(&known) => {}
+            slip if is_slip(slip, "plan") || is_slip(slip, "readonly") => {
+                self.make_read_only(key);
+                return Some(format!(
+                    "`{key}: {mode}` is taken to mean read-only; write `permissionMode: plan`"
+                ));
+            }
+            _ => {
+                return Some(format!(
+                    "`{key}: {mode}` is unknown and limits nothing; for read-only, write `permissionMode: plan`"
+                ));
+            }
+        }
+        None
+    }
+
+    fn read_sandbox(&mut self, key: &str, value: &Value) -> Option<String> {
+        match value.as_str().map(fold_key).as_deref() {
+            Some("readonly") => self.make_read_only(key),
+            Some("dangerfullaccess" | "none" | "off" | "no") => {}
+            None if value.is_null() || *value == false => {}
+            _ => return Some(format!("`{key}` is not enforced; limit the agent with `tools`")),
+        }
+        None
+    }
+
+    fn allow_only(&mut self, key: &str, value: &Value) -> Option<String> {
+        let is_tool = |name: &String| !matches!(Rule::parse(name), Rule::Named(_));
+        let list = tool_list::read(key, value).ok();
+        // `tool: jira` may be a mere label.
+        match list.filter(|list| list.allowed.iter().flatten().any(is_tool)) {
+            Some(list) => {
+                self.narrow_tools(list);
+                self.foreign_limits.push(key.to_owned());
+                is_slip(key, "tools")
+                    .then(|| format!("`{key}` is read as the tool list; did you mean `tools`?"))
+            }
+            None => Some(format!("`{key}` is ignored; did you mean `tools`?")),
+        }
+    }
+
+    fn withhold(&mut self, key: &str, value: &Value) -> Option<String> {
+        let Ok(list) = tool_list::read(key, value) else {
+            return Some(format!("`{key}` is ignored; list the tools under `disallowedTools`"));
+        };
+        self.disallowed.extend(list.allowed.into_iter().flatten());
+        self.foreign_limits.push(key.to_owned());
+        None
+    }
+
+    fn read_prompt(&mut self, key: &str, value: &Value) -> Option<String> {
+        match value.as_str().map(str::trim) {
+            Some(text) if self.prompt.is_empty() && !text.contains("{file:") => {
+                text.clone_into(&mut self.prompt);
+                None
+            }
+            _ => Some(format!("`{key}` is ignored; write the whole prompt below the frontmatter")),
+        }
+    }
+}
+
+fn unrun_hooks(hooks: &Value) -> Option<String> {
+    // A block that is not valid YAML arrives as text.
+    let is_set = |event: &&str| match hooks {
+        Value::Object(events) => events.keys().any(|name| fold_key(name) == fold_key(event)),
+        other => {
+            other.to_string().contains(&format!("{event}:"))
+                || other.to_string().contains(&format!("\"{event}\""))
+        }
+    };
+    let events: Vec<_> = HOOK_EVENTS.split(' ').filter(is_set).collect();
+    (!events.is_empty()).then(|| {
+        format!("`hooks` has no effect in subagent, so no guard in {} runs; limit the agent with `tools` or `disallowedTools`", events.join(", "))
+    })
+}
+
+fn unknown_restriction(key: &str) -> Option<String> {
+    let folded = fold_key(key);
+    let known =
+        ["tools", "allowedTools", "disallowedTools", "permissionMode", "permission", "enabled"];
+    match known.into_iter().find(|known| is_slip(&folded, known)) {
+        Some(meant) => Some(format!("`{key}` is ignored; did you mean `{meant}`?")),
+        None => sounds_restricting(&folded).then(|| {
+            format!("`{key}` is ignored; limit the agent with `tools` or `disallowedTools`")
+        }),
+    }
+}
