@@ -1,6 +1,22 @@
 //! Files are read as their authors meant them, and the others are refused quickly.
 
+use serde_json::{Value, json};
+
 use crate::support::World;
+
+/// The tasks that `text` stands for, in a file of that name and on stdin alike.
+#[track_caller]
+fn tasks(name: &str, text: impl AsRef<[u8]>, template: Option<&str>) -> Vec<Value> {
+    let world = World::new();
+    world.file(name, &text);
+    let [named, piped] = [name, "-"].map(|file| {
+        let flags = template.map(|template| format!("--template={template}"));
+        let batch = world.cmd("parallel -b echo --format json -f").arg(file).stdin(&text);
+        flags.into_iter().fold(batch, crate::support::Cmd::arg).ok().column("/output")
+    });
+    assert_eq!(named, piped);
+    named
+}
 
 #[test]
 fn a_pipe_is_read_only_where_the_user_names_it() {
@@ -15,4 +31,82 @@ fn a_pipe_is_read_only_where_the_user_names_it() {
     world.cmd("run -b echo go").refused(&["config.yaml", "a pipe"]);
     world.sh("ln -sf /dev/null .subagent/config.yaml").ok();
     world.cmd("run -b echo go").ok();
+}
+
+#[test]
+fn a_hash_before_a_word_is_text_in_a_yaml_task_or_cell() {
+    let file = "- task: Review PR #42 but do not merge it
+- task: Close #1 and #2  # both are stale
+  timeout: 5m #long
+- message: #7 is flaky
+- task: Écris à Zoé\t#fr ## note
+- task: 'Quoted' #note
+- task: 3.10
+";
+    let meant = [
+        "Review PR #42 but do not merge it",
+        "Close #1 and #2",
+        "#7 is flaky",
+        "Écris à Zoé\t#fr",
+        "Quoted",
+        "3.10",
+    ];
+    assert_eq!(tasks("a.yaml", file, None), meant);
+    assert_eq!(tasks("a.yaml", format!("\u{feff}{}", file.replace('\n', "\r\n")), None), meant);
+    assert_eq!(tasks("a.yaml", "- {bug: x}\n- bug: see #9 # old", Some("{bug}")), ["x", "see #9"]);
+}
+
+#[test]
+fn a_number_in_yaml_keeps_its_spelling_unless_it_is_passed_on_as_json() {
+    let rows = "tasks:\n- v: 3.10\n  on: [3.20, 1]\n- {v: 1e3, on: 007}";
+    assert_eq!(tasks("a.yaml", rows, Some("{v} {on}")), [r#"3.10 ["3.20",1]"#, "1e3 007"]);
+
+    let world = World::new();
+    world.user_config("backends: {say: {command: [sh, -c, 'echo $0 $1 $2', 3.10, 4.0, -]}}");
+    world.file("a.yaml", "- {id: 1.10, task: go, retries: 2.0, schema: null}");
+    let result = world.cmd("parallel -b say -f a.yaml --format json").ok().result();
+    assert_eq!(json!([result["id"], result["output"]]), json!(["1.10", "3.10 4.0 -"]));
+    world.file("a.yaml", "- {task: '[2]', schema: {type: array, items: {maximum: 1.50}}}");
+    world.cmd("parallel -b echo -f a.yaml").exits(1);
+}
+
+#[test]
+fn anchors_merge_and_each_mistake_in_yaml_has_its_line() {
+    let shared = "- &first {task: one, timeout: 1m}\n- <<: *first\n  task: two\n- *first\n---\n";
+    assert_eq!(tasks("a.yaml", shared, None), ["one", "two", "one"]);
+    let world = World::new();
+    for (text, error) in [
+        ("[{task: a},\n {task: b},\n {tsak: c}]", "a.yaml:3: entry 3"),
+        ("- task: a\n- task: b\n  task: c", "a.yaml:3: this is not valid YAML: `task` is given"),
+        ("- task: a\n  check: ! grep x", "a.yaml:2: this is not valid YAML: a value that starts"),
+        ("- task: a\n\n- task: *bold", "a.yaml:3: this is not valid YAML: `*bold` has no"),
+        ("- task: a\n- task: Fix: this", "a.yaml:2: this is not valid YAML: mapping values"),
+        ("- task: a\n- task: \u{1b}[1m", "a.yaml:2: this is not valid YAML: control characters"),
+        ("- task: a\n---\n- task: b", "a.yaml:3: this is not valid YAML: a second document"),
+    ] {
+        world.file("a.yaml", text);
+        world.cmd("parallel -b echo -f a.yaml").refused(&[error]);
+    }
+}
+
+#[test]
+fn yaml_that_would_exhaust_memory_or_time_is_refused_in_every_format() {
+    let wide = format!("a: &a {}\nb: [{}]", "x".repeat(120_000), "*a,".repeat(40_000));
+    let laughs: Vec<_> =
+        (0..40).map(|n| format!("k{}: &k{0} [*k{n}, *k{n}, *k{n}]\n", n + 1)).collect();
+    let laughs = format!("k0: &k0 []\n{}", laughs.concat());
+    let deep = format!("a: {}", r#"["]","#.repeat(50_000));
+    for (text, cause) in [(wide, "aliases make"), (laughs, "aliases make"), (deep, "128 levels")] {
+        let world = World::new();
+        let capped = |args: &str| world.sh(&format!("ulimit -v 1500000; subagent {args} -b echo"));
+        world.file("a.yaml", &text);
+        world.agent("bomb", &text);
+        capped("run -a scout go").ok();
+        capped("run -a bomb go").refused(&["bomb.md:", cause]);
+        for args in ["parallel -f a.yaml", "chain -f a.yaml", "run go --schema a.yaml"] {
+            capped(args).refused(&["a.yaml:", cause]);
+        }
+        world.file(".subagent/config.yaml", &text);
+        capped("run go").refused(&["config.yaml:", cause]);
+    }
 }

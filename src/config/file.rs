@@ -11,7 +11,7 @@ use super::{Claim, Home, Limits, Project, Settings};
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::{self, MIB};
 use crate::support::text::line_of_key;
-use crate::support::yaml::{self, Scalar};
+use crate::support::yaml::{self, Rules, Scalar};
 
 /// US dollars for a million tokens. A missing cache price is the input price.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,13 +55,12 @@ impl ConfigFile {
         let Some(text) = files::read_optional(path, MIB)? else {
             return Ok(Self::default());
         };
-        let map = match yaml::parse_value(&text) {
-            Ok(Value::Object(map)) => map,
-            Ok(Value::Null) => Map::new(),
-            Ok(_) => bail!("{}:1: expected lines of `key: value`", path.display()),
-            Err(error) => {
-                bail!("{}:{}: this is not valid YAML: {error}", path.display(), error.line)
-            }
+        let root = yaml::parse(&text, Rules::for_settings(&text))
+            .map_err(|error| error.in_file(path.display()))?;
+        let map = match root.to_settings() {
+            Value::Object(map) => map,
+            Value::Null => Map::new(),
+            _ => bail!("{}:{}: expected lines of `key: value`", path.display(), root.line),
         };
         Self::read(path, Fields::new(map)).map_err(|error| {
             anyhow!("{}:{}: {error}", path.display(), line_of_key(&text, &error.key))

@@ -267,9 +267,8 @@ pub(crate) fn load_schema(
                     anyhow!("{}:{}: this is not valid JSON: {error}", path.display(), error.line())
                 })
             } else {
-                yaml::parse_value(&text).map_err(|error| {
-                    anyhow!("{}:{}: this is not valid YAML: {error}", path.display(), error.line)
-                })
+                let parsed = yaml::parse(&text, yaml::Rules::for_settings(&text));
+                parsed.map(|root| root.to_json()).map_err(|error| error.in_file(path.display()))
             };
             (parsed?, path.display().to_string())
         }

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Template, table};
 use crate::support::files::{self, MIB};
-use crate::support::yaml;
+use crate::support::yaml::{self, Rules};
 
 const MAX_BYTES: usize = 256 * MIB;
 
@@ -199,57 +199,23 @@ impl TaskFile {
     }
 
     fn yaml_rows(&self, wanted: Wanted<'_>, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        let document = yaml::parse_value(&self.text).map_err(|error| {
-            anyhow!("{}:{}: this is not valid YAML: {error}", self.name, error.line)
-        })?;
-        let list = match document {
-            Value::Object(wrapper)
-                if wrapper.len() == 1 && wrapper.keys().all(|key| is_list_key(key)) =>
-            {
-                wrapper.into_values().next().unwrap_or_default()
-            }
-            other => other,
-        };
-        let mut values = match list {
-            Value::Array(values) => values,
-            Value::Null => Vec::new(),
-            _ => bail!(
-                "{}: expected a list; start each entry with `- `, as in `- agent: scout`",
-                self.name
-            ),
-        };
-        if matches!(wanted, Wanted::Columns(_)) {
-            // Asked for text, the parser gives each scalar as it was typed.
-            let rows: Vec<IndexMap<String, String>> = yaml::parse(&self.text).unwrap_or_default();
-            let items: Vec<String> = yaml::parse(&self.text).unwrap_or_default();
-            for (index, value) in values.iter_mut().enumerate() {
-                let cells =
-                    rows.get(index).into_iter().flatten().map(|(name, cell)| (name, cell.as_str()));
-                respell(
-                    value,
-                    &items.get(index).cloned().unwrap_or_else(|| value.to_string()),
-                    cells,
-                );
-            }
-        }
-        // The parser keeps no places, but in a block list each entry starts at the same dash.
-        let dash = |line: &str| {
-            line.find(|c: char| c != ' ')
-                .filter(|at| line[*at..].split_whitespace().next() == Some("-"))
-        };
-        let indent = self.text.lines().find_map(dash);
-        let starts: Vec<_> = self
-            .text
-            .lines()
-            .zip(1..)
-            .filter(|(line, _)| indent.is_some() && dash(line) == indent)
-            .map(|(_, number)| number)
-            .collect();
-        let known = starts.len() == values.len();
-        values
-            .into_iter()
-            .enumerate()
-            .try_for_each(|(index, value)| each(Row { line: known.then(|| starts[index]), value }))
+        let root = yaml::parse(&self.text, Rules { growth: MAX_BYTES, repeats: false })
+            .map_err(|error| error.in_file(&self.name))?;
+        let wrapped = root.as_map().filter(|map| map.len() == 1).and_then(IndexMap::first);
+        let list = wrapped.filter(|(key, _)| is_list_key(key)).map_or(&root, |(_, list)| list);
+        ensure!(
+            list.as_list().is_some() || list.is_null(),
+            "{}:{}: expected a list; start each entry with `- `, as in `- agent: scout`",
+            self.name,
+            list.line
+        );
+        list.as_list().unwrap_or_default().iter().try_for_each(|node| {
+            let value = match wanted {
+                Wanted::Tasks => node.to_settings(),
+                Wanted::Columns(_) => node.to_data(),
+            };
+            each(Row { line: Some(node.line), value })
+        })
     }
 }
 

@@ -84,7 +84,7 @@ impl Fields {
     ) -> FieldResult<Option<T>> {
         let Some(text) = self.word(key)? else { return Ok(None) };
         let wrong = |_| FieldError::new(key, format!("must be {wanted}, not `{text}`"));
-        text.parse().map(Some).map_err(wrong)
+        text.parse().or_else(|_| whole(&text).parse()).map(Some).map_err(wrong)
     }
 
     /// Text that `check` turns into a value, or rejects with its own message.
@@ -93,7 +93,8 @@ impl Fields {
         key: &'static str,
         check: fn(&str) -> Result<T, String>,
     ) -> FieldResult<Option<T>> {
-        let checked = self.word(key)?.map(|text| check(&text)).transpose();
+        let checked =
+            self.word(key)?.map(|text| check(&text).or_else(|_| check(whole(&text)))).transpose();
         checked.map_err(|problem| FieldError::new(key, format!("is wrong: {problem}")))
     }
 
@@ -119,4 +120,9 @@ impl Fields {
         }
         Err(FieldError::new(&field.key, format!("is not a known key.{advice}")))
     }
+}
+
+/// Programs that export tables write a count as `2.0`.
+fn whole(number: &str) -> &str {
+    number.strip_suffix(".0").unwrap_or(number)
 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use crate::agent::{AgentError, foreign};
 use crate::support::text::fold_key;
-use crate::support::yaml;
+use crate::support::yaml::{self, Rules};
 
 /// Losing one of these would give the agent more power than its author meant.
 const RESTRICTING: [&str; 7] = [
@@ -33,14 +33,32 @@ pub(super) fn read(
         entries.as_ref().ok().and_then(|entries| entries.iter().map(Entry::simple).collect());
     let (keys, valid) = if let Some(keys) = simple {
         (keys, true)
-    } else if let Ok(map) = yaml::parse::<Option<Map<String, Value>>>(header) {
-        (as_typed(map.unwrap_or_default(), &entries.unwrap_or_default())?, true)
+    } else if let Some(map) = read_whole(header, first_line)? {
+        (as_typed(map, &entries.unwrap_or_default())?, true)
     } else {
         let entries = split(header, first_line, true)?;
         (entries.iter().map(Entry::lenient).collect::<Result<_, _>>()?, false)
     };
     check_restrictions(header, first_line, &keys)?;
     Ok((keys, valid))
+}
+
+fn parse(text: &str) -> Result<Value, yaml::SyntaxError> {
+    // A repeated key that matters is found by `as_typed`.
+    let rules = Rules { repeats: true, ..Rules::for_settings(text) };
+    Ok(yaml::parse(text, rules)?.to_settings())
+}
+
+/// `None` for a header that must be read key by key.
+fn read_whole(header: &str, first_line: usize) -> Result<Option<Map<String, Value>>, AgentError> {
+    match parse(header) {
+        Ok(Value::Object(map)) => Ok(Some(map)),
+        Ok(Value::Null) => Ok(Some(Map::new())),
+        Err(error) if error.is_limit => {
+            Err(AgentError::new(first_line + error.line - 1, error.to_string()))
+        }
+        _ => Ok(None),
+    }
 }
 
 /// A key at the start of a line, and the lines up to the next one.
@@ -143,6 +161,9 @@ impl Entry<'_> {
             Some(Ok(parsed)) if parsed.is_string() || !self.is_description() => {
                 self.keep_spelling(parsed)
             }
+            Some(Err(error)) if error.is_limit => {
+                return Err(AgentError::new(self.line + error.line - 1, error.to_string()));
+            }
             // A nested value has no reading as text.
             Some(Err(error))
                 if value.is_empty()
@@ -166,13 +187,12 @@ impl Entry<'_> {
     }
 
     fn as_yaml(&self) -> Result<Value, yaml::SyntaxError> {
-        let mut text = format!("key: {}", self.first);
+        let mut text = format!("{}: {}", self.key, self.first);
         for line in &self.more {
             let content = line.trim_start_matches('\t');
             text += &format!("\n{}{content}", "  ".repeat(line.len() - content.len()));
         }
-        let mut map: Map<String, Value> = yaml::parse(&text)?;
-        Ok(map.remove("key").unwrap_or_default())
+        Ok(parse(&text)?.get_mut(self.key).map(Value::take).unwrap_or_default())
     }
 
     /// Undoes what YAML does to unquoted text: `1.10` is not `1.1`, and `#412` is no comment.
