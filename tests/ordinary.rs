@@ -110,3 +110,16 @@ fn yaml_that_would_exhaust_memory_or_time_is_refused_in_every_format() {
         capped("run go").refused(&["config.yaml:", cause]);
     }
 }
+
+#[test]
+fn older_encodings_are_told_by_their_text() {
+    use encoding_rs::{GBK, SHIFT_JIS, WINDOWS_1251, WINDOWS_1252};
+    for (encoding, lines) in [
+        (SHIFT_JIS, ["ログイン画面の不具合を直してください", "テストを追加する"]),
+        (WINDOWS_1251, ["Исправь ошибку на странице входа", "Добавь тесты"]),
+        (GBK, ["请修复登录页面的错误", "添加测试"]),
+        (WINDOWS_1252, ["Prüfe die Größe – “bald”", "Répare le café"]),
+    ] {
+        assert_eq!(tasks("a.txt", encoding.encode(&lines.join("\r\n")).0, None), lines);
+    }
+}

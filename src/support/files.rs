@@ -6,7 +6,8 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 pub(crate) const MIB: usize = 1 << 20;
 
@@ -67,25 +68,20 @@ pub(crate) fn is_absent(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
 }
 
-/// Decodes by byte order mark, else as UTF-16 or UTF-8 by its look, else as Windows-1252.
+/// Decodes by byte order mark, else as UTF-16 or UTF-8, else in the likeliest older encoding.
 pub(crate) fn decode(bytes: Vec<u8>) -> String {
-    let marked = Encoding::for_bom(&bytes).or(match bytes[..] {
-        [1..=127, 0, 1..=127, 0, ..] => Some((UTF_16LE, 0)),
-        [0, 1..=127, 0, 1..=127, ..] => Some((UTF_16BE, 0)),
+    let unmarked = match bytes[..] {
+        [1..=127, 0, 1..=127, 0, ..] => Some(UTF_16LE),
+        [0, 1..=127, 0, 1..=127, ..] => Some(UTF_16BE),
         _ => None,
-    });
-    if let Some((encoding, mark)) = marked {
-        return encoding.decode_without_bom_handling(&bytes[mark..]).0.into_owned();
+    };
+    if let Some(encoding) = Encoding::for_bom(&bytes).map(|(marked, _)| marked).or(unmarked) {
+        return encoding.decode(&bytes).0.into_owned();
     }
     String::from_utf8(bytes).unwrap_or_else(|error| {
-        // Stray bytes in UTF-8 text, as in a diff over mixed files, must not garble the rest.
-        let bytes = error.as_bytes();
-        let mut text = String::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
-        }
-        text
+        let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+        detector.feed(error.as_bytes(), true);
+        detector.guess(None, Utf8Detection::Deny).decode(error.as_bytes()).0.into_owned()
     })
 }
 
