@@ -123,3 +123,45 @@ fn older_encodings_are_told_by_their_text() {
         assert_eq!(tasks("a.txt", encoding.encode(&lines.join("\r\n")).0, None), lines);
     }
 }
+
+#[test]
+fn items_are_read_as_git_and_find_print_them() {
+    let items = |list: &[u8]| tasks("list", list, Some("{item}"));
+    assert_eq!(items(b"1\x002\x003\x004\x00"), ["1", "2", "3", "4"]);
+    assert_eq!(items(b" a \0\"b\\n\"\0"), [" a ", r#""b\n""#]);
+    // The same bytes with line breaks between them are UTF-16.
+    assert_eq!(items(b"1\x002\0\n\x003\0\n\0"), ["12", "3"]);
+    let quoted = [r#""q\"x.rs""#, r#""a\tb\\\303\251""#, r#""C:\temp\new""#, r#""a" or "b\n""#];
+    assert_eq!(items(quoted.join("\n").as_bytes()), ["q\"x.rs", "a\tb\\é", quoted[2], quoted[3]]);
+}
+
+#[test]
+fn a_table_is_told_from_lines_that_speak_of_columns() {
+    for table in [
+        "| id | Task |\n|---|:-:|\n| a | one |\n| b | two |\n",
+        " id | task\n----+-----\n a | one\n b | two\n",
+        "Ticket,task,agent\n7,one,\n8,two,scout\n",
+        "task,agent\none\ntwo\n",
+        "[ {task: one},\n  {task: two} ]",
+    ] {
+        assert_eq!(tasks("todo", table, None), ["one", "two"], "{table}");
+    }
+    assert_eq!(tasks("todo", "|path|\n|-|\n|a|\n|-|", Some("{path}")), ["a", "-"]);
+    let lines = ["Fix the login", "Add the columns id, task, model", "Name a, b and c", "Test it"];
+    for count in 2..=4 {
+        assert_eq!(tasks("todo", lines[..count].join("\n"), None), lines[..count]);
+    }
+    let titled = "Sprint 12\n\nid,task\na,one\n";
+    World::new().cmd("parallel -b echo -f -").stdin(titled).ok().says(&["line 3 is taken for"]);
+}
+
+#[test]
+fn a_template_reaches_into_a_row() {
+    let rows = r#"[{"author": {"login": "ada"}, "labels": [{"v": 1.10}], "a.b": 1},
+        {"author": null, "labels": [{"v": 2}], "a": {"b": 3}}]"#;
+    let template = Some("{a.b}/{author.login}/{labels.0.v}");
+    assert_eq!(tasks("a.json", rows, template), ["1/ada/1.10", "3//2"]);
+    let world = World::new();
+    let misspelt = world.cmd("parallel -b echo -f - --template {author.name}");
+    misspelt.stdin(rows).refused(&["stdin:1", "{author.name} matches no column"]);
+}

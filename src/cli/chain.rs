@@ -48,7 +48,7 @@ impl Args {
         invocation.options.input = self.input;
         invocation.stdin_is_read = self.file.as_deref().is_some_and(is_stdin);
         let draft = match (&self.file, &self.preset) {
-            (Some(path), _) => plan::read_chain(&open_task_file(path, None)?)?,
+            (Some(path), _) => plan::read_chain(open_task_file(path, None)?)?,
             (_, Some(name)) => plan::preset(name)?,
             _ => Draft::new(Mode::Chain, entries(&self.steps)),
         };

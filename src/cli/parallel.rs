@@ -46,10 +46,9 @@ impl Args {
         invocation.options.shard = self.shard;
         invocation.stdin_is_read = self.file.as_deref().is_some_and(is_stdin);
         let draft = match &self.file {
-            Some(path) => plan::read_batch(
-                &open_task_file(path, self.file_format)?,
-                self.template.as_deref(),
-            )?,
+            Some(path) => {
+                plan::read_batch(open_task_file(path, self.file_format)?, self.template.as_deref())?
+            }
             None => Draft::new(Mode::Parallel, entries(&self.tasks)),
         };
         invocation.execute(draft)

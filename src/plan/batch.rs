@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use super::draft::{Draft, Entry, Step};
-use super::rows::{Format, Row, TaskFile, Wanted};
+use super::rows::{Format, Row, Rows, TaskFile, Wanted};
 use super::template::{Part, Template, is_name};
 use crate::outcome::Mode;
 use crate::support::fields::Fields;
@@ -20,37 +20,35 @@ const POTENT_COLUMNS: [(&str, &str); 3] = [
     ("keyenv", "names the variable that is sent as the key"),
 ];
 
-pub(crate) fn read_batch(file: &TaskFile, template: Option<&str>) -> Result<Draft> {
+pub(crate) fn read_batch(mut file: TaskFile, template: Option<&str>) -> Result<Draft> {
     let (entries, warnings) = match template {
-        Some(template) => (fill_template(file, template)?, Vec::new()),
-        None => read_tasks(file)?,
+        Some(template) => (fill_template(&mut file, template)?, Vec::new()),
+        None => read_tasks(&file.rows(Wanted::Tasks)?)?,
     };
     Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Parallel, entries)) })
 }
 
-pub(crate) fn read_chain(file: &TaskFile) -> Result<Draft> {
-    if !matches!(file.format(Wanted::Tasks), Format::Json | Format::Jsonl | Format::Yaml) {
-        let (entries, warnings) = read_tasks(file)?;
+pub(crate) fn read_chain(mut file: TaskFile) -> Result<Draft> {
+    let rows = file.rows(Wanted::Tasks)?;
+    if !matches!(rows.format, Format::Json | Format::Jsonl | Format::Yaml) {
+        let (entries, warnings) = read_tasks(&rows)?;
         return Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Chain, entries)) });
     }
     let mut steps = Vec::new();
-    file.rows(Wanted::Tasks, |row| {
-        Step::from_value(row.value, row.line).map(|step| steps.push(step))
-    })?;
+    rows.each(|row| Step::from_value(row.value, Some(row.line)).map(|step| steps.push(step)))?;
     Ok(from_file(file, Draft::of_steps(Mode::Chain, steps)))
 }
 
-fn from_file(file: &TaskFile, draft: Draft) -> Draft {
-    Draft { file: Some(file.name.clone()), folder: file.folder.clone(), ..draft }
+fn from_file(file: TaskFile, draft: Draft) -> Draft {
+    Draft { file: Some(file.name), folder: file.folder, ..draft }
 }
 
-fn read_tasks(file: &TaskFile) -> Result<(Vec<Entry>, Vec<String>)> {
-    let format = file.format(Wanted::Tasks);
+fn read_tasks(rows: &Rows<'_>) -> Result<(Vec<Entry>, Vec<String>)> {
     let mut entries = Vec::new();
     let mut ignored = BTreeSet::new();
     let mut potent = IndexMap::<_, IndexSet<String>>::new();
-    file.rows(Wanted::Tasks, |Row { line, value }| {
-        let entry = match (format, value) {
+    rows.each(|Row { line, value }| {
+        let entry = match (rows.format, value) {
             (Format::Lines, Value::String(task)) => Entry::written(None, task),
             // A sheet has columns of notes, and an empty cell sets nothing.
             (Format::Csv | Format::Tsv, Value::Object(row)) => {
@@ -69,25 +67,25 @@ fn read_tasks(file: &TaskFile) -> Result<(Vec<Entry>, Vec<String>)> {
             }
             (_, value) => Entry::from_value(value)?,
         };
-        entries.push(Entry { line, ..entry });
+        entries.push(Entry { line: Some(line), ..entry });
         Ok(())
     })?;
     let warning =
-        |column| format!("{}: the column `{column}` is no task setting, and is ignored", file.name);
+        |column| format!("{}: the column `{column}` is no task setting, and is ignored", rows.name);
     let notices = potent.into_iter().map(|((column, effect), cells)| {
         format!(
             "{}: the column `{column}` {effect}: {}. If it is a column of notes, rename it",
-            file.name,
+            rows.name,
             some_of(cells)
         )
     });
-    Ok((entries, notices.chain(ignored.into_iter().map(warning)).collect()))
+    Ok((entries, notices.chain(rows.warning()).chain(ignored.into_iter().map(warning)).collect()))
 }
 
-fn fill_template(file: &TaskFile, template: &str) -> Result<Vec<Entry>> {
+fn fill_template(file: &mut TaskFile, template: &str) -> Result<Vec<Entry>> {
     let columns = placeholders(template)?;
     let mut entries = Vec::new();
-    file.rows(Wanted::Columns(&columns), |Row { line, value }| {
+    file.rows(Wanted::Columns(&columns))?.each(|Row { line, value }| {
         let cells: Vec<_> =
             columns.iter().map(|column| cell(&value, column)).collect::<Result<_, _>>()?;
         let Some(label) = cells.iter().find(|cell| !cell.trim().is_empty()) else {
@@ -105,7 +103,7 @@ fn fill_template(file: &TaskFile, template: &str) -> Result<Vec<Entry>> {
         entries.push(Entry {
             id,
             description: Some(shorten(label, 80)),
-            line,
+            line: Some(line),
             ..Entry::ready(None, text)
         });
         Ok(())
@@ -150,13 +148,7 @@ fn cell(row: &Value, name: &str) -> Result<String, String> {
         };
         return (name == "item").then(|| Template::spell(row).into_owned()).ok_or_else(problem);
     };
-    let folded = || {
-        columns
-            .iter()
-            .find(|(column, _)| fold_key(column) == fold_key(name))
-            .map(|(_, value)| value)
-    };
-    match columns.get(name).or_else(folded) {
+    match Template::field(row, name) {
         Some(Value::Null) => Ok(String::new()),
         Some(value) => Ok(Template::spell(value).into_owned()),
         None if name == "item" => Ok(row.to_string()),

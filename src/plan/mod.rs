@@ -7,6 +7,7 @@ mod batch;
 mod build;
 mod draft;
 mod layers;
+mod lines;
 mod presets;
 mod resolve;
 mod route;

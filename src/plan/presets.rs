@@ -17,5 +17,5 @@ pub(crate) fn preset(name: &str) -> Result<Draft> {
             PRESETS.map(|(name, _)| name).join(", ")
         );
     };
-    read_chain(&TaskFile::named(&format!("preset {name}"), (*text).to_owned()))
+    read_chain(TaskFile::named(&format!("preset {name}"), text.as_bytes().to_vec()))
 }

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Template, table};
+use super::{lines, table};
 use crate::support::files::{self, MIB};
 use crate::support::yaml::{self, Rules};
 
@@ -26,12 +26,22 @@ pub(crate) enum Format {
 pub(crate) struct TaskFile {
     pub(super) name: String,
     pub(super) folder: PathBuf,
-    text: String,
+    bytes: Vec<u8>,
     format: Option<Format>,
 }
 
+/// A task file whose text and format are settled.
+pub(super) struct Rows<'a> {
+    pub(super) name: &'a str,
+    wanted: Wanted<'a>,
+    text: String,
+    pub(super) format: Format,
+    is_guessed: bool,
+    is_nul_ended: bool,
+}
+
 pub(super) struct Row {
-    pub(super) line: Option<usize>,
+    pub(super) line: usize,
     /// An object for a table's row, and text for a plain line.
     pub(super) value: Value,
 }
@@ -55,7 +65,7 @@ impl TaskFile {
         if path == Path::new("-") {
             let bytes =
                 files::read_limited(std::io::stdin(), 0, MAX_BYTES).context("cannot read stdin")?;
-            return Ok(Self { format, ..Self::named("stdin", files::decode(bytes)) });
+            return Ok(Self { format, ..Self::named("stdin", bytes) });
         }
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = format.or(match extension.as_str() {
@@ -67,103 +77,102 @@ impl TaskFile {
             _ => None,
         });
         let folder = path.parent().unwrap_or(path).to_owned();
-        Ok(Self {
-            name: path.display().to_string(),
-            folder,
-            text: files::read_named(path, MAX_BYTES)?,
-            format,
-        })
+        let bytes = files::read_named_bytes(path, MAX_BYTES)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { name: path.display().to_string(), folder, bytes, format })
     }
 
-    pub(super) fn named(name: &str, text: String) -> Self {
-        Self { name: name.to_owned(), folder: PathBuf::new(), text, format: None }
+    pub(super) fn named(name: &str, bytes: Vec<u8>) -> Self {
+        Self { name: name.to_owned(), folder: PathBuf::new(), bytes, format: None }
     }
 
-    pub(super) fn format(&self, wanted: Wanted<'_>) -> Format {
-        self.format.unwrap_or_else(|| self.guess_format(wanted))
-    }
-
-    fn guess_format(&self, wanted: Wanted<'_>) -> Format {
-        let text = self.text.trim_start();
-        let first = text
-            .lines()
-            .find(|line| !line.starts_with('#') && !line.trim().is_empty())
-            .unwrap_or_default()
-            .trim_end();
-        // `[id].tsx` and `{a,b}.rs` are lines, but a JSON list with a slip in it is still JSON.
-        let second = text.get(1..).unwrap_or_default().trim_start();
-        if text.starts_with(['[', '{']) && second.starts_with(['"', '{', ']'])
-            || serde_json::from_str::<Vec<&RawValue>>(text).is_ok()
-        {
-            return Format::Json;
-        }
-        let entry =
-            first.strip_prefix("- ").is_some_and(|rest| rest.contains(": ") || rest.ends_with(':'));
-        if !wanted.is_only_item()
-            && (entry
-                || first.starts_with("[{")
-                || matches!(first, "---" | "-" | "tasks:" | "steps:"))
-        {
-            return Format::Yaml;
-        }
-        match wanted {
-            _ if wanted.is_only_item() => Format::Lines,
-            Wanted::Tasks if !table::is_task_table(&self.text) => Format::Lines,
-            _ => Format::Csv,
-        }
-    }
-
-    /// Calls `each` with every row that is not blank.
-    pub(super) fn rows(
-        &self,
-        wanted: Wanted<'_>,
-        mut each: impl FnMut(Row) -> Result<(), String>,
-    ) -> Result<()> {
-        let text = self.text.as_str();
-        // `git ls-files -z` and `find -print0` end each item with a NUL.
-        let nul_ended = wanted.is_only_item() && text.ends_with('\0') && !text.contains("\0\0");
+    pub(super) fn rows<'a>(&'a mut self, wanted: Wanted<'a>) -> Result<Rows<'a>> {
+        let bytes = std::mem::take(&mut self.bytes);
+        let is_nul_ended = wanted.is_only_item()
+            && matches!(self.format, None | Some(Format::Lines))
+            && lines::is_nul_ended(&bytes);
+        let (text, format) = if is_nul_ended {
+            (String::from_utf8_lossy(&bytes).into_owned(), Some(Format::Lines))
+        } else {
+            (files::decode(bytes), self.format)
+        };
         ensure!(
-            nul_ended || !text.contains('\0'),
+            is_nul_ended || !text.contains('\0'),
             "{} is not a text file; save it as CSV, JSON, YAML or plain lines",
             self.name
         );
+        let is_guessed = format.is_none();
+        let format = format.unwrap_or_else(|| guess_format(&text, wanted));
+        Ok(Rows { name: &self.name, wanted, text, format, is_guessed, is_nul_ended })
+    }
+}
+
+fn guess_format(whole: &str, wanted: Wanted<'_>) -> Format {
+    let text = whole.trim_start();
+    let first = text
+        .lines()
+        .find(|line| !line.starts_with('#') && !line.trim().is_empty())
+        .unwrap_or_default()
+        .trim_end();
+    // `[id].tsx` and `{a,b}.rs` are lines, but a JSON list with a slip in it is still JSON.
+    let inside = text.trim_start_matches(|c: char| matches!(c, '[' | '{') || c.is_whitespace());
+    if text.starts_with(['[', '{']) && inside.starts_with(['"', '}', ']'])
+        || serde_json::from_str::<Vec<&RawValue>>(text).is_ok()
+    {
+        return Format::Json;
+    }
+    let entry =
+        first.strip_prefix("- ").is_some_and(|rest| rest.contains(": ") || rest.ends_with(':'));
+    let flow = text.strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{'));
+    match wanted {
+        _ if flow => Format::Yaml,
+        _ if wanted.is_only_item() => Format::Lines,
+        _ if entry || first.starts_with("[{") => Format::Yaml,
+        _ if matches!(first, "---" | "-" | "tasks:" | "steps:") => Format::Yaml,
+        Wanted::Tasks if !table::is_task_table(whole) => Format::Lines,
+        _ => Format::Csv,
+    }
+}
+
+impl Rows<'_> {
+    /// Says which lines are passed over only because the text was taken for a table of tasks.
+    pub(super) fn warning(&self) -> Option<String> {
+        let line = (self.is_guessed && self.format == Format::Csv)
+            .then(|| table::header_below_title(&self.text))??;
+        Some(format!(
+            "{}: line {line} is taken for a table's header, and the lines above it are no tasks. If each line is a task, pass --file-format lines",
+            self.name
+        ))
+    }
+
+    /// Calls `each` with every row that is not blank.
+    pub(super) fn each(&self, mut each: impl FnMut(Row) -> Result<(), String>) -> Result<()> {
+        let text = self.text.as_str();
         if text.trim().is_empty() {
             return Ok(());
         }
         let mut number = 0;
         let mut each = |row: Row| {
             number += 1;
-            let line = row.line;
+            let line = Some(row.line);
             each(row).map_err(|problem| {
-                anyhow!("{}: {problem}", place(Some(&self.name), "entry", number, line))
+                anyhow!("{}: {problem}", place(Some(self.name), "entry", number, line))
             })
         };
-        match self.format(wanted) {
-            Format::Json | Format::Jsonl => self.json_rows(wanted, &mut each),
-            Format::Yaml => self.yaml_rows(wanted, &mut each),
-            Format::Csv | Format::Tsv => table::rows(&self.name, text, wanted, &mut each),
-            Format::Lines => {
-                let separator = ['\0', '\n']
-                    .into_iter()
-                    .find(|separator| text.contains(*separator))
-                    .unwrap_or('\r');
-                let mut lines = text
-                    .split(separator)
-                    .map(str::trim)
-                    .enumerate()
-                    .filter(|(_, line)| !line.is_empty());
-                lines.try_for_each(|(index, line)| {
-                    each(Row {
-                        line: Some(index + 1),
-                        value: unquote_git_path(line).unwrap_or_else(|| line.to_owned()).into(),
-                    })
-                })
-            }
+        match self.format {
+            Format::Json | Format::Jsonl => self.json_rows(&mut each),
+            Format::Yaml => self.yaml_rows(&mut each),
+            Format::Csv | Format::Tsv => table::rows(self.name, text, self.wanted, &mut each),
+            Format::Lines if self.is_nul_ended => (1..)
+                .zip(text.split_terminator('\0'))
+                .try_for_each(|(line, item)| each(Row { line, value: item.into() })),
+            Format::Lines => lines::items(text)
+                .try_for_each(|(line, item)| each(Row { line, value: item.into() })),
         }
     }
 
     /// Takes a list, or values one after another. Rows are parsed one at a time, to spare memory.
-    fn json_rows(&self, wanted: Wanted<'_>, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    fn json_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let text = self.text.as_str();
         let invalid = |error: serde_json::Error| {
             anyhow!("{}:{}: this is not valid JSON: {error}", self.name, error.line())
@@ -188,19 +197,17 @@ impl TaskFile {
             counted = offset;
             let mut value = serde_json::from_str(raw.get())
                 .with_context(|| format!("{}:{line}: this entry cannot be read", self.name))?;
-            if matches!(wanted, Wanted::Columns(_)) {
-                let cells: IndexMap<String, &RawValue> =
-                    serde_json::from_str(raw.get()).unwrap_or_default();
-                respell(&mut value, raw.get(), cells.iter().map(|(name, cell)| (name, cell.get())));
+            if matches!(self.wanted, Wanted::Columns(_)) {
+                respell(&mut value, raw);
             }
-            each(Row { line: Some(line), value })?;
+            each(Row { line, value })?;
         }
         Ok(())
     }
 
-    fn yaml_rows(&self, wanted: Wanted<'_>, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    fn yaml_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let root = yaml::parse(&self.text, Rules { growth: MAX_BYTES, repeats: false })
-            .map_err(|error| error.in_file(&self.name))?;
+            .map_err(|error| error.in_file(self.name))?;
         let wrapped = root.as_map().filter(|map| map.len() == 1).and_then(IndexMap::first);
         let list = wrapped.filter(|(key, _)| is_list_key(key)).map_or(&root, |(_, list)| list);
         ensure!(
@@ -210,37 +217,29 @@ impl TaskFile {
             list.line
         );
         list.as_list().unwrap_or_default().iter().try_for_each(|node| {
-            let value = match wanted {
+            let value = match self.wanted {
                 Wanted::Tasks => node.to_settings(),
                 Wanted::Columns(_) => node.to_data(),
             };
-            each(Row { line: Some(node.line), value })
+            each(Row { line: node.line, value })
         })
     }
 }
 
 /// Puts back numbers as they were typed, since `1.10` is as likely a version as a quantity.
-fn respell<'a>(row: &mut Value, typed: &str, cells: impl Iterator<Item = (&'a String, &'a str)>) {
-    let mend = |value: &mut Value, typed: &str| {
-        if value.is_number() && Template::spell(value) != typed {
-            *value = typed.into();
+fn respell(value: &mut Value, typed: &RawValue) {
+    match value {
+        Value::Number(number) if number.to_string() != typed.get() => *value = typed.get().into(),
+        Value::Array(values) => {
+            let typed: Vec<_> = serde_json::from_str(typed.get()).unwrap_or_default();
+            values.iter_mut().zip(typed).for_each(|(value, typed)| respell(value, typed));
         }
-    };
-    mend(row, typed);
-    for (name, typed) in cells {
-        row.get_mut(name).into_iter().for_each(|cell| mend(cell, typed));
+        Value::Object(values) => {
+            let typed: IndexMap<String, _> = serde_json::from_str(typed.get()).unwrap_or_default();
+            values.values_mut().zip(typed).for_each(|(value, (_, typed))| respell(value, typed));
+        }
+        _ => {}
     }
-}
-
-/// Git prints a path with other than ASCII letters in quotes, as in `"caf\303\251.rs"`.
-fn unquote_git_path(line: &str) -> Option<String> {
-    let mut pieces = line.strip_prefix('"')?.strip_suffix('"')?.split('\\');
-    let mut bytes = pieces.next()?.as_bytes().to_vec();
-    for piece in pieces {
-        bytes.push(u8::from_str_radix(piece.get(..3)?, 8).ok()?);
-        bytes.extend_from_slice(&piece.as_bytes()[3..]);
-    }
-    String::from_utf8(bytes).ok().filter(|_| line.contains('\\'))
 }
 
 fn is_list_key(key: &str) -> bool {

@@ -117,11 +117,36 @@ fn unquote(cell: &str) -> &str {
 
 /// Whether text of no stated format is a table of tasks, and not lines that happen to say "task".
 pub(super) fn is_task_table(text: &str) -> bool {
-    Header::find(text, Wanted::Tasks).filter(|header| header.hits(Wanted::Tasks) > 0).is_some_and(
-        |header| {
-            header.companions(Wanted::Tasks) > 0 || (header.width() == 1 && header.position == 0)
-        },
-    )
+    let Some(header) = Header::find(text, Wanted::Tasks) else { return false };
+    if header.hits(Wanted::Tasks) == 0 || header.companions(Wanted::Tasks) == 0 {
+        return header.hits(Wanted::Tasks) > 0 && header.width() == 1 && header.position == 0;
+    }
+    // A sentence can list columns too, but it does not start with one, and no full rows follow it.
+    let first = header.names.iter().find(|name| !name.is_empty()).map(|name| fold_key(name));
+    let mut known = COMPANIONS.into_iter().chain(["task", "message"]);
+    let below = records(text, header.separator).skip(header.position + 1).take(ROWS_SEARCHED);
+    let (full, other): (Vec<_>, Vec<_>) = below.partition(|row| row.len() == header.names.len());
+    known.any(|column| Some(fold_key(column)) == first) || full.len() > other.len()
+}
+
+/// The line of the header in a table of tasks, if other lines come before it.
+pub(super) fn header_below_title(text: &str) -> Option<usize> {
+    let header = Header::find(text, Wanted::Tasks).filter(|header| header.position > 0)?;
+    let record = records(text, header.separator).nth(header.position)?;
+    Some(text[..start_of(&record, text)].matches('\n').count() + 1)
+}
+
+/// A record's own position is that of the line break or blank lines before it.
+fn start_of(record: &StringRecord, text: &str) -> usize {
+    let start = record.position().map_or(0, |at| at.byte() as usize);
+    text.len() - text[start..].trim_start_matches(['\r', '\n']).len()
+}
+
+/// The line below the header of a table that markdown or a database has drawn, such as `|---|:-:|`.
+fn is_rule(record: &StringRecord, separator: u8) -> bool {
+    let drawn = record.as_slice();
+    drawn.bytes().all(|byte| b"-:+= ".contains(&byte))
+        && (separator == b'|' || drawn.contains("---"))
 }
 
 pub(super) fn rows(
@@ -139,10 +164,10 @@ pub(super) fn rows(
         ),
     };
     let (mut line, mut counted) = (1, 0);
-    for record in records(text, header.separator).skip(header.position + 1) {
-        // A record's own position is that of the line break or blank lines before it.
-        let start = record.position().map_or(counted, |at| at.byte() as usize);
-        let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
+    let mut below = records(text, header.separator).skip(header.position + 1).peekable();
+    below.next_if(|record| is_rule(record, header.separator));
+    for record in below {
+        let start = start_of(&record, text);
         line += text[counted..start].matches('\n').count();
         counted = start;
         let repeats_header = header.width() > 1 && record.iter().eq(&header.names);
@@ -162,7 +187,7 @@ pub(super) fn rows(
         let cells = record.iter().chain(std::iter::repeat(""));
         let named = header.names.iter().zip(cells).filter(|(name, _)| !name.is_empty());
         let row: Map<_, _> = named.map(|(name, cell)| (name.clone(), Value::from(cell))).collect();
-        each(Row { line: Some(line), value: row.into() })?;
+        each(Row { line, value: row.into() })?;
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::support::text::fold_key;
+
 const ANGLED_PREVIOUS: &str = "<previous>";
 const MAX_NAME_BYTES: usize = 200;
 
@@ -132,6 +134,24 @@ impl Template {
             )
         });
         text
+    }
+
+    /// The member that `path` names, as in `title`, `author.login` or `labels.0.name`.
+    pub(crate) fn field<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
+        let member = |value: &'a Value, name: &str| match value {
+            Value::Object(members) => members.get(name).or_else(|| {
+                let name = fold_key(name);
+                members.iter().find(|(key, _)| fold_key(key) == name).map(|(_, member)| member)
+            }),
+            Value::Array(members) => members.get(name.parse::<usize>().ok()?),
+            _ => None,
+        };
+        member(value, path).or_else(|| {
+            let (first, rest) = path.split_once('.')?;
+            // As with `"assignee": null`, whose `login` is as empty as it is.
+            let inner = member(value, first)?;
+            if inner.is_null() { Some(inner) } else { Self::field(inner, rest) }
+        })
     }
 
     /// A JSON value as it goes into a task: text as it is, anything else as JSON.

@@ -54,9 +54,8 @@ impl<'a> Earlier<'a> {
                 (Slot::Step(id), _) => Cow::Owned(self.text(id)?),
                 (Slot::Item(field), _) => {
                     let item = item.unwrap_or(&Value::Null);
-                    let value = field.as_ref().map_or(Some(item), |path| {
-                        path.split('.').try_fold(item, |value, key| value.get(key))
-                    });
+                    let value =
+                        field.as_ref().map_or(Some(item), |path| Template::field(item, path));
                     let missing = || {
                         bad_input(format!(
                             "{slot} is not in the element {}",
