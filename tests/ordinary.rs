@@ -165,3 +165,19 @@ fn a_template_reaches_into_a_row() {
     let misspelt = world.cmd("parallel -b echo -f - --template {author.name}");
     misspelt.stdin(rows).refused(&["stdin:1", "{author.name} matches no column"]);
 }
+
+#[test]
+fn a_description_that_is_not_yaml_swallows_no_key() {
+    let world = World::new();
+    for description in
+        [r#""Ferry" times"#, r#""Ferry" or "boat""#, "Use when: asked\nuser: hi\nnote: it ends"]
+    {
+        let keys = if description.contains('\n') { "" } else { "author: me\ntags:\n  - \"hi\"\n" };
+        world.file("a.md", format!("---\ndescription: {description}\n{keys}model: haiku\n---\nHi"));
+        let agent = world.cmd("agents show a.md --format json").ok().json();
+        assert_eq!(json!([agent["description"], agent["model"]]), json!([description, "haiku"]));
+        if !keys.is_empty() {
+            assert_eq!(agent["other"], json!({"author": "me", "tags": ["hi"]}));
+        }
+    }
+}

@@ -17,7 +17,10 @@ const RESTRICTING: [&str; 7] = [
     "readonly",
 ];
 
-/// The keys that end free text. Other lines that look like keys, such as `user:`, are part of it.
+/// What the lines of an example in a description start with.
+const SPEAKERS: [&str; 5] = ["user", "human", "assistant", "context", "commentary"];
+
+/// The keys that end free text wherever they stand.
 const OTHER_KNOWN: &str = "name description model color maxturns skills mcpservers hooks memory background \
 effort isolation initialprompt backend profile baseurl keyenv params timeout idletimeout retries fallback \
 enabled commands workflow schema check checkrounds mode temperature thinking kind emoji vibe metadata version";
@@ -73,10 +76,11 @@ struct Entry<'a> {
 fn split(header: &str, first_line: usize, forgiving: bool) -> Result<Vec<Entry<'_>>, AgentError> {
     let mut entries: Vec<Entry<'_>> = Vec::new();
     for (index, line) in header.lines().enumerate() {
-        let in_free_text = forgiving && entries.last().is_some_and(Entry::is_description);
+        let free_text = entries.last().filter(|entry| forgiving && entry.is_description());
         let key = key_of(line).filter(|(key, first)| {
-            (!in_free_text && (first.is_empty() || first.starts_with([' ', '\t'])))
-                || (forgiving && is_known(key, in_free_text))
+            let is_spaced = first.is_empty() || first.starts_with([' ', '\t']);
+            (is_spaced && free_text.is_none_or(|entry| entry.is_ended_by(key)))
+                || (forgiving && is_known(key, free_text.is_some()))
         });
         match (key, entries.last_mut()) {
             (Some((key, first)), _) => {
@@ -126,6 +130,13 @@ fn is_filler(line: &str) -> bool {
 impl Entry<'_> {
     fn is_description(&self) -> bool {
         self.key.eq_ignore_ascii_case("description") && !self.is_structured()
+    }
+
+    /// Whether an unknown key ends this free text, and is not more of its prose or dialogue.
+    fn is_ended_by(&self, key: &str) -> bool {
+        key.starts_with(char::is_lowercase)
+            && !SPEAKERS.contains(&key)
+            && self.more.iter().rev().all(|line| is_filler(line) || line.starts_with([' ', '\t']))
     }
 
     /// Whether the value is a quoted string or a block, whose end YAML can find.
@@ -224,7 +235,11 @@ impl Entry<'_> {
             Some(quote @ ('"' | '\'')) => {
                 let inner = &text[1..];
                 let marks = inner.replace("\\\"", "").replace("''", "").matches(quote).count();
-                match inner.strip_suffix(quote) {
+                // In `"Ferry" or "boat"` the first quote is closed long before the last.
+                let closes_early = inner.split_once(quote).is_some_and(|(before, after)| {
+                    before.ends_with(char::is_alphanumeric) && after.starts_with([' ', ',', ':'])
+                });
+                match inner.strip_suffix(quote).filter(|_| !closes_early) {
                     _ if marks == 0 => unclosed("quote"),
                     Some(wrapped) if !fold_key(self.key).ends_with("tools") => {
                         Ok(wrapped.to_owned())
