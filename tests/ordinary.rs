@@ -181,3 +181,42 @@ fn a_description_that_is_not_yaml_swallows_no_key() {
         }
     }
 }
+
+#[test]
+fn a_schema_is_taken_out_of_its_wrapper_and_a_sample_is_no_schema() {
+    let world = World::with_pi(r#"message stop '{"type":"text","text":"{\"n\": 1}"}'"#);
+    let run = |schema: &Value| {
+        world.file("s.json", schema.to_string());
+        world.cmd("run --schema s.json go")
+    };
+    for (required, code) in [("n", 0), ("verdict", 1)] {
+        let schema = json!({"type": "object", "required": [required]});
+        let named = json!({"name": "review", "strict": true, "schema": schema});
+        run(&named).exits(code);
+        run(&json!({"type": "json_schema", "json_schema": named})).exits(code);
+        run(&json!({"name": "review", "description": "d", "input_schema": schema})).exits(code);
+    }
+    run(&json!({})).ok();
+    run(&json!({"verdict": "approve"})).refused(&["s.json would accept any answer", "`verdict`"]);
+}
+
+#[test]
+fn claude_gets_a_schema_natively_only_in_a_form_that_it_takes() {
+    let world = World::new();
+    world.recording("claude", "answer");
+    let passed = |schema: Value| {
+        world.file("s.json", schema.to_string());
+        world.cmd("run --schema s.json go").spawn().wait();
+        let call = world.calls().pop().unwrap();
+        assert!(call.prompt.contains(&schema.to_string()));
+        call.option("--json-schema").map(str::to_owned)
+    };
+    let draft = "https://json-schema.org/draft/2020-12/schema";
+    assert_eq!(
+        passed(json!({"$schema": draft, "type": "object"})).unwrap(),
+        r#"{"type":"object"}"#
+    );
+    for inner in [json!({"prefixItems": [{}]}), json!({"items": {"x-order": 1}})] {
+        assert_eq!(passed(json!({"type": "object", "properties": {"a": inner}})), None);
+    }
+}

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::outcome::{ErrorKind, Failure};
+use crate::support::schema::portable;
 use crate::transcript::{CallEnd, Charge, News, Transcript, Verdict};
 use crate::usage::Tokens;
 
@@ -105,7 +106,8 @@ fn launch(request: &Request<'_>) -> Launch {
         launch.args(["--add-dir", &request.cwd.to_string_lossy()]);
         launch.env("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1");
     }
-    let schema = request.schema.filter(|schema| schema["type"] == "object").map(Value::to_string);
+    let schema = request.schema.filter(|schema| schema["type"] == "object").and_then(portable);
+    let schema = schema.as_ref().map(Value::to_string);
     launch.option(
         "--json-schema",
         schema.as_deref().filter(|schema| schema.len() < MAX_SCHEMA_BYTES),

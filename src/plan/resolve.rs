@@ -18,7 +18,7 @@ use crate::config::{Profile, Project};
 use crate::outcome::Source;
 use crate::setup::{Guard, Setup};
 use crate::support::files::{self, MIB};
-use crate::support::schema::Schema;
+use crate::support::schema::{self, Schema};
 use crate::support::span::Span;
 use crate::support::text::digest;
 use crate::support::yaml;
@@ -274,6 +274,7 @@ pub(crate) fn load_schema(
         }
         inline => (inline.clone(), "`schema`".to_owned()),
     };
-    Schema::compile(&schema).map_err(|problem| anyhow!("{name} {problem}"))?;
-    Ok(schema)
+    schema::unwrap(schema)
+        .and_then(|schema| Schema::compile(&schema).map(|_| schema))
+        .map_err(|problem| anyhow!("{name} {problem}"))
 }

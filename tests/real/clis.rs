@@ -298,6 +298,36 @@ fn a_server_that_dies_at_start_fails_the_task(backend: &'static str) {
     }
 }
 
+#[test]
+#[ignore = "needs the real CLIs"]
+fn claude_starts_with_a_schema_of_any_draft() {
+    let member = json!({
+        "type": ["array", "null"], "items": {"$ref": "#/$defs/word"}, "minItems": 1, "default": [],
+        "uniqueItems": true, "contains": {"not": {"const": 1}}, "examples": [], "$comment": "c",
+    });
+    let word = json!({"anyOf": [{"enum": ["a"]}, {"format": "colour", "minLength": 1}]});
+    for (member, is_native) in [
+        (member, true),
+        (json!({"type": "array", "prefixItems": [{"type": "string"}]}), false),
+        (json!({"type": "array", "x-order": 1}), false),
+    ] {
+        let answer = json!({"list": ["a"]});
+        let server = ModelServer::start(vec![if is_native {
+            Reply::call("StructuredOutput", answer.clone())
+        } else {
+            Reply::text(&answer.to_string())
+        }]);
+        let world = world_on(&server);
+        let schema = json!({
+            "$schema": "https://json-schema.org/draft/2020-12/schema", "type": "object",
+            "properties": {"list": member}, "required": ["list"], "$defs": {"word": word},
+        });
+        world.file("s.json", schema.to_string());
+        assert_eq!(run(&world, "claude", "--schema s.json go").ok().result()["structured"], answer);
+        assert_eq!(server.requests()[0].text.contains("StructuredOutput"), is_native);
+    }
+}
+
 macro_rules! on_each_cli {
     ($($check:ident),*) => {$(
         mod $check {
