@@ -98,11 +98,10 @@ fn every_fault_is_listed_before_anything_is_written() {
     let world = world_with_x();
     let faults = [
         ("upper.md", agent_file("X", "")),
-        ("slug-a.md", agent_file("C#/.NET Janitor", "")),
+        ("slug-a.md", agent_file("C/.NET Janitor", "")),
         ("slug-b.md", agent_file("c-net-janitor", "")),
         ("open.md", "---\nname: open\n".to_owned()),
         ("empty.md", " \n".to_owned()),
-        ("notes.txt", "text".to_owned()),
     ];
     for (name, text) in &faults {
         world.file(&format!("agents/agents/{name}"), text);
@@ -221,4 +220,43 @@ fn an_interrupted_sync_is_mended_by_the_next() {
         ["x", "z"].map(|name| world.path(&format!(".claude/agents/{name}.md")))
     );
     world.cmd("sync --check").ok();
+}
+
+#[test]
+fn a_script_beside_an_agent_or_a_symbol_in_its_name_stops_nothing() {
+    let world = World::new();
+    world.file("agents/agents/lint.sh", "exit 0");
+    for (file, name) in ["C# Expert", "C++ Expert", "C Expert", "F# Coach"].iter().enumerate() {
+        world.file(&format!("agents/agents/{file}.md"), agent_file(name, ""));
+    }
+    world.cmd("sync --only claude").ok().says(&["not synced", "lint.sh"]);
+    let copies = ["c-expert", "c-plus-plus-expert", "c-sharp-expert", "f-coach"]
+        .map(|name| format!(".claude/agents/{name}.md"));
+    assert_eq!(files_below(&world.path(".claude")), copies.each_ref().map(|path| world.path(path)));
+
+    for copy in &copies {
+        world.file(copy, "edited");
+    }
+    world.cmd("sync --only claude --force 'c# expert'").ok();
+    assert_eq!(copies.map(|path| world.read(&path) == "edited"), [true, true, false, true]);
+}
+
+#[test]
+fn what_a_target_would_misread_is_respelt_or_warned_of() {
+    let world = World::new();
+    let prompt = "Look in ${HOME}, log `${user_id}`, and keep ${A:-b}, ${} and ${query}.";
+    world
+        .file("agents/agents/x.md", agent_file("x", "tools: [codebase, Read, editFiles]") + prompt);
+    world.file("agents/agents/y.md", "Notes\n\ntools: Read\n");
+    world.cmd("sync --native").ok().says(&[
+        "x.md: gemini fails on `${NAME}`",
+        "x.md: claude has no tools called codebase, editFiles;",
+        "y.md: codex gives it every tool",
+    ]);
+    assert!(
+        world
+            .read(".gemini/agents/x.md")
+            .contains("Look in ${HOME-}, log `${ user_id }`, and keep ${A:-b}, ${} and ${query}.")
+    );
+    assert!(world.read(".github/agents/x.agent.md").contains(prompt));
 }

@@ -8,7 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use crate::agent::{self, Agent, MAX_FILE_BYTES, frontmatter};
 use crate::support::files;
-use crate::support::text::{fold_key, slug};
+use crate::support::text::{fold_key, slug, some_of};
 
 pub(super) struct Item {
     /// Safe as a file name.
@@ -33,10 +33,15 @@ pub(super) fn read(
 ) -> Result<Vec<Item>> {
     let shown = |path: &Path| path.strip_prefix(root).unwrap_or(path).display().to_string();
     let mut faults = Vec::new();
-    let mut by_name: IndexMap<String, Vec<Item>> = IndexMap::new();
+    let mut others = Vec::new();
+    let mut items = Vec::new();
     for found in agent::walk(&root.join(catalog), &mut HashSet::new()) {
         let read = match found {
             Ok(path) if path.file_name().is_some_and(|name| is_readme(&name.to_string_lossy())) => {
+                continue;
+            }
+            Ok(path) if !files::has_extension(&path, "md") => {
+                others.push(shown(&path));
                 continue;
             }
             Ok(path) => read_item(&path, shown(&path)),
@@ -46,10 +51,22 @@ pub(super) fn read(
             Ok(item) if item.agent.disabled => {
                 warnings.insert(format!("{}: not synced, since it is disabled", item.shown));
             }
-            Ok(item) => by_name.entry(item.name.to_lowercase()).or_default().push(item),
+            Ok(item) => items.push(item),
             Err(fault) => faults.push(fault),
         }
     }
+    if !others.is_empty() {
+        warnings.insert(format!("not synced, since only *.md is an agent: {}", some_of(others)));
+    }
+    let spelt_apart = by_name(items).into_values().flat_map(|mut namesakes| {
+        if namesakes.len() > 1 {
+            for item in &mut namesakes {
+                item.name = slug(&item.agent.name.replace('#', " sharp ").replace('+', " plus "));
+            }
+        }
+        namesakes
+    });
+    let by_name = by_name(spelt_apart);
     for (name, items) in by_name.iter().filter(|(_, items)| items.len() > 1) {
         let paths: Vec<_> = items.iter().map(|item| item.shown.as_str()).collect();
         faults.push(format!(
@@ -65,17 +82,26 @@ pub(super) fn read(
     Ok(by_name.into_values().flatten().collect())
 }
 
+fn by_name(items: impl IntoIterator<Item = Item>) -> IndexMap<String, Vec<Item>> {
+    let mut groups = IndexMap::<_, Vec<_>>::new();
+    for item in items {
+        groups.entry(item.name.to_lowercase()).or_default().push(item);
+    }
+    groups
+}
+
+/// The name of the files of the agent that is called `typed`, in lower case.
+pub(super) fn file_name(items: &[Item], typed: &str) -> String {
+    let item = items.iter().find(|item| item.agent.name.to_lowercase() == typed.to_lowercase());
+    item.map_or_else(|| slug(typed), |item| item.name.clone()).to_lowercase()
+}
+
 /// `readme-writer.md` is an agent, while `README.de.md` is not.
 fn is_readme(file_name: &str) -> bool {
     file_name.split('.').next().is_some_and(|stem| stem.eq_ignore_ascii_case("readme"))
 }
 
 fn read_item(path: &Path, shown: String) -> Result<Item, String> {
-    if !files::has_extension(path, "md") {
-        return Err(format!(
-            "{shown}: it is not markdown; move it out of the catalog, or name it *.md"
-        ));
-    }
     let bytes = files::read_bytes(path, MAX_FILE_BYTES)
         .map_err(|error| format!("{shown}: cannot read it: {error}"))?;
     let text = files::decode(bytes.clone());

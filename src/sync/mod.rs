@@ -20,7 +20,8 @@ pub(crate) use target::Target;
 
 use crate::agent;
 use crate::config::Config;
-use crate::support::text::{slug, suggest};
+use crate::support::text::suggest;
+use catalog::{Item, file_name};
 use manifest::{DEFAULT_CATALOG, Manifest, Source};
 
 pub(crate) struct Request<'a> {
@@ -90,19 +91,29 @@ pub(crate) fn sync(request: &Request<'_>) -> Result<Report> {
         }
         let render =
             |item| target.render(item, source.native, request.config, &mut report.warnings);
-        let outputs = catalogs[&source.catalog].iter().map(render).collect::<Result<_>>()?;
+        let items = &catalogs[&source.catalog];
+        let outputs = items.iter().map(render).collect::<Result<_>>()?;
         let owned = owned.map(|owned| owned.files.clone()).unwrap_or_default();
-        let changes = reconcile::compare(request, *target, outputs, owned, &mut report.warnings);
+        let forced: Vec<_> = request.force.iter().map(|name| file_name(items, name)).collect();
+        let changes = reconcile::compare(
+            request.root,
+            &forced,
+            *target,
+            outputs,
+            owned,
+            &mut report.warnings,
+        );
         report.add(*target, source.native, &changes);
         if *target == Target::Claude {
-            report.warnings.extend(namesakes(request.root, &changes));
+            report.warnings.extend(namesakes(request.root, items, &changes));
         }
         after.own(*target, source, &changes);
         report.files.extend(changes);
     }
     for name in &request.force {
         let names = report.files.iter().map(|change| change.name.as_str());
-        if !names.clone().any(|known| is_named(known, name)) {
+        let meant: Vec<_> = catalogs.values().map(|items| file_name(items, name)).collect();
+        if !names.clone().any(|known| meant.contains(&known.to_lowercase())) {
             bail!(
                 "--force {name} matches no agent of the catalog or the manifest.{}",
                 suggest(name, names)
@@ -143,16 +154,17 @@ impl Report {
 }
 
 /// Claude Code goes by the name inside a file, and picks either of two that have the same.
-fn namesakes(root: &Path, changes: &[Change]) -> Vec<String> {
+fn namesakes(root: &Path, items: &[Item], changes: &[Change]) -> Vec<String> {
     let files = agent::walk(&root.join(".claude/agents"), &mut std::collections::HashSet::new())
         .into_iter()
         .flatten();
     let others = files.filter(|file| changes.iter().all(|change| root.join(&change.path) != *file));
     let clash = |file: PathBuf| {
         let name = agent::load_path(&file).ok()?.agent.name;
-        let ours = changes
-            .iter()
-            .find(|change| change.action != Action::Removed && is_named(&change.name, &name))?;
+        let meant = file_name(items, &name);
+        let ours = changes.iter().find(|change| {
+            change.action != Action::Removed && change.name.to_lowercase() == meant
+        })?;
         Some(format!(
             "{} and {} both define `{name}`; rename or delete one",
             file.strip_prefix(root).ok()?.display(),
@@ -160,10 +172,6 @@ fn namesakes(root: &Path, changes: &[Change]) -> Vec<String> {
         ))
     };
     others.filter_map(clash).collect()
-}
-
-fn is_named(file_name: &str, typed: &str) -> bool {
-    file_name.to_lowercase() == slug(typed).to_lowercase()
 }
 
 /// How the manifest names a catalog: relative to the root if it is inside.

@@ -1,14 +1,16 @@
 //! Translates an agent into the agent format of Codex, Copilot or Gemini.
 
 use anyhow::Result;
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::Target;
 use super::catalog::Item;
+use crate::agent::frontmatter::stray_restriction;
 use crate::agent::{Abilities, Grant, Rule, Tool};
 use crate::backend::{self, gemini_tool_name};
 use crate::config::Config;
-use crate::support::text::{digest, shorten};
+use crate::support::text::{digest, shorten, some_of};
 
 #[derive(Serialize)]
 struct CodexAgent<'a> {
@@ -39,6 +41,9 @@ pub(super) fn render(
 ) -> Result<(String, Vec<String>)> {
     let agent = &item.agent;
     let mut lost = lost_settings(target, item);
+    if item.header.is_none() && stray_restriction(&agent.prompt).is_some() {
+        lost.push("gives it every tool, since its restriction is not in frontmatter".to_owned());
+    }
     let whole = agent.grant();
     let (grant, dropped) = whole.fit(
         &Abilities { own_servers: target != Target::Codex, ..Abilities::PLAIN },
@@ -102,7 +107,42 @@ pub(super) fn render(
         model,
         max_turns: agent.settings.max_turns.filter(|turns| target == Target::Gemini && *turns > 0),
     };
-    Ok((format!("---\n{}---\n\n{}\n", serde_yaml::to_string(&header)?, agent.prompt), lost))
+    let prompt = if target == Target::Gemini {
+        without_inputs(&agent.prompt, &mut lost)
+    } else {
+        agent.prompt.clone()
+    };
+    Ok((format!("---\n{}---\n\n{prompt}\n", serde_yaml::to_string(&header)?), lost))
+}
+
+/// Gemini takes `${NAME}` for an input of the agent, fails on any but `query`, and has no escape.
+/// So it is respelt in a way that means the same in a shell, or else in JavaScript.
+fn without_inputs(prompt: &str, lost: &mut Vec<String>) -> String {
+    let mut pieces = prompt.split("${");
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    let mut respelt = IndexSet::new();
+    for piece in pieces {
+        let is_word =
+            |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        match piece.split_once('}') {
+            Some((name, rest)) if is_word(name) && !matches!(name, "" | "query") => {
+                let is_shell = !name.contains(char::is_lowercase);
+                let spelt =
+                    if is_shell { format!("${{{name}-}}") } else { format!("${{ {name} }}") };
+                text += &spelt;
+                text += rest;
+                respelt.insert(spelt);
+            }
+            _ => text.extend(["${", piece]),
+        }
+    }
+    if !respelt.is_empty() {
+        lost.push(format!(
+            "fails on `${{NAME}}` in a prompt, so its copy has {}",
+            some_of(respelt)
+        ));
+    }
+    text
 }
 
 fn tool_names(target: Target, grant: &Grant) -> Vec<String> {

@@ -8,9 +8,9 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::Target;
 use super::manifest::{Files, fingerprint};
 use super::target::Output;
-use super::{Request, Target, is_named};
 use crate::agent::MAX_FILE_BYTES;
 use crate::support::files::{self, PARTIAL_PREFIX};
 
@@ -51,8 +51,10 @@ pub(crate) struct Change {
     pub(super) ours_after: Vec<String>,
 }
 
+/// `forced` names, in lower case, the agents whose files may change although they are not ours.
 pub(super) fn compare(
-    request: &Request<'_>,
+    root: &Path,
+    forced: &[String],
     target: Target,
     outputs: Vec<Output>,
     mut owned: Files,
@@ -78,7 +80,7 @@ pub(super) fn compare(
             None => drop(warnings.insert(format!("the manifest lists {path}, which is no place for {target}'s files; it is left alone"))),
         }
     }
-    changes.retain_mut(|change| match decide(request, change) {
+    changes.retain_mut(|change| match decide(root, forced, change) {
         Ok(None) => false,
         Ok(Some(action)) => {
             change.action = action;
@@ -95,11 +97,11 @@ pub(super) fn compare(
 }
 
 /// The action, nothing for a file that is rightly gone, or the reason to skip it.
-fn decide(request: &Request<'_>, change: &Change) -> Result<Option<Action>, String> {
-    if let Some(link) = linked_part(request.root, &change.path) {
+fn decide(root: &Path, forced: &[String], change: &Change) -> Result<Option<Action>, String> {
+    if let Some(link) = linked_part(root, &change.path) {
         return Err(format!("{} is a symlink, and sync writes through none", link.display()));
     }
-    let path = request.root.join(&change.path);
+    let path = root.join(&change.path);
     let present = match fs::metadata(&path) {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
             return Ok(change.content.as_ref().map(|_| Action::Created));
@@ -109,8 +111,8 @@ fn decide(request: &Request<'_>, change: &Change) -> Result<Option<Action>, Stri
         _ => return Err("something that is not a file is in the way; move it".to_owned()),
     };
     let present = fingerprint(&present);
-    let may_change = change.ours_before.contains(&present)
-        || request.force.iter().any(|name| is_named(&change.name, name));
+    let may_change =
+        change.ours_before.contains(&present) || forced.contains(&change.name.to_lowercase());
     let name = &change.name;
     match (&change.content, may_change) {
         (Some(content), _) if fingerprint(content) == present => Ok(Some(Action::Unchanged)),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::catalog::Item;
 use super::native;
 use crate::config::Config;
+use crate::support::text::some_of;
 
 const COPILOT_DESCRIPTION_LIMIT: usize = 1024;
 
@@ -98,7 +99,9 @@ impl Target {
         } else {
             let dropped =
                 self.reason_to_drop(item).map(|reason| format!("will ignore it, since {reason}"));
-            (item.bytes.clone(), dropped.into_iter().chain(self.lost_limit(item)).collect())
+            let misread = [lost_limit(item), unknown_tools(item)].into_iter().flatten();
+            let misread = misread.filter(|_| self == Self::Claude);
+            (item.bytes.clone(), dropped.into_iter().chain(misread).collect())
         };
         warnings.extend(
             problems.into_iter().map(|problem| format!("{}: {self} {problem}", item.shown)),
@@ -140,12 +143,26 @@ impl Target {
             _ => return None,
         })
     }
+}
 
-    /// Claude Code reads only its own keys, so a limit in another tool's spelling is lost on it.
-    fn lost_limit(self, item: &Item) -> Option<String> {
-        let keys: Vec<_> = item.agent.foreign_limits.iter().map(|key| format!("`{key}`")).collect();
-        (self == Self::Claude && !keys.is_empty()).then(|| {
-            format!("cannot keep {}; use a list in `tools` or `disallowedTools`", keys.join(", "))
-        })
-    }
+/// Claude Code reads only its own keys, so a limit in another tool's spelling is lost on it.
+fn lost_limit(item: &Item) -> Option<String> {
+    let keys: Vec<_> = item.agent.foreign_limits.iter().map(|key| format!("`{key}`")).collect();
+    (!keys.is_empty()).then(|| {
+        format!("cannot keep {}; use a list in `tools` or `disallowedTools`", keys.join(", "))
+    })
+}
+
+/// Claude Code's own tools start with a capital, and it passes over every other name.
+fn unknown_tools(item: &Item) -> Option<String> {
+    let is_foreign =
+        |name: &&String| name.starts_with(char::is_lowercase) && !name.starts_with("mcp__");
+    let listed = item.agent.tools.iter().flatten().chain(&item.agent.disallowed);
+    let foreign: Vec<_> = listed.filter(is_foreign).collect();
+    (!foreign.is_empty() && item.agent.foreign_limits.is_empty()).then(|| {
+        format!(
+            "has no tools called {}; use its names, such as Read, Grep and Edit",
+            some_of(foreign)
+        )
+    })
 }
