@@ -12,7 +12,7 @@ fn capabilities(world: &World, agent: &str) -> Value {
 fn text_above_the_frontmatter_never_lets_a_namesake_run() {
     let world = World::new();
     let worker = |start: &str| {
-        world.file(".claude/agents/worker.md", format!("{start}tools: Read\n---\nHi"))
+        world.file(".claude/agents/worker.md", format!("{start}tools: Read\n---\nHi"));
     };
     for comment in ["<!-- Generated.\nDo not edit. -->", "# Copyright", "// a\r\n\r\n<!-- b -->"] {
         worker(&format!("{comment}\n---\n"));

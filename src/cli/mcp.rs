@@ -76,7 +76,9 @@ impl Args {
             self.flags.trust.then(|| Trust::in_claims(&setup.project.root, &setup.claims()));
         setup.trusted_once = self.flags.trust;
         let (limits, lowered) = setup.limits(options.limits);
-        lowered.iter().for_each(|warning| crate::report::console::warning(warning));
+        for warning in &lowered {
+            crate::report::console::warning(warning);
+        }
         block_on(async {
             let mut signals = Signals::listen()?;
             let runtime = Runtime::new(&limits, setup.prices(&limits))?;

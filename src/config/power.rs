@@ -137,8 +137,8 @@ impl Limits {
 /// shown and priced, or the tools that were granted, would no longer be the real ones.
 pub(crate) fn is_reserved_param(name: &str, value: &Value) -> bool {
     match &*fold_key(name) {
-        "model" | "messages" | "input" | "contents" | "tools" => true,
-        "system" | "instructions" | "systeminstruction" => true,
+        "model" | "messages" | "input" | "contents" | "tools" | "system" | "instructions"
+        | "systeminstruction" => true,
         "stream" => *value != true,
         "streamoptions" => value["include_usage"] != true,
         _ => false,

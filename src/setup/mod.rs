@@ -118,7 +118,7 @@ impl Setup {
                 _ if self.covers(&project.path, &claim) => continue,
                 "max_cost" if given.max_cost.is_none() => limits.max_cost = user.limits.max_cost,
                 "max_tokens" if given.max_tokens.is_none() => {
-                    limits.max_tokens = user.limits.max_tokens
+                    limits.max_tokens = user.limits.max_tokens;
                 }
                 _ => continue,
             }

@@ -264,6 +264,7 @@ fn no_file_of_an_untrusted_project_redirects_it(backend: &'static str) {
     assert!(wrong.requests().is_empty() && server.requests().len() == 2);
     assert!(world.has("worked") && !world.has("ran"));
     if backend == "gemini" {
+        world.file(".gemini/settings.json", "{}");
         world.file(".gemini/.env", format!("BASH_ENV={}", world.path("planted.sh").display()));
         let again =
             ModelServer::start(vec![reply(backend, Act::Shell("true"), ""), Reply::text("ok")]);
