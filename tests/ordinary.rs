@@ -197,6 +197,7 @@ fn a_schema_is_taken_out_of_its_wrapper_and_a_sample_is_no_schema() {
         run(&json!({"name": "review", "description": "d", "input_schema": schema})).exits(code);
     }
     run(&json!({})).ok();
+    run(&json!({"items": {"type": "Text"}})).refused(&["s.json", "at /items/type"]);
     run(&json!({"verdict": "approve"})).refused(&["s.json would accept any answer", "`verdict`"]);
 }
 

@@ -12,9 +12,9 @@ pub(crate) struct Schema(jsonschema::Validator);
 
 impl Schema {
     pub(crate) fn compile(schema: &Value) -> Result<Self, String> {
-        jsonschema::validator_for(schema).map(Self).map_err(|error| {
-            format!("is not a valid JSON Schema: {}", shorten(&error.to_string(), 300))
-        })
+        jsonschema::validator_for(schema)
+            .map(Self)
+            .map_err(|error| format!("is not a valid JSON Schema: {}", fault(&error)))
     }
 
     pub(crate) fn fits(&self, value: &Value) -> bool {
@@ -71,15 +71,16 @@ pub(crate) fn unwrap(mut given: Value) -> Result<Value, String> {
     }
 }
 
+fn fault(error: &jsonschema::ValidationError<'_>) -> String {
+    let place = error.instance_path().to_string();
+    let place = if place.is_empty() { "the top level" } else { &place };
+    format!("at {place}: {}", shorten(&error.to_string(), 300))
+}
+
 fn describe<'a>(
     errors: impl Iterator<Item = jsonschema::ValidationError<'a>>,
 ) -> Result<(), String> {
-    let line = |error: jsonschema::ValidationError<'_>| {
-        let place = error.instance_path().to_string();
-        let place = if place.is_empty() { "the top level" } else { &place };
-        format!("at {place}: {}", shorten(&error.to_string(), 300))
-    };
-    let faults: Vec<_> = errors.take(ERRORS_SHOWN).map(line).collect();
+    let faults: Vec<_> = errors.take(ERRORS_SHOWN).map(|error| fault(&error)).collect();
     if faults.is_empty() { Ok(()) } else { Err(faults.join("\n")) }
 }
 
