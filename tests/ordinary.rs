@@ -221,3 +221,16 @@ fn claude_gets_a_schema_natively_only_in_a_form_that_it_takes() {
         assert_eq!(passed(json!({"type": "object", "properties": {"a": inner}})), None);
     }
 }
+
+#[test]
+fn a_code_fence_around_a_task_file_is_no_task() {
+    for inside in [
+        r#"[{"task": "one"}, {"task": "two"}]"#,
+        "- task: one\n- task: two",
+        "id,task\na,one\nb,two",
+        "one\ntwo",
+    ] {
+        let fenced = format!("\n```text\n{inside}\n```\n").replace('\n', "\r\n");
+        assert_eq!(tasks("todo", fenced, None), ["one", "two"]);
+    }
+}

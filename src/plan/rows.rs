@@ -94,7 +94,7 @@ impl TaskFile {
         let (text, format) = if is_nul_ended {
             (String::from_utf8_lossy(&bytes).into_owned(), Some(Format::Lines))
         } else {
-            (files::decode(bytes), self.format)
+            (without_fence(files::decode(bytes)), self.format)
         };
         ensure!(
             is_nul_ended || !text.contains('\0'),
@@ -104,6 +104,18 @@ impl TaskFile {
         let is_guessed = format.is_none();
         let format = format.unwrap_or_else(|| guess_format(&text, wanted));
         Ok(Rows { name: &self.name, wanted, text, format, is_guessed, is_nul_ended })
+    }
+}
+
+/// Models put a list or a table in a code fence. Its lines are left blank, so that places stay true.
+fn without_fence(text: String) -> String {
+    let start = text.len() - text.trim_start().len();
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    match fenced.and_then(|fenced| fenced.split_once('\n')) {
+        Some((_, inside)) if inside.ends_with('\n') && !inside.contains("\n```") => {
+            format!("{}\n{inside}", &text[..start])
+        }
+        _ => text,
     }
 }
 
