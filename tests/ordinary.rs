@@ -119,6 +119,7 @@ fn older_encodings_are_told_by_their_text() {
         (WINDOWS_1251, ["Исправь ошибку на странице входа", "Добавь тесты"]),
         (GBK, ["请修复登录页面的错误", "添加测试"]),
         (WINDOWS_1252, ["Prüfe die Größe – “bald”", "Répare le café"]),
+        (WINDOWS_1252, ["Fix the £5 price", "Test it"]),
     ] {
         assert_eq!(tasks("a.txt", encoding.encode(&lines.join("\r\n")).0, None), lines);
     }

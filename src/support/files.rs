@@ -81,7 +81,8 @@ pub(crate) fn decode(bytes: Vec<u8>) -> String {
     String::from_utf8(bytes).unwrap_or_else(|error| {
         let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
         detector.feed(error.as_bytes(), true);
-        detector.guess(None, Utf8Detection::Deny).decode(error.as_bytes()).0.into_owned()
+        // A Western domain as the hint makes Windows-1252 win where a text says little, as `£5` does.
+        detector.guess(Some(b"fr"), Utf8Detection::Deny).decode(error.as_bytes()).0.into_owned()
     })
 }
 
