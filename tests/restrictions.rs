@@ -105,6 +105,7 @@ fn opencodes_switches_and_patterns_take_away_only_what_they_name() {
         ("permission: {edit: deny}", "Bash"),
         ("tools: {bash: true, write: false}", "Bash Edit"),
         ("tools: {edit: false}", "Bash"),
+        ("tools: {bash: false, write: false}", ""),
         (r#"tools: {"*": false, read: true}"#, ""),
     ] {
         assert_eq!(shell_and_writing(keys), allowed, "{keys}");

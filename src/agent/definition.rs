@@ -136,9 +136,13 @@ impl Agent {
     pub(super) fn narrow_tools(&mut self, list: ToolList) {
         let is_off = |name: &str| list.switched_off.iter().any(|off| off == name);
         let is_on = |name: &str| list.allowed.iter().flatten().any(|on| on == name);
+        let edit_is_unsaid = is_off("write") && !is_off("edit") && !is_on("edit");
         if list.is_open && is_off("edit") && !is_on("write") {
             self.permission.read(&serde_json::json!({"write": "deny"}));
-        } else if list.is_open && is_off("write") && !is_off("edit") && !is_on("edit") {
+        } else if list.is_open && edit_is_unsaid && is_off("bash") {
+            // Edit would be its only way to change a file, which its author cannot have meant.
+            self.permission.read(&serde_json::json!({"edit": "deny"}));
+        } else if list.is_open && edit_is_unsaid {
             let message = "`write: false` leaves Edit on here; add `edit: false` or `edit: true`";
             self.cautions.push(("tools".to_owned(), message.to_owned()));
         }
