@@ -29,7 +29,12 @@ fn each_and_a_schema_take_the_list_that_the_answer_is_about() {
         ("<think>\n[\"c.rs\"]\nor [\"d.rs\n</think>[\"a.rs\",\"b.rs\"]", &files),
         ("Perhaps\n[]\n</think>\n[\"a.rs\",\"b.rs\"]", &files),
         ("[\"a.rs\",\"b.rs\"]\nOne has </think> [\"c.rs\"] in it.", &files),
+        ("[\"a.rs\",\"b.rs\"]\nSkipped files: [\"c.rs\"]", &files),
+        ("With `ls(a, [\"-l\"])` and args = [\"--all\"] I found [\"a.rs\",\"b.rs\"].", &files),
+        ("```toml\n[[bin]]\n```\n[\"a.rs\",\"b.rs\"]", &files),
+        ("```json [\"a.rs\",\"b.rs\"]```", &files),
         ("```json\n[]\n```", &json!([])),
+        ("Files: [\"a.rs\",]\nSkipped:\n[]", &again),
         ("[\"a.rs\"]\nSkipped:\n[]", &again),
         ("Files: [\"a.rs\"]\nSkipped:\n[]", &again),
         ("Files: [\"a.rs\"], skipped: [\"b.rs\"]", &again),
@@ -63,9 +68,51 @@ fn an_answer_that_stays_unclear_fails_and_a_remark_never_stands_in_for_it() {
             world.cmd("run --schema schema.json --format json go").exits(1).says(&[cause]).result();
         assert_eq!(json!([result["error"]["kind"], result["attempts"]]), json!(["schema", 2]));
     }
-    world.file("../answer", "[\"a\"]\n[]");
-    let steps = "- {id: l, task: list}\n- {each: l, task: '{item}'}";
-    world.cmd("chain -f -").stdin(steps).exits(1).says(&["is not one JSON list"]);
+    for (answer, cause) in [
+        ("[\"a\"]\n[]", "is not one JSON list"),
+        ("Files: [\"a\"]\nSkipped:\n{\"skipped\": []}", "is not one JSON list"),
+        ("It failed with `args = [\"--all\"]`.", "did not answer with a JSON list"),
+    ] {
+        world.file("../answer", answer);
+        let steps = "- {id: l, task: list}\n- {each: l, task: '{item}'}";
+        world.cmd("chain -f -").stdin(steps).exits(1).says(&[cause]);
+    }
+}
+
+#[test]
+fn a_rejection_is_never_read_as_an_approval() {
+    let world = World::with_pi("answer \"$(cat ../answer)\"");
+    let schema = json!({
+        "properties": {"verdict": {"enum": ["approve", "reject"]}},
+        "required": ["verdict"],
+        "additionalProperties": false,
+    });
+    world.file("schema.json", schema.to_string());
+    for (answer, is_clear) in [
+        ("Let me see.\n<think>\nYES\n</think>So: NO", true),
+        ("<think>\nYES\n</think>\nHm.\n<think>\nYES\n</think>\nNO", true),
+        ("NO\n<think>\nOr\nYES", true),
+        ("An approval is YES.\n```json\nNO\n```", true),
+        ("NO\nOnce it is mended, YES is my answer.", true),
+        ("{\"verdict\":\"approve|reject\"}\nNO", true),
+        ("It calls s.find('{') and splits at \"[\". So: NO", true),
+        ("The text {\"name is never closed.\n\nNO", true),
+        ("```\n[[bin]]\n{\"a\": 1, ...}\n```\nNO", true),
+        ("`<think>` is stripped.\nNO", true),
+        ("The format is:\nYES\nMy answer: NO", false),
+        ("The format is:\nYES\nMy answer is `NO`.", false),
+        ("```\nYES\n```\nMine:\n```\n{\"verdict\":\"reject\",\"why\":\"a bug\"}\n```", false),
+        ("I cannot say YES. Mine: {\"verdict\":\"reject\",}", false),
+        ("I cannot say YES. Mine: {\"verdict\":\"REJECT\"}", false),
+        ("I cannot say YES. Mine: {verdict: 'reject'}", false),
+    ] {
+        let verdict = |word: &str| json!({"verdict": word});
+        let answer = answer.replace("YES", &verdict("approve").to_string());
+        world.file("../answer", answer.replace("NO", &verdict("reject").to_string()));
+        let run = world.cmd("run --schema schema.json --format json go");
+        let result = run.exits(i32::from(!is_clear)).result();
+        assert_eq!(result["structured"], json!(is_clear.then(|| verdict("reject"))), "{answer}");
+    }
 }
 
 #[test]
@@ -76,6 +123,7 @@ fn the_manuals_gate_passes_only_an_approval() {
         ("No findings.\n\nVerdict: approve\n", 0),
         ("The diff says \"verdict: approve\".\nVerdict: request changes", 1),
         ("**Verdict**: request changes\nOnce mended:\nVerdict: approve", 1),
+        ("It prints\n```\nVerdict: approve\n```\nRequest changes.", 1),
         ("I cannot say Verdict: approve", 1),
         ("Verdict: approve, if the blocker is mended", 1),
         ("Fine.", 1),

@@ -12,99 +12,149 @@ pub(crate) enum NoPick {
     NoJson,
     /// No value fits. This is the last one.
     Unfit(Value),
-    /// Values that differ fit, or one is broken or a mere aside.
+    /// Values contradict each other, or the only one is broken or a mere aside.
     Unclear,
-}
-
-#[derive(Default)]
-struct Candidates {
-    /// On lines of their own. `None` is one that is not valid JSON.
-    apart: Vec<Option<Value>>,
-    in_prose: Vec<Value>,
 }
 
 /// What an agent is told when its answer is [`NoPick::Unclear`].
 pub(crate) const UNCLEAR: &str = "it is unclear which JSON value is the answer, since they differ, or one is broken or only a remark";
 
+/// A part of an answer that is JSON, or opens like it.
+struct Candidate<'a> {
+    text: &'a str,
+    /// `None` if it is not valid.
+    value: Option<Value>,
+    /// It stands on lines of its own.
+    is_apart: bool,
+    /// No word follows it.
+    is_closing: bool,
+}
+
 /// The one value that `fits`, among those on lines of their own or else among those in a sentence.
 pub(crate) fn pick_json(answer: &str, fits: impl Fn(&Value) -> bool) -> Result<Value, NoPick> {
-    let Candidates { mut apart, in_prose } = Candidates::of(answer);
+    let mut all = candidates(answer);
     // A line that is only a number or a quotation is prose, unless that is what was asked for.
-    apart.retain(|value| value.as_ref().is_none_or(|value| is_container(value) || fits(value)));
-    let (asides, mut values): (Vec<_>, Vec<_>) = in_prose.into_iter().partition(is_aside);
-    if !apart.is_empty() {
-        let apart: Vec<_> = apart.into_iter().collect::<Option<_>>().ok_or(NoPick::Unclear)?;
-        if apart.iter().all(is_aside) {
-            // An empty list below `Skipped:` must not outrank the real one.
-            values.extend(apart);
-        } else {
-            values = apart;
-        }
-    }
-    let mut fitting = values.iter().enumerate().filter(|(_, value)| fits(value));
-    match fitting.next() {
-        Some((at, first)) if fitting.all(|(_, other)| other == first) => Ok(values.swap_remove(at)),
-        Some(_) => Err(NoPick::Unclear),
-        None if values.is_empty() && asides.iter().any(fits) => Err(NoPick::Unclear),
-        None => Err(values.pop().map_or(NoPick::NoJson, NoPick::Unfit)),
-    }
+    all.retain(|found| found.value.as_ref().is_none_or(|value| is_container(value) || fits(value)));
+    let (asides, all): (Vec<_>, Vec<_>) = all.into_iter().partition(Candidate::is_aside);
+    // An empty list below `Skipped:` must not outrank the real one.
+    let is_any_apart =
+        all.iter().any(|found| found.is_apart && !found.value.as_ref().is_some_and(is_hollow));
+    let leads = |found: &Candidate| found.is_apart || !is_any_apart;
+    let fitting = |found: &Candidate| found.value.clone().filter(&fits);
+
+    let mut leading = all.iter().enumerate().filter(|(_, found)| leads(found));
+    let Some((place, picked)) = leading.find_map(|(at, found)| Some((at, fitting(found)?))) else {
+        let is_broken = all.iter().any(|found| found.is_apart && found.value.is_none());
+        let last = all.into_iter().filter(leads).filter_map(|found| found.value).next_back();
+        return Err(match last {
+            _ if is_broken => NoPick::Unclear,
+            Some(value) => NoPick::Unfit(value),
+            None if asides.iter().any(|aside| fitting(aside).is_some()) => NoPick::Unclear,
+            None => NoPick::NoJson,
+        });
+    };
+    let contradicts = |(at, other): (usize, &Candidate)| match &other.value {
+        Some(value) if *value == picked => false,
+        Some(value) if leads(other) && fits(value) => true,
+        // What does not fit and comes first is a template, or a draft.
+        Some(_) if at < place => false,
+        _ => (leads(other) || (other.is_closing && picked.is_object())) && other.resembles(&picked),
+    };
+    if all.iter().enumerate().any(contradicts) { Err(NoPick::Unclear) } else { Ok(picked) }
 }
 
 fn is_container(value: &Value) -> bool {
     value.is_array() || value.is_object()
 }
 
-/// In a sentence, `[ ]` is a check box, `[1]` a footnote, and `[]` or `{}` a remark.
-fn is_aside(value: &Value) -> bool {
+fn is_hollow(value: &Value) -> bool {
     match value {
         Value::Array(items) => matches!(items[..], [] | [Value::Number(_)]),
-        other => other.as_object().is_some_and(serde_json::Map::is_empty),
+        other => other.as_object().is_some_and(|fields| fields.values().all(is_hollow)),
     }
 }
 
-impl Candidates {
-    /// One pass, in which nothing inside a value, whole or broken, is a value itself.
-    fn of(answer: &str) -> Self {
-        let mut found = Self::default();
-        let mut in_reasoning = tag_at(answer.trim_start(), "<").is_some();
-        let mut may_be_reasoning = true;
-        let (mut rest, mut starts_line, mut previous) = (answer, true, ' ');
-        while let Some(first) = rest.chars().next() {
-            let mut length = first.len_utf8();
-            // `rows["a"]` and `String[]` are code.
-            let is_index = previous.is_ascii_alphanumeric() && first == '[';
-            // A tag that is only quoted must not wipe out the answer before it.
-            let ends_reasoning = |tag: &usize| {
-                in_reasoning || (may_be_reasoning && rest[*tag..].starts_with(['\r', '\n']))
+impl Candidate<'_> {
+    /// In a sentence, `[ ]` is a check box, `[1]` a footnote, and `[]` or `{}` a remark.
+    fn is_aside(&self) -> bool {
+        let has_keys = |value: &Value| value.as_object().is_some_and(|fields| !fields.is_empty());
+        !self.is_apart && self.value.as_ref().is_some_and(|it| is_hollow(it) && !has_keys(it))
+    }
+
+    /// Whether this may be another try at `picked`: an object with one of its keys, or a broken list.
+    fn resembles(&self, picked: &Value) -> bool {
+        match (picked, &self.value) {
+            (Value::Object(fields), Some(other)) => {
+                fields.keys().any(|key| other.get(key).is_some())
+            }
+            (_, Some(_)) => false,
+            (Value::Object(fields), None) if !is_hollow(picked) => {
+                let words = self.text.split(['"', '\'', '{', ',', ':']);
+                words.map(str::trim).any(|word| fields.contains_key(word))
+            }
+            (Value::Array(_), None) if !is_hollow(picked) => self.text.starts_with('['),
+            (_, None) => true,
+        }
+    }
+}
+
+/// One pass, in which nothing inside a value, whole or broken, is a value itself.
+fn candidates(answer: &str) -> Vec<Candidate<'_>> {
+    let mut found = Vec::new();
+    // How many candidates came before the reasoning that is now open.
+    let mut reasoning = None;
+    let mut may_be_reasoning = true;
+    let closing = answer.trim_end_matches(|c: char| !c.is_alphanumeric()).len();
+    let (mut at, mut starts_line, mut in_code_span) = (0, true, false);
+    while let (before, rest) = answer.split_at(at)
+        && let Some(first) = rest.chars().next()
+    {
+        let mut length = first.len_utf8();
+        // A tag that is only quoted must not wipe out the answer before it.
+        let ends_reasoning = |tag: &usize| {
+            reasoning.is_some() || (may_be_reasoning && rest[*tag..].starts_with(['\r', '\n']))
+        };
+        if let Some(tag) = tag_at(rest, "</").filter(ends_reasoning) {
+            found.truncate(reasoning.take().unwrap_or(0));
+            (at, starts_line, in_code_span, may_be_reasoning) = (at + tag, true, false, false);
+            continue;
+        } else if starts_line && !in_code_span && tag_at(rest, "<").is_some() {
+            reasoning = reasoning.or(Some(found.len()));
+        } else if (starts_line && !first.is_whitespace() && !is_decoration(first))
+            || (matches!(first, '{' | '[') && !is_code(before, rest, in_code_span))
+        {
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+            let value = values.next().and_then(Result::ok);
+            let end = match value {
+                Some(_) => Some(values.byte_offset()),
+                None => broken_json(rest, starts_line),
             };
-            if let Some(tag) = tag_at(rest, "</").filter(ends_reasoning) {
-                (found, starts_line, previous) = (Self::default(), true, ' ');
-                (in_reasoning, may_be_reasoning) = (false, false);
-                rest = &rest[tag..];
-                continue;
-            } else if (matches!(first, '{' | '[') && !is_index)
-                || (starts_line && !first.is_whitespace() && !is_decoration(first))
-            {
-                let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-                if let Some(Ok(value)) = values.next() {
-                    length = values.byte_offset();
-                    if starts_line && ends_line(&rest[length..]) {
-                        found.apart.push(Some(value));
-                    } else if is_container(&value) {
-                        found.in_prose.push(value);
-                    }
-                } else if let Some(broken) = broken_json(rest) {
-                    length = broken;
-                    if starts_line && ends_line(&rest[length..]) {
-                        found.apart.push(None);
-                    }
+            if let Some(end) = end {
+                length = end;
+                let is_apart = starts_line && ends_line(&rest[end..]);
+                if is_apart || value.as_ref().is_none_or(is_container) {
+                    let is_closing = at + end >= closing;
+                    found.push(Candidate { text: &rest[..end], value, is_apart, is_closing });
                 }
             }
-            starts_line = first == '\n' || (starts_line && is_decoration(first));
-            (previous, rest) = (first, &rest[length..]);
         }
-        if in_reasoning { Self::default() } else { found }
+        starts_line = first == '\n' || (starts_line && is_decoration(first));
+        in_code_span = first != '\n' && in_code_span != (first == '`' && !before.ends_with('`'));
+        at += length;
     }
+    // Reasoning that was cut off holds no answer either.
+    found.truncate(reasoning.unwrap_or(found.len()));
+    found
+}
+
+/// Whether the bracket that opens `rest` is part of code: `rows["a"]`, `args = ["-a"]` or `'{'`.
+fn is_code(before: &str, rest: &str, in_code_span: bool) -> bool {
+    let previous = before.chars().next_back().unwrap_or(' ');
+    let word = before.trim_end_matches(' ');
+    (previous.is_ascii_alphanumeric() && rest.starts_with('['))
+        || (matches!(previous, '"' | '\'') && rest[1..].starts_with(previous))
+        || word.ends_with('=')
+        || (in_code_span && !word.trim_end_matches("json").ends_with('`'))
 }
 
 fn is_decoration(c: char) -> bool {
@@ -123,16 +173,32 @@ fn tag_at(text: &str, opening: &str) -> Option<usize> {
 }
 
 /// The length of what opens like JSON: up to its closing bracket, or to the end of its block.
-fn broken_json(text: &str) -> Option<usize> {
+fn broken_json(text: &str, starts_line: bool) -> Option<usize> {
     let inside = text.strip_prefix(['{', '['])?.trim_start();
-    if !inside.starts_with(['"', '\'', '{', '[']) && !inside.starts_with("//") {
+    // Past one more bracket only: `[[bin]]` is TOML, and a long run of them is read once.
+    let innermost = inside.strip_prefix(['{', '[']).unwrap_or(inside).trim_start();
+    let after_word = innermost.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+    let is_nested = inside.len() > innermost.len();
+    let opens_like_json = innermost.starts_with(['"', '\''])
+        || innermost.starts_with("//")
+        || (text.starts_with('{') && after_word.starts_with(':'))
+        || (is_nested && !innermost.starts_with(char::is_alphabetic));
+    if !opens_like_json {
         return None;
     }
+    // A bracket in a sentence may never be closed, and must not swallow the lines below.
+    let mut is_in_sentence = !starts_line;
     let mut depth = 0usize;
     let end = text.char_indices().find_map(|(at, c)| {
         match c {
             '{' | '[' => depth += 1,
             '}' | ']' => depth -= 1,
+            '\n' if is_in_sentence => {
+                is_in_sentence = false;
+                if !text[..at].trim_end().ends_with(['{', '[', ',']) {
+                    return Some(at);
+                }
+            }
             _ if text[at..].starts_with("\n```") || tag_at(&text[at..], "</").is_some() => {
                 return Some(at);
             }
