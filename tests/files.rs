@@ -222,6 +222,67 @@ fn an_apply_changes_only_what_the_task_changed(user: User) {
     assert_eq!(everything(&world), before);
 }
 
+fn a_moved_file_keeps_its_mode_and_what_git_does_not_see(user: User) {
+    let world = lossy_repository(user);
+    isolated(
+        &world,
+        &["mv private/key key; mv crlf.txt dos.txt; mv book.nb b.nb; echo 'in 3' >>b.nb"],
+    );
+    world.cmd("runs apply").ok();
+    assert_eq!(
+        ["dos.txt", "b.nb"].map(|path| world.read(path)),
+        ["one\r\ntwo\r\n", "in 1\nout 1\nin 2\nout 2\nin 3\n"]
+    );
+    assert_eq!(mode(&world, "key"), 0o600);
+}
+
+fn an_output_never_moves_to_another_cell(user: User) {
+    let cell =
+        |(source, output): &(&str, &str)| format!("{{\nout [{output}]\nsource\n{source}\n}}\n");
+    let book = |cells: &[(&str, &str)]| cells.iter().map(cell).collect::<String>();
+    let (a, b, new) = (("a", "1"), ("b", "2"), ("new", ""));
+    for (edited, is_clear) in [
+        (&[a, b, new][..], true),
+        (&[("A", "1"), b], true),
+        (&[new, a, b], false),
+        (&[a, new, ("B", "2")], false),
+        (&[b], false),
+    ] {
+        let world = repository(user);
+        filter(&world, "*.nb", "sed 's/^out .*/out []/'", "cat");
+        world.file("book.nb", book(&[a, b]));
+        world.commit();
+        world.file("../edited", book(edited));
+        isolated(&world, &[&format!("cat {} >book.nb", world.path("../edited").display())]);
+        world.cmd("runs apply").exits(i32::from(!is_clear));
+        assert_eq!(world.read("book.nb"), if is_clear { book(edited) } else { book(&[a, b]) });
+    }
+}
+
+fn a_restore_deletes_nothing_that_the_checkpoint_left_out(user: User) {
+    for task in [
+        "git add -f data/db",
+        "rm data/.gitignore",
+        ": >.git/info/exclude",
+        "rm .gitignore",
+        "rm -rf vendor/.git unborn/.git; git rm -q --cached vendor",
+    ] {
+        let world = repository(user);
+        world.file("vendor/f", "mine");
+        world.sh("cd vendor; git init -q; git add f; git -c user.name=t -c user.email=t@t commit -qm f").ok();
+        world.commit();
+        world.sh("git init -q unborn").ok();
+        world.file("data/.gitignore", "*\n");
+        world.file(".git/info/exclude", "notes\n");
+        let mine =
+            ["data/db", "notes", "node_modules/a/b.js", "logs/a.log", "unborn/f", "vendor/f"];
+        mine.iter().for_each(|path| world.file(path, "mine"));
+        checkpointed(&world, &format!("{task}; touch logs/new"));
+        world.cmd("runs restore").ok();
+        assert!(mine.iter().all(|path| world.has(path)) && !world.has("logs/new"), "{task}");
+    }
+}
+
 fn files_are_called_untouched_only_after_a_look(user: User) {
     let world = repository(user);
     let run =
@@ -263,6 +324,15 @@ fn a_sparse_checkout_runs(user: User) {
     world.file("out/untracked", "mine\n");
     runs_isolated_and_checkpointed(&world, "mkdir far; cp out/untracked far/new; echo y >>in/x");
     assert!(world.read("far/new") == "mine\n" && !world.has("out/left"));
+    for edit in [
+        "git sparse-checkout add out; echo more >>out/left",
+        "git sparse-checkout add out; rm out/left",
+    ] {
+        world.sh("git sparse-checkout set in").ok();
+        checkpointed(&world, edit);
+        world.cmd("runs restore").ok();
+        assert_eq!(world.read("out/left"), "left out\n");
+    }
 }
 
 fn encrypted_files_run_and_are_never_stored_in_the_clear(user: User) {
@@ -336,6 +406,9 @@ for_each_user!(
     an_edit_in_a_submodule_is_left_alone,
     a_restore_gives_back_the_same_bytes_and_modes,
     an_apply_changes_only_what_the_task_changed,
+    a_moved_file_keeps_its_mode_and_what_git_does_not_see,
+    an_output_never_moves_to_another_cell,
+    a_restore_deletes_nothing_that_the_checkpoint_left_out,
     files_are_called_untouched_only_after_a_look,
     a_sparse_checkout_runs,
     encrypted_files_run_and_are_never_stored_in_the_clear,

@@ -33,10 +33,10 @@ pub(crate) fn apply(
     let git = Git::at(root);
     let transaction = Transaction::begin(&git)?;
     let (before, after) = merge_patches(&git, patches)?;
-    let (changes, overwritten) = changes_between(&git, &before, &after)?;
+    let (changes, overwritten) = changes_between(&git, &before, &after, &|_| true)?;
     ensure!(
         overwritten.is_empty(),
-        "a filter hides from git some of the text that a task changed, in {}",
+        "a filter hides from git some of the text that a task changed, in {}; clear that text, such as a notebook's outputs, and try again",
         list(&overwritten)
     );
     let exact = Exact::read(&git, &before, &|path| changes.files.contains_key(path))?;
@@ -101,43 +101,45 @@ pub(super) fn changes_between(
     git: &Git,
     present: &str,
     target: &str,
+    is_wanted: &dyn Fn(&Path) -> bool,
 ) -> Result<(Changes, Vec<PathBuf>)> {
-    let differences = git.differences(present, target)?;
-    let checked_out = |tree: &str, side: fn(&Difference) -> &Option<Version>| {
-        let edited = differences.iter().filter(|difference| {
-            difference.new.is_some() && side(difference).as_ref().is_some_and(Version::is_file)
-        });
-        git.check_out(tree, &edited.map(|difference| &*difference.path).collect::<Vec<_>>())
+    let mut differences = git.differences(present, target)?;
+    differences.retain(|difference| is_wanted(&difference.path));
+    let new_files: Vec<_> = (differences.iter())
+        .filter(|difference| difference.new.as_ref().is_some_and(Version::is_file))
+        .map(|difference| &*difference.path)
+        .collect();
+    let (old_files, renamed_from) = (git.files(present)?, git.renames(present, target)?);
+    let origin_of = |path: &Path| {
+        let origin = renamed_from.get(path).map_or(path, PathBuf::as_path);
+        let (origin, old) = old_files.get_key_value(origin).filter(|(_, old)| old.is_file())?;
+        Some((&**origin, old, file_at(&git.folder, origin).filter(fs::Metadata::is_file)?))
     };
-    let olds = checked_out(present, |difference| &difference.old)?;
-    let news = checked_out(target, |difference| &difference.new)?;
+    let origins: Vec<_> = new_files.iter().filter_map(|path| Some(origin_of(path)?.0)).collect();
+    let (olds, news) = (git.check_out(present, &origins)?, git.check_out(target, &new_files)?);
 
     let (mut changes, mut overwritten) = (Changes::default(), Vec::new());
-    for Difference { path, old, new } in differences {
-        let on_disk = file_at(&git.folder, &path);
+    for Difference { path, new, .. } in differences {
+        let is_absent = || file_at(&git.folder, &path).is_none();
         let content = match new {
-            None | Some(Version { mode: SUBMODULE, .. }) if on_disk.is_none() => continue,
+            None | Some(Version { mode: SUBMODULE, .. }) if is_absent() => continue,
             None | Some(Version { mode: SUBMODULE, .. }) => None,
             Some(Version { mode: LINK, blob }) => {
                 Some(Content::Link(path_of(&git.blobs([&*blob])?.concat())))
             }
             Some(new) => {
                 let bytes = fs::read(news.path().join(&path))?;
-                Some(
-                    if let (Some(old), Some(file)) =
-                        (old.filter(Version::is_file), on_disk.filter(fs::Metadata::is_file))
-                    {
-                        let [seen, whole] =
-                            [olds.path(), &git.folder].map(|folder| fs::read(folder.join(&path)));
-                        let carried = carry(&seen?, bytes.clone(), &whole?);
-                        overwritten.extend(carried.is_none().then(|| path.clone()));
-                        let mode = Mode::Exactly(permissions(file.mode(), old.mode, new.mode));
-                        Content::File { bytes: carried.unwrap_or(bytes), mode }
-                    } else {
-                        let bits = if new.mode == PROGRAM { 0o777 } else { 0o666 };
-                        Content::File { bytes, mode: Mode::AtMost(bits) }
-                    },
-                )
+                Some(if let Some((origin, old, file)) = origin_of(&path) {
+                    let [seen, whole] =
+                        [olds.path(), &git.folder].map(|folder| fs::read(folder.join(origin)));
+                    let carried = carry(&seen?, bytes.clone(), &whole?);
+                    overwritten.extend(carried.is_none().then(|| origin.to_owned()));
+                    let mode = Mode::Exactly(permissions(file.mode(), old.mode, new.mode));
+                    Content::File { bytes: carried.unwrap_or(bytes), mode }
+                } else {
+                    let bits = if new.mode == PROGRAM { 0o777 } else { 0o666 };
+                    Content::File { bytes, mode: Mode::AtMost(bits) }
+                })
             }
         };
         changes.files.insert(path, content);

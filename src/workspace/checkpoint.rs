@@ -25,7 +25,7 @@ pub(crate) struct Checkpoint<'a> {
 impl Checkpoint<'_> {
     pub(crate) fn keep(&self) -> Result<()> {
         let (pins, tree) = (self.pins(), &self.snapshot.tree);
-        pins.save(&pins.name(CHECKPOINT), tree, &Exact::read(&self.git(), tree, &|_| true)?)
+        pins.save(&pins.name(CHECKPOINT), tree, &Exact::read_all(&self.git(), tree)?)
     }
 
     /// What has changed since.
@@ -48,18 +48,21 @@ impl Checkpoint<'_> {
         };
         let wanted = git.files(&target)?;
         let tree = present_tree(&git, &wanted)?;
-        let present = Exact::read(&git, &tree, &|_| true)?;
+        let present = Exact::read_all(&git, &tree)?;
+        let exact = pins.load(&pin)?.unwrap_or_default();
 
-        let mut changes = match pins.load(&pin)? {
-            Some(exact) => exact.changes_from(&present, &git, &target)?,
-            None => changes_between(&git, &tree, &target)?.0,
-        };
-        // A file that was ignored at the time is in no checkpoint, yet is not the run's to delete.
-        let added: Vec<_> =
-            present.files.keys().filter(|path| !wanted.contains_key(*path)).collect();
+        // The manifest lacks the files that a sparse checkout left out, and an old pin has none.
+        let is_only_in_tree =
+            |path: &Path| wanted.contains_key(path) && !exact.files.contains_key(path);
+        let mut changes = exact.changes_from(&present, &git, &target)?;
+        changes.files.extend(changes_between(&git, &tree, &target, &is_only_in_tree)?.0.files);
+
+        // A file that the checkpoint left out, or would have, is not the run's to delete.
+        let is_added = |path: &&PathBuf| !wanted.contains_key(*path) && exact.covers(path);
+        let added: Vec<_> = present.files.keys().filter(is_added).collect();
         let ignored = ignored_under(&git, &target, &wanted, &added)?;
-        changes.files.extend(added.into_iter().map(|path| (path.clone(), None)));
-        changes.files.retain(|path, _| !ignored.contains(path));
+        let deleted = added.into_iter().filter(|path| !ignored.contains(*path));
+        changes.files.extend(deleted.map(|path| (path.clone(), None)));
 
         // Git counts no line for a change of permissions or line endings.
         let mut counted = git.changed_files(&tree, &target)?;

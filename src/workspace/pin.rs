@@ -1,10 +1,11 @@
 //! A working tree's exact state, kept under a ref so that git does not prune it.
 //!
 //! The ref's commit holds the files as git sees them. Its parent holds what git would lose: the
-//! file `manifest`, with a line `MODE BLOB FORM<TAB>PATH<NUL>` for each file and folder, and the
-//! blobs that only the manifest names. A commit without a parent has no manifest.
+//! file `manifest`, with a line `MODE BLOB FORM<TAB>PATH<NUL>` for each file and folder and for
+//! each path that the commit does not cover, and the blobs that only the manifest names.
+//! A commit without a parent has no manifest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -30,6 +31,8 @@ pub(crate) struct Pins {
 pub(super) struct Exact {
     pub(super) files: BTreeMap<PathBuf, Entry>,
     folders: BTreeMap<PathBuf, u32>,
+    /// What was there and is not saved: ignored paths, submodules and nested repositories.
+    uncovered: BTreeSet<PathBuf>,
 }
 
 #[derive(PartialEq, Eq)]
@@ -78,7 +81,8 @@ impl Pins {
         });
         let folders =
             exact.folders.iter().map(|(path, mode)| line(format!("{mode:o} - folder\t"), path));
-        let manifest = self.git.store(&nul_ended(files.chain(folders)))?;
+        let uncovered = exact.uncovered.iter().map(|path| line("0 - uncovered\t".into(), path));
+        let manifest = self.git.store(&nul_ended(files.chain(folders).chain(uncovered)))?;
 
         let seen = self.git.files(tree)?;
         let unseen = exact.files.iter().filter_map(|(path, Entry { blob, .. })| {
@@ -107,6 +111,7 @@ impl Pins {
             });
             match parsed.with_context(|| format!("the manifest of {name} is damaged"))? {
                 (mode, _, "folder", path) => drop(exact.folders.insert(path, mode)),
+                (_, _, "uncovered", path) => drop(exact.uncovered.insert(path)),
                 (mode, blob, form, path) => {
                     let entry = Entry { mode, blob: blob.to_owned(), filtered: form == "filtered" };
                     exact.files.insert(path, entry);
@@ -127,6 +132,33 @@ impl Pins {
 }
 
 impl Exact {
+    /// Reads all of `tree`, the present state, and notes what it leaves out.
+    pub(super) fn read_all(git: &Git, tree: &str) -> Result<Self> {
+        let mut exact = Self::read(git, tree, &|_| true)?;
+        let command = [
+            "status",
+            "--porcelain",
+            "-z",
+            "--no-renames",
+            "--ignored=matching",
+            "--untracked-files=all",
+            "--ignore-submodules=all",
+        ];
+        let status = despite_vanishing_files(|| git.run(&command, &[]))?;
+        // An untracked folder is listed whole only if it is a repository.
+        let unlisted = items(&status).filter_map(|entry| {
+            entry.strip_prefix(b"!! ").or_else(|| entry.strip_prefix(b"?? ")?.strip_suffix(b"/"))
+        });
+        let submodules = git.files(tree)?.into_iter().filter(|(_, it)| it.mode == SUBMODULE);
+        exact.uncovered = unlisted.map(path_of).chain(submodules.map(|(path, _)| path)).collect();
+        Ok(exact)
+    }
+
+    /// Whether this state can tell if there was a file at `path`.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        !path.ancestors().any(|above| self.uncovered.contains(above))
+    }
+
     /// Reads those files of `tree`, the present state, that `is_wanted` picks.
     pub(super) fn read(git: &Git, tree: &str, is_wanted: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let mut seen = git.files(tree)?;

@@ -99,6 +99,14 @@ impl Git {
         differences.context("git diff-tree printed a line of an unknown form")
     }
 
+    /// The former path of each file that was moved, by its new one.
+    pub(super) fn renames(&self, from: &str, to: &str) -> Result<BTreeMap<PathBuf, PathBuf>> {
+        let options = ["--find-renames", "-l1000", "--diff-filter=R", "--name-status", "-z"];
+        let listing = self.diff(&options, from, to)?;
+        let listing: Vec<_> = items(&listing).collect();
+        Ok(listing.as_chunks().0.iter().map(|[_, old, new]| (path_of(new), path_of(old))).collect())
+    }
+
     pub(super) fn patch(&self, from: &str, to: &str) -> Result<Vec<u8>> {
         self.diff(&["--patch", "--binary", "--full-index"], from, to)
     }

@@ -96,7 +96,7 @@ proptest! {
         prop_assume!(!patch.is_empty());
         let (present, merged) = merge_patches(&git, &[("1", patch)]).unwrap();
         prop_assert_eq!(&merged, &target);
-        let (changes, _) = changes_between(&git, &present, &merged).unwrap();
+        let (changes, _) = changes_between(&git, &present, &merged, &|_| true).unwrap();
 
         let transaction = Transaction::begin(&git).unwrap();
         for writes in 0.. {
