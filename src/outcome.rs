@@ -121,8 +121,7 @@ impl Failure {
     }
 
     pub(crate) fn empty_answer() -> Self {
-        let message =
-            "the agent gave no answer and changed nothing; try again or use another model";
+        let message = "the agent gave no answer and was not seen to change anything; try again or use another model";
         Self::new(ErrorKind::EmptyAnswer, message)
     }
 

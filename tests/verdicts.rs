@@ -178,3 +178,16 @@ fn silence_is_no_answer_unless_the_agent_changed_something() {
         assert_eq!(kind, json!((!succeeds).then_some("empty_answer")), "{flags}");
     }
 }
+
+#[test]
+fn a_silent_custom_program_is_judged_by_its_patch() {
+    let world = World::new();
+    world.user_config("backends: {sh: {command: [sh, -e], format: text}}");
+    world.file("a.txt", "a\n");
+    world.commit();
+    for command in ["run -b sh --isolate", "chain -b sh --isolate -f -"] {
+        let run = |task: &str| world.cmd(command).stdin(task.to_owned());
+        run("echo b >>a.txt").ok();
+        run("cat a.txt >&2").exits(1).says(&["no answer"]);
+    }
+}

@@ -84,7 +84,10 @@ impl<'a> Attempt<'a> {
                 self.route.backend
             ));
         }
+        // A custom program may not tell of its edits, which its patch will show.
+        let awaits_patch = spec.isolate && self.route.is_program() && self.route.cli().is_none();
         if failure.is_none()
+            && !awaits_patch
             && transcript.answer.trim().is_empty()
             && transcript.structured.is_none()
             && !(self.route.may_write() && transcript.changed_something(&spec.services))

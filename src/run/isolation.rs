@@ -180,7 +180,7 @@ impl Isolation {
                 // patch may hold its edits, though, and other tools act outside the worktree.
                 let is_empty = result.output.trim().is_empty()
                     && changes.is_empty()
-                    && self.shared.is_none()
+                    && (self.shared.is_none() || result.tool_calls.is_empty())
                     && result.tool_calls.iter().all(|call| Tool::named(&call.name).is_some());
                 if result.success && is_empty {
                     result.conclude(Some(Failure::empty_answer()));
