@@ -9,7 +9,8 @@ use tokio::sync::Notify;
 use crate::agent::{Services, Tool};
 use crate::outcome::{ErrorKind, Failure, ToolCall};
 use crate::support::files::MIB;
-use crate::support::text::{fold_key, head, shorten};
+use crate::support::secrets::shorten_unmasked;
+use crate::support::text::{fold_key, head};
 use crate::usage::Tokens;
 
 const MAX_ANSWER_BYTES: usize = 64 * MIB;
@@ -286,7 +287,7 @@ impl Transcript {
         self.set_answer(String::new());
         (self.called_this_turn, self.is_retrying) = (true, false);
         self.acted |= !Tool::only_reads(name);
-        let (name, arguments) = (shorten(name, MAX_ARGUMENT_CHARS), abridge(arguments));
+        let (name, arguments) = (shorten_unmasked(name, MAX_ARGUMENT_CHARS), abridge(arguments));
         let index = (self.calls.len() < MAX_CALLS).then_some(self.calls.len());
         match index {
             Some(_) => self.calls.push(ToolCall {
@@ -323,7 +324,7 @@ impl Transcript {
     pub(crate) fn warn(&mut self, message: &str) {
         self.warnings += 1;
         if self.warnings <= MAX_WARNINGS {
-            self.news.push(News::Warning(shorten(message, MAX_ARGUMENT_CHARS)));
+            self.news.push(News::Warning(shorten_unmasked(message, MAX_ARGUMENT_CHARS)));
         }
     }
 }
@@ -333,7 +334,7 @@ fn abridge(mut arguments: Value) -> Value {
     fn cut_strings(value: &mut Value) {
         match value {
             Value::String(text) if text.len() > MAX_ARGUMENT_CHARS => {
-                let mut short = shorten(text, MAX_ARGUMENT_CHARS);
+                let mut short = shorten_unmasked(text, MAX_ARGUMENT_CHARS);
                 if short != *text {
                     short += &format!(" [{} lines in all]", text.lines().count());
                 }
@@ -347,7 +348,7 @@ fn abridge(mut arguments: Value) -> Value {
     cut_strings(&mut arguments);
     let json = arguments.to_string();
     if json.len() > MAX_ARGUMENTS_BYTES {
-        shorten(&json, MAX_ARGUMENT_CHARS).into()
+        shorten_unmasked(&json, MAX_ARGUMENT_CHARS).into()
     } else {
         arguments
     }

@@ -62,6 +62,48 @@ fn no_file_holds_a_key_in_any_form() {
 }
 
 #[test]
+fn no_cut_leaves_a_part_of_a_key() {
+    // At one of these offsets, a cut at any length falls inside a key.
+    let mut world = World::with_pi(
+        r#"keys=${task%%[!aes]*}$(for n in $(seq 2000); do printf ' %s' "$MY_KEY"; done)
+        case $task in
+            e*) fail "400 $keys" ;;
+            s*) echo "$keys $task" >&2; exit 1 ;;
+            *) answer "{\"$MY_KEY\": \"$keys\"}" ;;
+        esac"#,
+    );
+    world.set("MY_KEY", "Tangerine-0123456789-0123456789-Mandarin");
+    world.file("list.json", r#"{"type": "array"}"#);
+    world.file("any.json", r#"{"type": "object"}"#);
+    for flags in ["--schema list.json", "--schema any.json --check 'cat; false'"] {
+        let tasks = ["e", "s", "a"].map(|task| format!("{task}\n{}\n", task.repeat(20))).concat();
+        world.cmd(&format!("parallel -f - {flags} {REPORTS}")).stdin(tasks).exits(1);
+        for text in reports(&world).into_iter().chain([world.records()]) {
+            assert!(!text.contains("Tangerine") && !text.contains("Mandarin"), "{flags}");
+        }
+    }
+}
+
+#[test]
+fn a_key_is_found_inside_a_variable_and_a_name_or_a_path_is_none() {
+    for (name, value, shown) in [
+        ("AWS_SECRET_ACCESS_KEY", "/Tangerine/K7+x", "[redacted:AWS_SECRET_ACCESS_KEY]"),
+        ("ANTHROPIC_CUSTOM_HEADERS", "A: b\nX-Key: Tangerine", "X-Key: [redacted:"),
+        ("OTEL_HEADERS", "a=b,authorization=Bearer Tangerine", "=Bearer [redacted:"),
+        ("REMOTE", "https://ghp_Tangerine0123456789@example.com", "]@example.com"),
+        ("DB", "pg://app:Tange/rine@db/main", "pg://app:[redacted:DB:password]@db/main"),
+        ("REMOTE", "https://first.last@example.com", "first.last"),
+        ("INDEX", "https://example.com:8080/some/tool@2", "8080/some/tool"),
+        ("SSH_KEY", "/etc/ssh/deploy", "/etc/ssh/deploy"),
+    ] {
+        let mut world = World::new();
+        world.set(name, value);
+        world.cmd("run -b echo --output-dir out").arg(value).ok();
+        assert_has(&world.read("out/1.md"), &[shown]);
+    }
+}
+
+#[test]
 fn a_mask_never_breaks_a_patch() {
     let mut world = User::Plain.shell_world();
     world.set("OLD_KEY", "sk-old-0123456789");

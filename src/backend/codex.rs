@@ -10,7 +10,7 @@ use super::{
 };
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::support::schema::is_strict;
-use crate::support::text::shorten;
+use crate::support::secrets::shorten_unmasked;
 use crate::transcript::{CallEnd, Charge, DeadServer, Transcript, Verdict};
 use crate::usage::Tokens;
 
@@ -179,7 +179,7 @@ fn add_server(launch: &mut Launch, name: &str, server: &McpServer, grant: &Grant
 fn dead_server(line: &str) -> Option<DeadServer> {
     let (_, servers) = line.split_once("required MCP servers failed to initialize: ")?;
     let (name, reason) = servers.split_once(": ")?;
-    Some(DeadServer { name: name.to_owned(), reason: shorten(reason, 200) })
+    Some(DeadServer { name: name.to_owned(), reason: shorten_unmasked(reason, 200) })
 }
 
 #[derive(Deserialize)]

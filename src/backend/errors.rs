@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::outcome::{ErrorKind, Failure};
 use crate::process::Exit;
+use crate::support::secrets::{shorten_unmasked, tail_unmasked};
 use crate::support::span::Span;
-use crate::support::text::{shorten, tail};
 use crate::transcript::{Transcript, Verdict};
 
 const MAX_MESSAGE_CHARS: usize = 2000;
@@ -65,7 +65,7 @@ const EMPTY: [&str; 2] = ["empty response", "no response was returned"];
 
 /// Sorts an error by its HTTP status, or else by its words.
 pub(crate) fn classify(status: Option<u16>, message: &str) -> Failure {
-    let message = shorten(message.trim(), MAX_MESSAGE_CHARS);
+    let message = shorten_unmasked(message.trim(), MAX_MESSAGE_CHARS);
     let lower = message.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| lower.contains(phrase));
     let kind = match status.or_else(|| status_in(&lower)) {
@@ -168,7 +168,7 @@ pub(crate) fn judge(
     stopped: bool,
     stderr: &str,
 ) -> Option<Failure> {
-    let stderr = tail(stderr.trim(), MAX_MESSAGE_CHARS);
+    let stderr = tail_unmasked(stderr.trim(), MAX_MESSAGE_CHARS);
     let explain = |what: &str| match stderr {
         "" => format!("{program} {what}"),
         _ => format!("{program} {what}:\n{stderr}"),

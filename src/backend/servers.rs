@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::support::text::shorten;
+use crate::support::secrets::shorten_unmasked;
 use crate::transcript::{DeadServer, News, Transcript};
 
 #[derive(Default, Deserialize)]
@@ -16,7 +16,7 @@ pub(super) struct ServerStatus {
 impl ServerStatus {
     pub(super) fn report(self, transcript: &mut Transcript) {
         if matches!(&*self.status, "failed" | "needs-auth") {
-            let reason = shorten(&self.error.unwrap_or(self.status), 200);
+            let reason = shorten_unmasked(&self.error.unwrap_or(self.status), 200);
             transcript.news.push(News::ServerDown(DeadServer { name: self.name, reason }));
         }
     }

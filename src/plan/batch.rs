@@ -11,7 +11,8 @@ use super::rows::{Format, Row, Rows, TaskFile, Wanted};
 use super::template::{Part, Template, is_name};
 use crate::outcome::Mode;
 use crate::support::fields::Fields;
-use crate::support::text::{fold_key, shorten, some_of, suggest};
+use crate::support::secrets::shorten_unmasked;
+use crate::support::text::{fold_key, some_of, suggest};
 
 /// A sheet may have such a column for its own reasons, as `check` for ticking rows off.
 const POTENT_COLUMNS: [(&str, &str); 3] = [
@@ -56,7 +57,7 @@ fn read_tasks(rows: &Rows<'_>) -> Result<(Vec<Entry>, Vec<String>)> {
                     if let Some((_, effect)) =
                         POTENT_COLUMNS.iter().find(|(key, _)| *key == fold_key(column))
                     {
-                        let cell = format!("`{}`", shorten(&Template::spell(cell), 200));
+                        let cell = format!("`{}`", shorten_unmasked(&Template::spell(cell), 200));
                         potent.entry((column.clone(), effect)).or_default().insert(cell);
                     }
                 }
@@ -102,7 +103,7 @@ fn fill_template(file: &mut TaskFile, template: &str) -> Result<Vec<Entry>> {
         let id = cell(&value, "id").ok().filter(|id| !id.is_empty());
         entries.push(Entry {
             id,
-            description: Some(shorten(label, 80)),
+            description: Some(shorten_unmasked(label, 80)),
             line: Some(line),
             ..Entry::ready(None, text)
         });

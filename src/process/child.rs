@@ -11,6 +11,7 @@ use tokio::net::unix::pipe;
 
 use super::link::Link;
 use super::{Exit, Program, Scope};
+use crate::support::secrets::{after_cut, before_cut};
 
 const READ_BYTES: usize = 64 * 1024;
 /// More than a pipe holds, yet an end even if some outsider keeps writing to it.
@@ -142,11 +143,15 @@ impl Clipped {
 
     /// The text, with a line that says how much was cut.
     pub(crate) fn into_text(mut self) -> String {
-        if self.omitted > 0 {
-            self.head.extend_from_slice(format!("\n[{} bytes cut]\n", self.omitted).as_bytes());
+        if self.omitted == 0 {
+            self.head.extend(self.tail);
+            return String::from_utf8_lossy(&self.head).into_owned();
         }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
+        let [head, tail] =
+            [&self.head[..], self.tail.make_contiguous()].map(String::from_utf8_lossy);
+        let (start, end) = (before_cut(&head), after_cut(&tail));
+        let omitted = self.omitted + (head.len() - start.len()) + (tail.len() - end.len());
+        format!("{start}\n[{omitted} bytes cut]\n{end}")
     }
 }
 

@@ -10,7 +10,7 @@ use crate::outcome::{ErrorKind, Failure, TaskResult};
 use crate::plan::{MAX_EACH_ITEMS, Plan, Slot, Stage, StageKind, Template};
 use crate::record::Stored;
 use crate::support::answer::pick_json;
-use crate::support::text::shorten;
+use crate::support::secrets::shorten_unmasked;
 
 pub(super) struct Earlier<'a> {
     stdin: Option<&'a str>,
@@ -59,7 +59,7 @@ impl<'a> Earlier<'a> {
                     let missing = || {
                         bad_input(format!(
                             "{slot} is not in the element {}",
-                            shorten(&item.to_string(), 200)
+                            shorten_unmasked(&item.to_string(), 200)
                         ))
                     };
                     return value.map(Template::spell).ok_or_else(missing);

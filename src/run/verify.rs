@@ -7,8 +7,8 @@ use crate::outcome::{ErrorKind, Failure};
 use crate::process::Program;
 use crate::support::answer::{NoPick, UNCLEAR, pick_json};
 use crate::support::schema::Schema;
+use crate::support::secrets::tail_unmasked;
 use crate::support::span::Span;
-use crate::support::text::tail;
 
 const CHECK_OUTPUT_BYTES: usize = 16 * 1024;
 const QUOTED_ANSWER_BYTES: usize = 256 * 1024;
@@ -77,7 +77,7 @@ impl Job<'_> {
 
     /// No backend keeps a session, so a further round repeats the task.
     fn follow_up(&self, request: &str) -> String {
-        let answer = tail(&self.result.output, QUOTED_ANSWER_BYTES);
+        let answer = tail_unmasked(&self.result.output, QUOTED_ANSWER_BYTES);
         format!(
             "{}\n\n---\nYou have worked on this task once already. Your answer was:\n\n{answer}\n\n---\n{request}",
             self.result.task

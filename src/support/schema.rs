@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::text::shorten;
+use super::secrets::shorten_unmasked;
 
 const ERRORS_SHOWN: usize = 10;
 
@@ -66,7 +66,7 @@ pub(crate) fn unwrap(mut given: Value) -> Result<Value, String> {
         None => Ok(given),
         Some(key) => Err(format!(
             "would accept any answer, since `{}` is no rule of JSON Schema; start it with `type` and `properties`",
-            shorten(key, 80)
+            shorten_unmasked(key, 80)
         )),
     }
 }
@@ -74,7 +74,7 @@ pub(crate) fn unwrap(mut given: Value) -> Result<Value, String> {
 fn fault(error: &jsonschema::ValidationError<'_>) -> String {
     let place = error.instance_path().to_string();
     let place = if place.is_empty() { "the top level" } else { &place };
-    format!("at {place}: {}", shorten(&error.to_string(), 300))
+    format!("at {place}: {}", shorten_unmasked(&error.to_string(), 300))
 }
 
 fn describe<'a>(

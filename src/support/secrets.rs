@@ -1,11 +1,12 @@
 //! What counts as a key, and how one is masked.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use memchr::memmem;
 use serde_json::Value;
 
-use super::text::replace_bytes;
+use super::text::{replace_bytes, tail};
 
 /// How every mask begins. The rest names the value's origin, so that a resume can put it back.
 pub(crate) const MASK_START: &str = "[redacted:";
@@ -18,6 +19,10 @@ const ESCAPED_START: &str = "[redacted:]";
 const SHORTEST_SECRET: usize = 8;
 /// So would a password such as `postgres`.
 const LONGEST_WORD: usize = 12;
+/// Anything shorter that stands alone before a URL's `@` is a user's name.
+const SHORTEST_TOKEN: usize = 20;
+/// A longer word is data, which a cut should not take away whole.
+const LONGEST_CUT_WORD: usize = 1024;
 
 /// A secret whose variable starts like this is the key of a model's provider or of an agent CLI.
 const MODEL_VENDORS: [&str; 17] = [
@@ -63,10 +68,71 @@ pub(crate) fn is_secret_name(name: &str) -> bool {
         .any(|word| ENDINGS.iter().any(|ending| word.ends_with(ending)) && word != "compat")
 }
 
-/// The password in a URL's `user:password@`.
+/// The password in a URL's `user:password@`, or the token in its `token@`.
 pub(crate) fn url_password(url: &str) -> Option<&str> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+    let rest = url.split_once("://")?.1;
+    let authority = rest.split('/').next()?;
+    let login = match authority.rsplit_once('@') {
+        Some((login, _)) => login,
+        // A password may hold a slash, but `host:8080/path@v1` has none.
+        None if authority.split_once(':')?.1.parse::<u16>().is_ok() => return None,
+        None => rest.split_once('@')?.0,
+    };
+    match login.split_once(':').unwrap_or((login, "")) {
+        (token, "" | "x-oauth-basic") => Some(token).filter(|_| token.len() >= SHORTEST_TOKEN),
+        (_, password) => Some(password),
+    }
+}
+
+/// The secret headers in a variable such as `ANTHROPIC_CUSTOM_HEADERS`, by name.
+fn secret_headers<'a>(variable: &str, value: &'a str) -> Vec<(&'a str, &'a str)> {
+    let is_list = variable.to_ascii_lowercase().ends_with("headers");
+    let headers = value.split(['\n', ',']).filter_map(|header| header.split_once([':', '=']));
+    let headers = headers.map(|(name, value)| (name.trim(), without_scheme(value)));
+    headers.filter(|(name, _)| is_list && is_secret_name(name)).collect()
+}
+
+/// The key in `Bearer KEY`.
+fn without_scheme(value: &str) -> &str {
+    value.rsplit(' ').next().unwrap_or(value)
+}
+
+/// A key in base64 may start with a slash too, but then names no folder.
+fn is_path(value: &str) -> bool {
+    let Some(rest) = value.strip_prefix('/') else { return false };
+    rest.contains('.')
+        || rest.split('/').next().is_some_and(|top| Path::new("/").join(top).exists())
+}
+
+/// Text is often cut before it is masked, and half a key would not be found. So a cut takes the
+/// whole word: these are the start and the end of a text without the word at the cut.
+pub(crate) fn before_cut(start: &str) -> &str {
+    without_word(start, start.trim_end_matches(may_be_in_key))
+}
+
+pub(crate) fn after_cut(end: &str) -> &str {
+    without_word(end, end.trim_start_matches(may_be_in_key))
+}
+
+fn without_word<'a>(whole: &'a str, rest: &'a str) -> &'a str {
+    if whole.len() - rest.len() > LONGEST_CUT_WORD { whole } else { rest }
+}
+
+fn may_be_in_key(c: char) -> bool {
+    c.is_ascii_graphic() && !matches!(c, '"' | '\'' | ',')
+}
+
+/// [`super::text::shorten`] for text that is yet to be masked.
+pub(crate) fn shorten_unmasked(text: &str, chars: usize) -> String {
+    match text.char_indices().nth(chars) {
+        Some((end, _)) => format!("{}...", before_cut(&text[..end])),
+        None => text.to_owned(),
+    }
+}
+
+/// [`tail`] for text that is yet to be masked.
+pub(crate) fn tail_unmasked(text: &str, bytes: usize) -> &str {
+    if text.len() > bytes { after_cut(tail(text, bytes)) } else { text }
 }
 
 fn variables() -> impl Iterator<Item = (String, String)> {
@@ -78,7 +144,9 @@ fn variables() -> impl Iterator<Item = (String, String)> {
 pub(crate) fn model_keys() -> impl Iterator<Item = (String, String)> {
     variables().filter(|(name, value)| {
         MODEL_VENDORS.iter().any(|vendor| name.starts_with(vendor))
-            && (is_secret_name(name) || url_password(value).is_some())
+            && (is_secret_name(name)
+                || url_password(value).is_some()
+                || !secret_headers(name, value).is_empty())
     })
 }
 
@@ -94,17 +162,20 @@ impl Secrets {
         secrets
     }
 
-    /// Adds what is secret in a variable, header or setting: all of it, or a URL's password.
+    /// Adds what is secret in a variable, header or setting: all of it, or a part.
     pub(crate) fn find_in(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) && !value.starts_with('/') {
+        if is_secret_name(name) && !is_path(value) {
             self.add(name, value);
         }
         self.add(&format!("{name}:password"), url_password(value).unwrap_or_default());
+        for (header, key) in secret_headers(name, value) {
+            self.add(&format!("{name}:{header}"), key);
+        }
     }
 
     /// The same for a value that may have its scheme before it, as in `Bearer KEY`.
     pub(crate) fn find_in_header(&mut self, name: &str, value: &str) {
-        let last_word = value.rsplit(' ').next().unwrap_or(value);
+        let last_word = without_scheme(value);
         if is_secret_name(name) {
             self.add(name, last_word);
         }
@@ -219,12 +290,18 @@ fn rewrite_json(json: &[u8], rewrite: &dyn Fn(&str) -> String) -> Option<Vec<u8>
     serde_json::to_vec(&value).ok()
 }
 
-/// Touches string values only, so that a secret which looks like a number or a key breaks nothing.
+/// Leaves numbers and names in the form of our own fields, so that no secret can break a record.
 fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = rewrite(text),
         Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),
-        Value::Object(map) => map.values_mut().for_each(|item| rewrite_strings(item, rewrite)),
+        Value::Object(map) => {
+            for (name, mut item) in std::mem::take(map) {
+                rewrite_strings(&mut item, rewrite);
+                let is_field = name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+                map.insert(if is_field { name } else { rewrite(&name) }, item);
+            }
+        }
         _ => {}
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::{Listing, Outcome, Parameters, Refusal, Sandbox, parse};
 use crate::support::files::MIB;
-use crate::support::text::shorten;
+use crate::support::secrets::shorten_unmasked;
 
 const MAX_LINE_CHARS: usize = 400;
 const FOLDER: (&str, &str, &str) =
@@ -63,8 +63,10 @@ pub(super) fn grep(sandbox: &Sandbox, arguments: Value) -> Outcome {
     for file in files(sandbox, path.as_deref(), glob.as_deref())? {
         let name = sandbox.relative(&file).display();
         let sink = Lossy(|number, line: &str| {
-            Ok(listing
-                .push(&format!("{name}:{number}:{}", shorten(line.trim_end(), MAX_LINE_CHARS))))
+            Ok(listing.push(&format!(
+                "{name}:{number}:{}",
+                shorten_unmasked(line.trim_end(), MAX_LINE_CHARS)
+            )))
         });
         // One unreadable file does not end a search.
         let _ = searcher.search_path(&matcher, &file, sink);
