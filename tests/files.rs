@@ -276,7 +276,9 @@ fn a_restore_deletes_nothing_that_the_checkpoint_left_out(user: User) {
         world.file(".git/info/exclude", "notes\n");
         let mine =
             ["data/db", "notes", "node_modules/a/b.js", "logs/a.log", "unborn/f", "vendor/f"];
-        mine.iter().for_each(|path| world.file(path, "mine"));
+        for path in mine {
+            world.file(path, "mine");
+        }
         checkpointed(&world, &format!("{task}; touch logs/new"));
         world.cmd("runs restore").ok();
         assert!(mine.iter().all(|path| world.has(path)) && !world.has("logs/new"), "{task}");

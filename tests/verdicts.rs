@@ -186,7 +186,7 @@ fn a_silent_custom_program_is_judged_by_its_patch() {
     world.file("a.txt", "a\n");
     world.commit();
     for command in ["run -b sh --isolate", "chain -b sh --isolate -f -"] {
-        let run = |task: &str| world.cmd(command).stdin(task.to_owned());
+        let run = |task: &str| world.cmd(command).stdin(task);
         run("echo b >>a.txt").ok();
         run("cat a.txt >&2").exits(1).says(&["no answer"]);
     }
