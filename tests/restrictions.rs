@@ -121,3 +121,11 @@ fn a_prompt_or_a_temperature_in_the_frontmatter_is_used_or_warned_of() {
     world.file("a.md", "---\nprompt: '{file:./long.txt}'\n---\n");
     world.cmd("run -a a.md go").ok().says(&["`prompt` is ignored"]);
 }
+
+/// The header is valid YAML, in which a quote that was left open swallows the tool list.
+#[test]
+fn a_restriction_inside_another_value_is_refused() {
+    let world = World::new();
+    world.agent("a", "model: \"haiku\ntools: Read\ncolor: red\"");
+    world.cmd("run -b echo -a a go").refused(&["a.md:", "looks like a restriction"]);
+}
