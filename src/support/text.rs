@@ -80,7 +80,10 @@ pub(crate) fn suggest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a 
 
 /// Whether `typed` is `meant` but for letter case and at most one slip of the finger.
 pub(crate) fn is_slip(typed: &str, meant: &str) -> bool {
-    strsim::osa_distance(&typed.to_lowercase(), &meant.to_lowercase()) <= 1
+    let (typed, meant) = (typed.to_lowercase(), meant.to_lowercase());
+    // Every foreign key of every agent comes by here, and the length rules out most.
+    typed.chars().count().abs_diff(meant.chars().count()) <= 1
+        && strsim::osa_distance(&typed, &meant) <= 1
 }
 
 /// Matches `text` against a pattern in which `*` stands for any run of characters.

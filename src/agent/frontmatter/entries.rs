@@ -112,7 +112,7 @@ fn is_known(key: &str, in_free_text: bool) -> bool {
         && !matches!(&*folded, "name" | "model");
     RESTRICTING.contains(&folded.as_str())
         || (!is_prose
-            && (foreign::is_key(key) || OTHER_KNOWN.split(' ').any(|known| known == folded)))
+            && (OTHER_KNOWN.split(' ').any(|known| known == folded) || foreign::is_key(key)))
 }
 
 pub(super) fn starts_with_known_key(line: &str) -> bool {

@@ -79,7 +79,8 @@ pub(crate) fn with_name(text: &str, name_line: &str) -> String {
 
 /// The text from its opening fence on, if only comments stand before that, or else all of it.
 fn after_comments(text: &str) -> &str {
-    let mut rest = text.trim_start();
+    let whole = text.trim_start();
+    let mut rest = whole;
     loop {
         let end = match rest.strip_prefix("<!--") {
             Some(comment) => comment.split_once("-->"),
@@ -92,9 +93,10 @@ fn after_comments(text: &str) -> &str {
     }
     // In a document, a heading may be followed by a rule and then by prose.
     let mut lines = rest.lines().filter(|line| !line.trim().is_empty());
-    let is_header = lines.next().is_some_and(is_fence)
+    let is_header = rest.len() < whole.len()
+        && lines.next().is_some_and(is_fence)
         && lines.next().is_some_and(entries::starts_with_known_key);
-    if is_header { rest } else { text.trim_start() }
+    if is_header { rest } else { whole }
 }
 
 /// The number of the first line that would restrict an agent, in a file without frontmatter.
