@@ -12,7 +12,7 @@ use super::merge::{differences_in, merge};
 use super::pin::{Exact, Pins};
 use super::present::{Present, file_at};
 use super::transaction::{Changes, Content, Mode, Permission, Transaction, Unsettled};
-use super::tree::{Difference, LINK, PROGRAM, SUBMODULE, Version, path_of};
+use super::tree::{Difference, Files, LINK, PROGRAM, SUBMODULE, Version, path_of};
 use crate::outcome::FileChange;
 use crate::support::text::some_of;
 
@@ -104,12 +104,18 @@ pub(super) fn changes_between(
     is_wanted: &dyn Fn(&Path) -> bool,
 ) -> Result<(Changes, Vec<PathBuf>)> {
     let mut differences = git.differences(present, target)?;
+    let old_files: Files = (differences.iter())
+        .filter_map(|Difference { path, old, .. }| Some((path.clone(), old.clone()?)))
+        .collect();
     differences.retain(|difference| is_wanted(&difference.path));
+    if differences.is_empty() {
+        return Ok((Changes::default(), Vec::new()));
+    }
     let new_files: Vec<_> = (differences.iter())
         .filter(|difference| difference.new.as_ref().is_some_and(Version::is_file))
         .map(|difference| &*difference.path)
         .collect();
-    let (old_files, renamed_from) = (git.files(present)?, git.renames(present, target)?);
+    let renamed_from = git.renames(present, target)?;
     let origin_of = |path: &Path| {
         let origin = renamed_from.get(path).map_or(path, PathBuf::as_path);
         let (origin, old) = old_files.get_key_value(origin).filter(|(_, old)| old.is_file())?;

@@ -149,8 +149,7 @@ impl Exact {
         let unlisted = items(&status).filter_map(|entry| {
             entry.strip_prefix(b"!! ").or_else(|| entry.strip_prefix(b"?? ")?.strip_suffix(b"/"))
         });
-        let submodules = git.files(tree)?.into_iter().filter(|(_, it)| it.mode == SUBMODULE);
-        exact.uncovered = unlisted.map(path_of).chain(submodules.map(|(path, _)| path)).collect();
+        exact.uncovered = unlisted.map(path_of).chain(git.submodules(tree)?).collect();
         Ok(exact)
     }
 

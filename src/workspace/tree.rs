@@ -69,6 +69,11 @@ impl Git {
         Ok(items(&listing).filter_map(file).collect())
     }
 
+    pub(super) fn submodules(&self, tree: &str) -> Result<impl Iterator<Item = PathBuf> + use<>> {
+        let files = self.files(tree)?.into_iter();
+        Ok(files.filter(|(_, file)| file.mode == SUBMODULE).map(|(path, _)| path))
+    }
+
     pub(super) fn tree_of(&self, files: &Files) -> Result<String> {
         let entry = |(path, Version { mode, blob }): (&PathBuf, &Version)| {
             [format!("{mode:o} {blob}\t").as_bytes(), bytes_of(path)].concat()

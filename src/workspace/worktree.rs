@@ -152,9 +152,8 @@ impl Worktree {
         ensure!(self.path.join(".git").is_file(), kept());
         let git = self.git();
         let Present { tree, unborn, .. } = Present::read(&git).with_context(kept)?;
-        let submodules = git.files(&tree)?.into_iter().filter(|(_, file)| file.mode == SUBMODULE);
         ensure!(
-            !submodules.map(|(path, _)| path).chain(unborn).any(|path| self.has_work_in(&path)),
+            !git.submodules(&tree)?.chain(unborn).any(|path| self.has_work_in(&path)),
             "the task wrote inside a submodule or nested repository; {}",
             kept()
         );
