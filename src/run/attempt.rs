@@ -85,7 +85,7 @@ impl<'a> Attempt<'a> {
             ));
         }
         // A custom program may not tell of its edits, which its patch will show.
-        let awaits_patch = spec.isolate && self.route.is_program() && self.route.cli().is_none();
+        let awaits_patch = spec.isolate && matches!(self.route.driver, Driver::Custom { .. });
         if failure.is_none()
             && !awaits_patch
             && transcript.answer.trim().is_empty()

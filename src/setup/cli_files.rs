@@ -58,7 +58,7 @@ impl Guard {
                 .any(|level| known.settings.iter().any(|name| level.join(name) == *path))
         };
         let is_untrusted = |path: &PathBuf| !(trusts_variables || trusted && is_setting(path));
-        for path in variable_files(cli, project).take_while(is_untrusted) {
+        for path in variable_files(cli, project).into_iter().take_while(is_untrusted) {
             let bytes = files::read_bytes(&path, MIB).with_context(|| {
                 format!(
                     "{} would load {}, which is not trusted and cannot be read here. {ADVICE}",
@@ -119,16 +119,15 @@ fn find<'a>(folders: &'a [&Path], names: &'a [&str]) -> impl Iterator<Item = Pat
 }
 
 /// Those of the home folder are the user's own. A folder of that name is Python's.
-fn variable_files(cli: &Cli, project: &Project) -> impl Iterator<Item = PathBuf> {
+fn variable_files(cli: &Cli, project: &Project) -> Vec<PathBuf> {
     let names = cli.project_files.variables;
-    let home = (!names.is_empty())
-        .then(dirs::home_dir)
-        .flatten()
-        .and_then(|home| home.canonicalize().ok());
-    let mut folders: Vec<_> = project.levels().collect();
-    folders.retain(|folder| home.as_deref() != Some(folder));
-    folders.extend(project.above());
-    find(&folders, names).filter(|path| !path.is_dir()).collect::<Vec<_>>().into_iter()
+    if names.is_empty() {
+        return Vec::new();
+    }
+    let home = dirs::home_dir().and_then(|home| home.canonicalize().ok());
+    let own = project.levels().filter(|folder| home.as_deref() != Some(folder));
+    let folders: Vec<_> = own.chain(project.above()).collect();
+    find(&folders, names).filter(|path| !path.is_dir()).collect()
 }
 
 /// Every name that any reader of `.env` files could take for a variable's, and perhaps more.
@@ -168,7 +167,9 @@ pub(super) fn claims(project: &Project) -> Vec<(PathBuf, Claim)> {
                     .chain(find(&folders, known.added))
                     .map(|place| (place, Standing::Added)),
             )
-            .chain(variable_files(cli, project).map(|place| (place, Standing::Separate)));
+            .chain(
+                variable_files(cli, project).into_iter().map(|place| (place, Standing::Separate)),
+            );
         for (place, standing) in places {
             let below = || agent::walk(&place, &mut HashSet::new()).into_iter().flatten().collect();
             let files: Vec<_> = if place.is_dir() { below() } else { vec![place.clone()] };

@@ -160,7 +160,7 @@ impl Setup {
         let is_covered = |(file, claim): &(PathBuf, Claim)| {
             claim.standing != Standing::Separate || self.covers(file, claim)
         };
-        self.trusts(place) && cli_files::claims(place).iter().all(is_covered)
+        self.trusted_once || (self.trusts(place) && cli_files::claims(place).iter().all(is_covered))
     }
 
     /// Under a dollar cap, an untrusted project can raise a price but not lower one.

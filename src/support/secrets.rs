@@ -86,10 +86,12 @@ pub(crate) fn url_password(url: &str) -> Option<&str> {
 
 /// The secret headers in a variable such as `ANTHROPIC_CUSTOM_HEADERS`, by name.
 fn secret_headers<'a>(variable: &str, value: &'a str) -> Vec<(&'a str, &'a str)> {
-    let is_list = variable.to_ascii_lowercase().ends_with("headers");
+    if !variable.to_ascii_lowercase().ends_with("headers") {
+        return Vec::new();
+    }
     let headers = value.split(['\n', ',']).filter_map(|header| header.split_once([':', '=']));
     let headers = headers.map(|(name, value)| (name.trim(), without_scheme(value)));
-    headers.filter(|(name, _)| is_list && is_secret_name(name)).collect()
+    headers.filter(|(name, _)| is_secret_name(name)).collect()
 }
 
 /// The key in `Bearer KEY`.
