@@ -29,6 +29,7 @@ mod supervision;
 mod support;
 mod sync;
 mod tools;
+mod transcripts;
 mod trust;
 mod unjudged;
 mod verdicts;

@@ -16,7 +16,6 @@ use crate::support::fault::Fault;
 use crate::support::fault::OrFault;
 use crate::support::fault::Wording;
 use crate::support::repository;
-use crate::support::text::suggest;
 use crate::workspace::{self, Applied, Checkpoint, Misfit, Pile, Pins, Unsettled, Written};
 
 pub(crate) fn diff(run: Option<&str>, tasks: &[String], is_summary: bool) -> Result<Ending> {
@@ -200,9 +199,7 @@ fn find_with_changes(run: Option<&str>) -> Result<Record> {
     let Some(name) = run.filter(|_| !Record::means_latest(run)) else {
         return latest.map_or_else(|| Record::find(&home, &root, run), Ok);
     };
-    // `2` is also the start of every run's id.
-    let has_task = |record| recorded::read(&record).is_ok_and(|state| state.find(name).is_some());
-    ensure!(!latest.is_some_and(has_task), AppFault::TaskForRun { task: name.to_owned() });
+    recorded::refuse_task_for_run(name, latest.as_ref())?;
     Record::find(&home, &root, run)
 }
 
@@ -210,16 +207,7 @@ fn find_with_changes(run: Option<&str>) -> Result<Record> {
 fn select<'a>(record: &Record, state: &'a State, tasks: &[String]) -> Result<Vec<&'a Patch>> {
     let id = &record.header.id;
     ensure!(state.base.is_some(), AppFault::NotIsolated { id: id.clone() });
-    let key = |task: &String| {
-        state.find(task).or_fault(|| {
-            let ids: Vec<_> = state.keys().map(|key| state.id(key)).collect();
-            AppFault::UnknownTask {
-                id: id.clone(),
-                task: task.clone(),
-                suggestion: suggest(task, ids.iter().map(String::as_str)),
-            }
-        })
-    };
+    let key = |task: &String| recorded::task(record, state, task);
     let keys: Vec<_> = tasks.iter().map(key).collect::<Result<_>>()?;
     let mut patches = state.all_patches();
     patches.retain(|patch| keys.is_empty() || keys.contains(&patch.by));

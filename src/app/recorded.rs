@@ -1,12 +1,44 @@
 //! Opens the record of an earlier run.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
+use super::fault::AppFault;
+use crate::config::Home;
 use crate::engine::{Ledger, State};
+use crate::model::Key;
 use crate::store::{Journal, Record};
+use crate::support::fault::OrFault;
 use crate::support::secrets::Secrets;
+use crate::support::text::suggest;
+
+/// For a command that takes a run and then a task.
+pub(super) fn find(home: &Home, root: &Path, run: Option<&str>) -> Result<Record> {
+    if let Some(name) = run.filter(|_| !Record::means_latest(run)) {
+        refuse_task_for_run(name, Record::of_project(home, root)?.next().as_ref())?;
+    }
+    Record::find(home, root, run)
+}
+
+/// `2` is also the start of every run's id.
+pub(super) fn refuse_task_for_run(name: &str, latest: Option<&Record>) -> Result<()> {
+    let has_task = |record| read(record).is_ok_and(|state| state.find(name).is_some());
+    ensure!(!latest.is_some_and(has_task), AppFault::TaskForRun { task: name.to_owned() });
+    Ok(())
+}
+
+pub(super) fn task(record: &Record, state: &State, task: &str) -> Result<Key> {
+    state.find(task).or_fault(|| {
+        let ids: Vec<_> = state.keys().map(|key| state.id(key)).collect();
+        AppFault::UnknownTask {
+            id: record.header.id.clone(),
+            task: task.to_owned(),
+            suggestion: suggest(task, ids.iter().map(String::as_str)),
+        }
+    })
+}
 
 /// The run as it is stored, with its masks.
 pub(super) fn read(record: &Record) -> Result<State> {

@@ -3,11 +3,11 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::step::{Step, clip_output};
 use crate::agent::Tool;
-use crate::model::{CallEnd, ToolCall};
+use crate::model::{CallEnd, MAX_CALLS, ToolCall};
 use crate::support::secrets::shorten_unmasked;
 
-const MAX_CALLS: usize = 1000;
 pub(super) const MAX_ARGUMENT_CHARS: usize = 1000;
 const MAX_ARGUMENTS_BYTES: usize = 8 * 1024;
 
@@ -22,14 +22,6 @@ pub(crate) struct Calls {
     before_turn: u64,
     /// By the backend's id, which need not be unique.
     open: IndexMap<String, OpenCall>,
-    pub(crate) news: Vec<CallNews>,
-}
-
-/// Calls are numbered from 1, and each that starts also ends.
-#[derive(Debug)]
-pub(crate) enum CallNews {
-    Started { number: u64, name: String, arguments: Value },
-    Ended { number: u64, end: CallEnd },
 }
 
 #[derive(Debug)]
@@ -57,51 +49,52 @@ impl Calls {
         self.started > self.before_turn && self.open.is_empty()
     }
 
-    pub(super) fn start(&mut self, id: &str, name: &str, arguments: Value) {
-        self.end(id, CallEnd::Unfinished);
+    pub(super) fn start(&mut self, id: &str, name: &str, arguments: Value, steps: &mut Vec<Step>) {
+        steps.extend(self.end(id, CallEnd::Unfinished, ""));
         if self.open.len() == MAX_CALLS {
-            self.give_up();
+            steps.extend(self.give_up());
         }
         self.acted |= !Tool::only_reads(name);
         self.started += 1;
         let (name, arguments) = (shorten_unmasked(name, MAX_ARGUMENT_CHARS), abridge(arguments));
         if self.kept.len() < MAX_CALLS {
-            let (name, arguments) = (name.clone(), arguments.clone());
-            self.kept.push(ToolCall { name, arguments, failed: false });
+            self.kept.push(ToolCall::new(name.clone(), arguments.clone()));
         }
         let number = self.started;
         self.open.insert(id.to_owned(), OpenCall { number, name: name.clone() });
-        self.news.push(CallNews::Started { number, name, arguments });
+        steps.push(Step::CallStarted { number, name, arguments });
     }
 
-    pub(super) fn end(&mut self, id: &str, end: CallEnd) {
-        let Some(OpenCall { number, name }) = self.open.swap_remove(id) else { return };
-        let mut arguments = Value::Null;
+    pub(super) fn end(&mut self, id: &str, end: CallEnd, output: &str) -> Option<Step> {
+        let OpenCall { number, name } = self.open.swap_remove(id)?;
+        let (mut arguments, output) = (Value::Null, clip_output(output));
         if let Some(call) = self.kept.get_mut(number as usize - 1) {
-            call.failed = matches!(end, CallEnd::Failed | CallEnd::Denied);
+            call.conclude(end, &output);
             arguments.clone_from(&call.arguments);
         }
         if end == CallEnd::Denied {
             self.deny(name, arguments);
         }
-        self.news.push(CallNews::Ended { number, end });
+        Some(Step::CallEnded { number, end, output })
     }
 
     pub(super) fn deny(&mut self, name: String, arguments: Value) {
         if self.denied.len() < MAX_CALLS {
-            self.denied.push(ToolCall { name, arguments: abridge(arguments), failed: true });
+            self.denied.push(ToolCall { failed: true, ..ToolCall::new(name, abridge(arguments)) });
         }
     }
 
     pub(super) fn begin_turn(&mut self) {
-        self.give_up();
         self.before_turn = self.started;
     }
 
     /// Ends the calls of which the backend will say no more.
-    pub(crate) fn give_up(&mut self) {
-        let ended = self.open.drain(..).map(|(_, OpenCall { number, .. })| number);
-        self.news.extend(ended.map(|number| CallNews::Ended { number, end: CallEnd::Unfinished }));
+    pub(super) fn give_up(&mut self) -> impl Iterator<Item = Step> {
+        self.open.drain(..).map(|(_, OpenCall { number, .. })| Step::CallEnded {
+            number,
+            end: CallEnd::Unfinished,
+            output: String::new(),
+        })
     }
 }
 

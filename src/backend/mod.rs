@@ -16,10 +16,10 @@ mod prices;
 mod registry;
 #[cfg(test)]
 mod scripted;
+mod step;
 mod transcript;
 mod warmup;
 
-pub(crate) use calls::CallNews;
 pub(crate) use capabilities::{Address, Metering, Reports, Tools, Turns};
 pub(crate) use cli::{
     CLIS, Cli, MAX_PROJECT_FILE_BYTES, TEXT, cli_named, gemini_tool_name, project_files,
@@ -32,4 +32,5 @@ pub(crate) use interface::{Assignment, Prompt, Session, Target};
 pub(crate) use models::Vendor;
 pub(crate) use prices::{Billing, Prices};
 pub(crate) use registry::{capabilities, check_task, is_writer, may_write, names, of};
+pub(crate) use step::Step;
 pub(crate) use transcript::{DeadServer, News, Verdict};

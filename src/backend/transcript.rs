@@ -4,7 +4,9 @@ use serde_json::Value;
 
 use super::calls::{Calls, MAX_ARGUMENT_CHARS};
 use super::meter::Meter;
-use crate::model::{ErrorKind, Failure};
+use super::step::Step;
+use crate::model::{CallEnd, ErrorKind, Failure, MAX_MESSAGE_BYTES};
+use crate::process::Clipped;
 use crate::support::files::MIB;
 use crate::support::secrets::shorten_unmasked;
 use crate::support::text::head;
@@ -62,6 +64,12 @@ pub(crate) struct Transcript {
     earlier: String,
     /// The deltas of a reply that is under way.
     partial: String,
+    /// How much of the answer is among the steps already.
+    told: usize,
+    /// The text that has arrived since the runner last took it.
+    pub(crate) fresh: String,
+    /// The backend sends deltas, so a whole message brings no fresh text.
+    has_deltas: bool,
     pub(crate) structured: Option<Value>,
     /// The backend has already asked the model once more for a structured result.
     pub(crate) asked_again: bool,
@@ -78,12 +86,14 @@ pub(crate) struct Transcript {
     /// The MCP server that is starting.
     pub(super) starting: Option<String>,
     warnings: usize,
+    pub(crate) steps: Vec<Step>,
     pub(crate) news: Vec<News>,
 }
 
 impl Transcript {
     pub(crate) fn begin_turn(&mut self) {
         *self.meter.turns.get_or_insert(0) += 1;
+        self.steps.extend(self.calls.give_up());
         self.calls.begin_turn();
         self.is_asking = false;
     }
@@ -116,6 +126,8 @@ impl Transcript {
 
     pub(crate) fn push_delta(&mut self, text: &str) {
         self.is_retrying &= text.is_empty();
+        self.has_deltas |= !text.is_empty();
+        self.fresh.push_str(text);
         self.partial.push_str(head(text, MAX_PARTIAL_BYTES - self.partial.len()));
     }
 
@@ -129,8 +141,11 @@ impl Transcript {
     }
 
     pub(crate) fn set_answer(&mut self, text: String) {
-        self.is_retrying &= text.is_empty();
-        self.drop_deltas();
+        self.take_whole(&text);
+        if !text.starts_with(&self.answer) {
+            self.tell_answer();
+            self.told = 0;
+        }
         let previous = std::mem::replace(&mut self.answer, text);
         if !previous.is_empty() {
             self.earlier = previous;
@@ -138,8 +153,7 @@ impl Transcript {
     }
 
     pub(crate) fn extend_answer(&mut self, text: &str) {
-        self.is_retrying &= text.is_empty();
-        self.drop_deltas();
+        self.take_whole(text);
         if self.answer.len() + text.len() <= MAX_ANSWER_BYTES {
             self.answer.push_str(text);
         } else if !self.news.iter().any(|news| matches!(news, News::Abort(_))) {
@@ -149,6 +163,31 @@ impl Transcript {
                     .advise("have the agent write a file instead"),
             ));
         }
+    }
+
+    fn take_whole(&mut self, text: &str) {
+        self.is_retrying &= text.is_empty();
+        self.drop_deltas();
+        if !self.has_deltas {
+            self.fresh.push_str(text);
+        }
+    }
+
+    /// Makes a step of the text that is whole by now.
+    pub(crate) fn tell_answer(&mut self) {
+        self.steps.extend(said(&self.answer[self.told..], false));
+        self.told = self.answer.len();
+    }
+
+    /// Makes steps of all that is still open when a turn has ended.
+    pub(crate) fn conclude(&mut self, succeeded: bool) {
+        self.steps.extend(self.calls.give_up());
+        if succeeded {
+            return self.tell_answer();
+        }
+        let texts = [&self.answer[self.told..], &self.partial];
+        self.steps.extend(texts.into_iter().filter_map(|text| said(text, true)));
+        self.told = self.answer.len();
     }
 
     /// The latest text of any kind, for a task that failed.
@@ -164,8 +203,12 @@ impl Transcript {
         if !self.calls.is_open(id) {
             self.set_answer(String::new());
             self.is_retrying = false;
-            self.calls.start(id, name, arguments);
+            self.calls.start(id, name, arguments, &mut self.steps);
         }
+    }
+
+    pub(crate) fn end_call(&mut self, id: &str, end: CallEnd, output: &str) {
+        self.steps.extend(self.calls.end(id, end, output));
     }
 
     pub(crate) fn warn(&mut self, message: &str) {
@@ -174,4 +217,9 @@ impl Transcript {
             self.news.push(News::Warning(shorten_unmasked(message, MAX_ARGUMENT_CHARS)));
         }
     }
+}
+
+fn said(text: &str, is_cut: bool) -> Option<Step> {
+    let step = || Step::Said { text: Clipped::within(text, MAX_MESSAGE_BYTES), is_cut };
+    (!text.trim().is_empty()).then(step)
 }

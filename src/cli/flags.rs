@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{ArgAction, ArgMatches, ValueHint};
 use clap_complete::ArgValueCandidates;
@@ -15,6 +15,7 @@ use crate::config::Topic;
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
 use crate::setup::Setup;
+use crate::support::fault::faults;
 use crate::support::variables;
 
 /// How a listing is printed.
@@ -128,6 +129,9 @@ pub(super) struct OutputFlags {
     /// What goes to stdout: the answers, one JSON document, or events as they happen
     #[arg(long, value_enum, default_value_t, env = variables::FORMAT)]
     pub(super) format: Format,
+    /// With --format jsonl, add events for the agents' text as it arrives
+    #[arg(long)]
+    partial: bool,
     /// Show only warnings and failures on stderr
     #[arg(short, long, env = variables::QUIET, value_parser = BoolishValueParser::new())]
     pub(super) quiet: bool,
@@ -145,11 +149,12 @@ pub(super) struct OutputFlags {
 }
 
 impl OutputFlags {
-    pub(super) fn output(&self) -> Output {
-        let Self { format, quiet, verbose, junit, summary, output_dir } = self.clone();
+    pub(super) fn output(&self) -> Result<Output> {
+        let Self { format, partial, quiet, verbose, junit, summary, output_dir } = self.clone();
+        ensure!(!partial || format == Format::Jsonl, FlagFault::PartialWithoutEvents);
         let verbose = verbose > 0;
-        let view = View { format: Some(format), quiet: quiet && !verbose, verbose };
-        Output { view, files: Files { junit, summary, output_dir } }
+        let view = View { format: Some(format), quiet: quiet && !verbose, verbose, partial };
+        Ok(Output { view, files: Files { junit, summary, output_dir } })
     }
 }
 
@@ -188,7 +193,7 @@ impl RunFlags {
             discovery: discovery.discovery(),
             trust: task.trust,
             recording: task.recording(),
-            output: output.output(),
+            output: output.output()?,
             dry_run,
             confirm,
             skip_empty,
@@ -216,3 +221,11 @@ pub(super) fn asks_for_log(matches: &ArgMatches) -> bool {
         None => matches!(matches.try_get_one::<u8>("verbose"), Ok(Some(2..))),
     }
 }
+
+faults!(
+    enum FlagFault {
+        #[cause("--partial adds events, and this format has none")]
+        #[hint("pass --format jsonl")]
+        PartialWithoutEvents,
+    }
+);

@@ -21,6 +21,6 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        merge(&self.files, &self.output.output())
+        merge(&self.files, &self.output.output()?)
     }
 }

@@ -37,7 +37,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
         let Self { run, cwd, trust, keep_raw, limits, output } = self;
-        let (SettingFlags { settings, limits }, output) = (limits, output.output());
+        let (SettingFlags { settings, limits }, output) = (limits, output.output()?);
         ResumeRequest { run, cwd, trust, keep_raw, settings, limits, output }.resume()
     }
 }

@@ -3,7 +3,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::flags::{ListFlags, OutputFlags};
 use super::{changes, completions, merge};
-use crate::app::{Ending, runs};
+use crate::app::{Ending, log, runs};
 use crate::support::span::Span;
 
 /// Look at recorded runs, and at what they changed
@@ -30,6 +30,22 @@ pub(super) enum Command {
         #[command(flatten)]
         output: OutputFlags,
     },
+    /// Print a run's messages, tool calls, results and checks, with their times
+    #[command(
+        after_help = "Examples:\n  subagent runs log\n  subagent runs log latest 3 --format json"
+    )]
+    Log {
+        /// The run's id, or its start or end [default: this project's latest]
+        #[arg(add = ArgValueCandidates::new(completions::runs))]
+        run: Option<String>,
+        /// Only this task
+        task: Option<String>,
+        /// Show all that is kept of each call and result
+        #[arg(short = 'v', long = "verbose")]
+        whole: bool,
+        #[command(flatten)]
+        flags: ListFlags,
+    },
     Diff(changes::Diff),
     Apply(changes::Apply),
     Restore(changes::Restore),
@@ -50,7 +66,10 @@ impl Command {
     pub(super) fn run(self) -> Result<Ending> {
         match self {
             Self::List { all, flags } => runs::list(all, flags.is_json()),
-            Self::Show { run, output } => runs::show(run.as_deref(), &output.output()),
+            Self::Show { run, output } => runs::show(run.as_deref(), &output.output()?),
+            Self::Log { run, task, whole, flags } => {
+                log(run.as_deref(), task.as_deref(), flags.is_json(), whole)
+            }
             Self::Diff(args) => args.run(),
             Self::Apply(args) => args.run(),
             Self::Restore(args) => args.run(),

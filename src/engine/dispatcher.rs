@@ -30,6 +30,9 @@ const WARNINGS_REMEMBERED: usize = 100;
 pub(crate) trait Observer {
     /// `state` includes the entry, and `place` is where that can be read back.
     fn tell(&mut self, entry: Entry, place: Option<Place>, state: &State);
+
+    /// A piece of what a task's agent is writing.
+    fn hear(&mut self, _key: Key, _text: String, _state: &State) {}
 }
 
 struct Dispatcher<'a> {
@@ -139,10 +142,15 @@ impl Dispatcher<'_> {
         }
     }
 
-    fn take(&mut self, Report { key, fact, receipt }: Report) {
-        self.record(key, fact);
-        if let Some(receipt) = receipt {
-            let _ = receipt.send(self.ledger.journal.sync());
+    fn take(&mut self, report: Report) {
+        match report {
+            Report::Fact { key, fact, receipt } => {
+                self.record(key, fact);
+                if let Some(receipt) = receipt {
+                    let _ = receipt.send(self.ledger.journal.sync());
+                }
+            }
+            Report::Text(key, text) => self.observer.hear(key, text, &self.ledger.state),
         }
     }
 

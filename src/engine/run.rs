@@ -25,28 +25,37 @@ pub(super) struct Run<'a> {
     pub(super) reports: mpsc::UnboundedSender<Report>,
 }
 
-pub(super) struct Report {
-    pub(super) key: Option<Key>,
-    pub(super) fact: Fact,
-    /// Hears whether the fact is safe on disk.
-    pub(super) receipt: Option<oneshot::Sender<bool>>,
+pub(super) enum Report {
+    Fact {
+        key: Option<Key>,
+        fact: Fact,
+        /// Hears whether the fact is safe on disk.
+        receipt: Option<oneshot::Sender<bool>>,
+    },
+    /// A piece of a reply that is under way. It is shown and not recorded.
+    Text(Key, String),
 }
 
 impl Run<'_> {
     pub(super) fn report(&self, key: Key, fact: Fact) {
-        let _ = self.reports.send(Report { key: Some(key), fact, receipt: None });
+        let _ = self.reports.send(Report::Fact { key: Some(key), fact, receipt: None });
+    }
+
+    pub(super) fn show_text(&self, key: Key, text: String) {
+        let _ = self.reports.send(Report::Text(key, text));
     }
 
     /// Says whether the fact is safe on disk.
     pub(super) async fn commit(&self, key: Key, fact: Fact) -> bool {
         let (receipt, is_safe) = oneshot::channel();
-        let _ = self.reports.send(Report { key: Some(key), fact, receipt: Some(receipt) });
+        let _ = self.reports.send(Report::Fact { key: Some(key), fact, receipt: Some(receipt) });
         is_safe.await.unwrap_or(false)
     }
 
     /// One that is about no task is given only once.
     pub(super) fn warn(&self, key: Option<Key>, message: String) {
-        let _ = self.reports.send(Report { key, fact: Fact::Warning { message }, receipt: None });
+        let fact = Fact::Warning { message };
+        let _ = self.reports.send(Report::Fact { key, fact, receipt: None });
     }
 
     /// `None` is for the work of no one task.

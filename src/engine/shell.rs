@@ -36,12 +36,13 @@ pub(super) struct Shell<'a> {
 }
 
 impl Shell<'_> {
+    /// Returns what it printed. A failure holds that too.
     pub(super) async fn run(
         self,
         run: &Run<'_>,
         timeout: Span,
         input: &[u8],
-    ) -> Result<(), Failure> {
+    ) -> Result<String, Failure> {
         let Self { role, command, cwd, env } = self;
         let (name, kind) = match role {
             Role::Check => ("check", ErrorKind::Check),
@@ -55,7 +56,7 @@ impl Shell<'_> {
             failure = run.control.stopped() => Err(failure),
             captured = scope.capture(program, input, OUTPUT_BYTES) => {
                 let message = format!("the {name} `{command}` {}\n{}", captured.exit, captured.output());
-                if captured.exit.success() { Ok(()) } else { Err(Failure::new(kind, message.trim_end())) }
+                if captured.exit.success() { Ok(captured.output()) } else { Err(Failure::new(kind, message.trim_end())) }
             }
             () = scope.sleep(timeout.0), if timeout.limit().is_some() => {
                 let message = format!("the {name} `{command}` timed out after {timeout}");

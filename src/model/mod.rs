@@ -1,5 +1,6 @@
 //! What a run is made of, and what comes of it. Nothing here does I/O.
 
+mod conversation;
 mod failure;
 mod graph;
 mod outcome;
@@ -7,12 +8,13 @@ mod spec;
 mod template;
 mod usage;
 
+pub(crate) use conversation::{MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Speaker};
 pub(crate) use failure::{ErrorKind, Failure};
 pub(crate) use graph::{
     Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, is_valid_id,
 };
 pub(crate) use outcome::{
-    CallEnd, DOCUMENT_VERSION, Document, FileChange, Mode, Overlap, Shard, Status, Stop,
+    CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Shard, Status, Stop,
     TaskResult, ToolCall, agent_name,
 };
 pub(crate) use spec::{AgentOrigin, CustomProgram, Route, Spec};

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::failure::{ErrorKind, Failure};
 use super::usage::Usage;
 use crate::agent::Source;
+use crate::support::secrets::shorten_unmasked;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -62,12 +63,29 @@ impl fmt::Display for Status {
     }
 }
 
+/// How many calls of one attempt a result keeps.
+pub(crate) const MAX_CALLS: usize = 1000;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub(crate) struct ToolCall {
     /// The backend's own name for the tool.
     pub(crate) name: String,
     pub(crate) arguments: Value,
     pub(crate) failed: bool,
+    /// The gist of what a call that failed gave back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) error: Option<String>,
+}
+
+impl ToolCall {
+    pub(crate) fn new(name: String, arguments: Value) -> Self {
+        Self { name, arguments, failed: false, error: None }
+    }
+
+    pub(crate) fn conclude(&mut self, end: CallEnd, output: &str) {
+        self.failed = end.is_failure();
+        self.error = end.error(output);
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -80,6 +98,12 @@ pub(crate) enum CallEnd {
     Unfinished,
 }
 
+impl fmt::Display for CallEnd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
 impl CallEnd {
     pub(crate) fn new(failed: bool, denied: bool) -> Self {
         match (failed, denied) {
@@ -87,6 +111,22 @@ impl CallEnd {
             (true, false) => Self::Failed,
             (true, true) => Self::Denied,
         }
+    }
+
+    pub(crate) fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Denied)
+    }
+
+    /// The last line of a failed call's output that says more than an exit code.
+    pub(crate) fn error(self, output: &str) -> Option<String> {
+        const CHARS: usize = 200;
+        let is_status = |line: &str| {
+            let line = line.to_lowercase();
+            line.len() < 60 && line.contains("exit") && line.contains("code")
+        };
+        let lines = || output.lines().rev().map(str::trim).filter(|line| !line.is_empty());
+        let gist = || lines().find(|line| !is_status(line)).or_else(|| lines().next());
+        self.is_failure().then(gist).flatten().map(|line| shorten_unmasked(line, CHARS))
     }
 }
 

@@ -26,6 +26,11 @@ impl Clipped {
         clipped.into_text()
     }
 
+    /// The same with equal parts, of `limit` bytes in all.
+    pub(crate) fn within(text: &str, limit: usize) -> String {
+        if text.len() <= limit { text.to_owned() } else { Self::of(text, limit / 2, limit / 2) }
+    }
+
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         let (head, rest) = bytes.split_at(bytes.len().min(self.head_limit - self.head.len()));
         self.head.extend_from_slice(head);

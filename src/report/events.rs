@@ -62,6 +62,14 @@ pub(super) enum Event<'a> {
         id: &'a str,
         call_id: String,
         status: CallEnd,
+        /// The gist of what a call that failed gave back.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// A piece of what the agent is writing, with `--partial`.
+    Text {
+        id: &'a str,
+        text: &'a str,
     },
     /// The task's usage so far, over all its attempts.
     Usage {
@@ -142,8 +150,9 @@ impl<'a> Told<'a> {
             Fact::ToolCall { call, name, arguments } => {
                 Event::ToolCall { id, call_id: call_id(call), name, arguments }
             }
-            Fact::ToolEnded { call, status } => {
-                Event::ToolFinished { id, call_id: call_id(call), status: *status }
+            Fact::ToolEnded { call, status, output } => {
+                let error = status.error(output);
+                Event::ToolFinished { id, call_id: call_id(call), status: *status, error }
             }
             Fact::Usage { usage } => Event::Usage { id, usage },
             Fact::Phase { phase, text } => Event::Phase { id, phase, text },

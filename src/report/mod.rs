@@ -10,6 +10,7 @@ pub(crate) mod forms;
 pub(crate) mod harmless;
 mod junit;
 mod live;
+pub(crate) mod log;
 mod markdown;
 mod masked;
 pub(crate) mod plan;

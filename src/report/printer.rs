@@ -2,21 +2,23 @@
 
 use std::io::{self, IsTerminal};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::console::{self, FAINT, Painter};
-use super::events::{EventLine, Told};
+use super::events::{Event, EventLine, Told};
 use super::fault::ReportFault;
 use super::progress::Progress;
 use super::view::{Format, View};
 use super::{answers, task};
 use crate::engine::{NodeState, Observer, State, Summary, Tally, TaskProgress};
-use crate::model::{Graph, Mode};
+use crate::model::{Graph, Key, Mode};
 use crate::store::{Entry, Fact, Place, RunFolder, Stored};
 use crate::support::fault::OrFault;
 use crate::support::text::count;
@@ -30,7 +32,12 @@ const GATHER: Duration = Duration::from_millis(10);
 /// A longer entry waits on disk, so that a reader that has stalled costs no memory.
 const LONGEST_IN_MEMORY: usize = 2048;
 
+/// Text is dropped while this much of it waits for such a reader.
+const MAX_TEXT_WAITING: usize = 16 << 20;
+
 enum Message {
+    /// The id of a task, and a piece of what its agent is writing.
+    Text(String, String, Timestamp),
     /// With the id of its task, and the run's counts.
     Entry(Result<Box<Entry>, Place>, Option<String>, Box<Tally>),
     /// One of the run's output, in input order.
@@ -45,6 +52,8 @@ enum Message {
 pub(crate) struct Printer {
     messages: Sender<Message>,
     thread: Thread,
+    /// The bytes of text that wait to be shown, if any is.
+    text_waiting: Option<Arc<AtomicUsize>>,
     done: oneshot::Receiver<Result<()>>,
 }
 
@@ -60,15 +69,19 @@ impl Printer {
             events: 0,
             held: Vec::new(),
             written: Ok(()),
+            text_waiting: Arc::default(),
         };
+        let shows_text = view.partial || screen.progress.is_live();
+        let text_waiting = shows_text.then(|| Arc::clone(&screen.text_waiting));
         let spawned = thread::Builder::new()
             .spawn(move || report.send(screen.serve(&inbox)))
             .or_fault(|| ReportFault::NoThread)?;
-        Ok(Self { messages, thread: spawned.thread().clone(), done })
+        Ok(Self { messages, thread: spawned.thread().clone(), text_waiting, done })
     }
 
     pub(crate) fn teller(&self) -> Teller {
-        Teller { messages: self.messages.clone(), delivered: 0 }
+        let (messages, text_waiting) = (self.messages.clone(), self.text_waiting.clone());
+        Teller { messages, text_waiting, delivered: 0 }
     }
 
     pub(crate) fn remark(&self, text: &str) {
@@ -94,14 +107,23 @@ impl Printer {
 /// What a printer is told of a run.
 pub(crate) struct Teller {
     messages: Sender<Message>,
+    text_waiting: Option<Arc<AtomicUsize>>,
     /// How many answers of the last node it has passed on.
     delivered: usize,
 }
 
 impl Observer for Teller {
-    fn tell(&mut self, entry: Entry, place: Option<Place>, state: &State) {
-        if matches!(entry.fact, Fact::TaskScheduled | Fact::Answered { .. }) {
-            return;
+    fn tell(&mut self, mut entry: Entry, place: Option<Place>, state: &State) {
+        match &mut entry.fact {
+            Fact::TaskScheduled
+            | Fact::Asked { .. }
+            | Fact::Said { .. }
+            | Fact::Answered { .. }
+            | Fact::CheckEnded { .. } => return,
+            Fact::ToolEnded { status, output, .. } => {
+                *output = status.error(output).unwrap_or_default();
+            }
+            _ => {}
         }
         let id = entry.key.map(|key| state.id(key));
         let entry = place
@@ -114,6 +136,15 @@ impl Observer for Teller {
         {
             self.delivered += 1;
             let _ = task.result.clone().map(|result| self.messages.send(Message::Answer(result)));
+        }
+    }
+
+    fn hear(&mut self, key: Key, text: String, state: &State) {
+        if let Some(waiting) = &self.text_waiting
+            && waiting.load(Ordering::Relaxed) < MAX_TEXT_WAITING
+        {
+            waiting.fetch_add(text.len(), Ordering::Relaxed);
+            let _ = self.messages.send(Message::Text(state.id(key), text, Timestamp::now()));
         }
     }
 }
@@ -129,6 +160,7 @@ struct Screen {
     held: Vec<Stored>,
     /// The first failure to write to stdout.
     written: Result<()>,
+    text_waiting: Arc<AtomicUsize>,
 }
 
 impl Screen {
@@ -148,6 +180,7 @@ impl Screen {
                 shown += 1;
                 match message {
                     Message::Entry(entry, id, tally) => self.show(entry, id.as_deref(), *tally),
+                    Message::Text(id, text, at) => self.show_text(&id, &text, at),
                     Message::Answer(_) if self.view.format != Some(Format::Text) => {}
                     // One answer alone waits too: whatever reads it may print while the last lines
                     // of progress are still due.
@@ -181,10 +214,22 @@ impl Screen {
         if self.view.format == Some(Format::Jsonl)
             && let Some(event) = told.event()
         {
-            self.events += 1;
-            let line = EventLine { event, seq: self.events, at: entry.at };
-            self.print(|| console::print_json_line(&line));
+            self.print_event(event, entry.at);
         }
+    }
+
+    fn show_text(&mut self, id: &str, text: &str, at: Timestamp) {
+        self.text_waiting.fetch_sub(text.len(), Ordering::Relaxed);
+        self.progress.hear(id, text);
+        if self.view.partial {
+            self.print_event(Event::Text { id, text }, at);
+        }
+    }
+
+    fn print_event(&mut self, event: Event<'_>, at: Timestamp) {
+        self.events += 1;
+        let line = EventLine { event, seq: self.events, at };
+        self.print(|| console::print_json_line(&line));
     }
 
     fn print(&mut self, print: impl FnOnce() -> Result<()>) {

@@ -3,27 +3,32 @@
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use unicode_width::UnicodeWidthStr;
 
 use super::console::{self, FAINT, NOTABLE, Painter};
 use super::events::Told;
 use super::live::Live;
-use super::table::{align, fit};
+use super::table::{align, fit, fit_end};
 use super::view::View;
 use super::{forms, harmless, task};
 use crate::engine::Tally;
 use crate::model::{Mode, Status, TaskResult, Usage, agent_name};
 use crate::store::Fact;
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a plain log says what a task is doing.
 const PLAIN_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_LIVE_TASKS: usize = 12;
+/// How much of the end of a reply is at hand. It is enough for a key and a wide terminal.
+const WRITING_BYTES: usize = 2048;
 
 struct Active {
     label: String,
     since: Instant,
     doing: String,
+    /// The end of the reply that is under way.
+    writing: String,
     usage: Usage,
     /// When a plain log last mentioned the task, and whether `doing` has changed since.
     logged: Instant,
@@ -61,6 +66,13 @@ impl Progress {
     pub(super) fn take(&mut self, told: &Told<'_>) {
         let (id, agent) = (told.id.unwrap_or_default(), agent_name(told.agent()));
         self.tally = told.tally;
+        let ends_reply = matches!(
+            told.entry.fact,
+            Fact::ToolCall { .. } | Fact::CheckStarted { .. } | Fact::Retry { .. }
+        );
+        if let Some(active) = self.active.get_mut(id).filter(|_| ends_reply) {
+            active.writing.clear();
+        }
         match &told.entry.fact {
             Fact::TaskStarted { backend, .. } => {
                 let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
@@ -80,6 +92,14 @@ impl Progress {
                 }
                 if let Some(active) = self.active.get_mut(id) {
                     (active.doing, active.is_news) = (call, !logs_now);
+                }
+            }
+            Fact::ToolEnded { status, output, .. } if status.is_failure() => {
+                let error = format!("✗ {}", harmless::line(&self.secrets.mask(output)));
+                if self.view.verbose && self.live.is_none() {
+                    self.say(id, &error);
+                } else if let Some(active) = self.active.get_mut(id) {
+                    active.doing = format!("{} {error}", fit(&active.doing, 30));
                 }
             }
             Fact::Usage { usage } => {
@@ -114,6 +134,27 @@ impl Progress {
         }
     }
 
+    pub(super) fn is_live(&self) -> bool {
+        self.live.is_some()
+    }
+
+    pub(super) fn hear(&mut self, id: &str, text: &str) {
+        if let Some(Active { writing, .. }) = self.active.get_mut(id) {
+            *writing += text;
+            *writing = tail_unmasked(writing, WRITING_BYTES).to_owned();
+        }
+    }
+
+    /// What a task is writing or doing, in `room` columns.
+    fn activity(&self, active: &Active, room: usize) -> String {
+        // The last word may be the start of a key.
+        let text = self.secrets.mask(before_cut(&active.writing));
+        match text.split_whitespace().collect::<Vec<_>>().join(" ") {
+            words if words.is_empty() => active.doing.clone(),
+            words => format!("│ {}", fit_end(&harmless::line(&words), room.saturating_sub(2))),
+        }
+    }
+
     fn runs_command(&mut self, id: &str, agent: &str, doing: &str, command: &str) {
         let doing = format!("{doing}: {}", fit(&harmless::line(&self.secrets.mask(command)), 200));
         let active = self.activate(id, agent);
@@ -132,6 +173,7 @@ impl Progress {
             label,
             since: now,
             doing: String::new(),
+            writing: String::new(),
             usage: Usage::ZERO,
             logged: now,
             is_news: false,
@@ -152,11 +194,10 @@ impl Progress {
             };
             let mut result = std::borrow::Cow::Borrowed(result);
             if !result.tool_calls.is_empty() {
-                result
-                    .to_mut()
-                    .tool_calls
-                    .iter_mut()
-                    .for_each(|call| call.arguments = self.secrets.mask_value(&call.arguments));
+                result.to_mut().tool_calls.iter_mut().for_each(|call| {
+                    call.arguments = self.secrets.mask_value(&call.arguments);
+                    call.error = call.error.as_deref().map(|error| self.secrets.mask(error));
+                });
             }
             self.pending += &task::block(&result, self.mode, calls, self.painter);
         }
@@ -261,11 +302,16 @@ impl Progress {
                 fit(&active.label, (columns / 3).max(12)),
                 forms::elapsed(active.since.elapsed()),
                 brief(&active.usage, columns >= 80),
-                active.doing.clone(),
+                // It stands for the activity, which gets all the room that is left.
+                "…".to_owned(),
             ]
         };
         let rows: Vec<_> = self.active.values().take(room).map(cells).collect();
-        lines.extend(align(&rows).map(|row| format!("{indent}⏳ {row}")));
+        for (row, active) in align(&rows).zip(self.active.values()) {
+            let start = format!("{indent}⏳ {}", row.trim_end_matches('…'));
+            let activity = self.activity(active, columns.saturating_sub(start.width() + 1));
+            lines.push((start + &activity).trim_end().to_owned());
+        }
         lines.extend(
             (self.active.len() > room)
                 .then(|| format!("  ... and {} more", self.active.len() - room)),

@@ -21,6 +21,14 @@ pub(super) fn fit(text: &str, columns: usize) -> String {
     )
 }
 
+/// The same, but the start gives way.
+pub(super) fn fit_end(text: &str, columns: usize) -> String {
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    format!("…{}", text.unicode_truncate_start(columns.saturating_sub(1)).0)
+}
+
 /// A line for each row. A column with nothing in it takes no room.
 pub(super) fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
     let widths: [usize; N] = std::array::from_fn(|column| {

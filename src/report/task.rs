@@ -12,6 +12,7 @@ use crate::model::{Mode, Status, TaskResult};
 use crate::support::text::{count, shorten};
 
 const PARTIAL_LINES: usize = 3;
+const ERROR_CHARS: usize = 80;
 const FILES_NAMED: usize = 5;
 
 /// The header, the last `calls` tool calls, any error, and the usage line.
@@ -25,14 +26,10 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
         add(FAINT, &format!("... {}", count(earlier, "earlier item")));
     }
     for call in shown {
-        add(
-            FAINT,
-            &format!(
-                "→ {}{}",
-                forms::tool_call(&call.name, &call.arguments),
-                if call.failed { " ✗" } else { "" }
-            ),
-        );
+        let mark = if call.failed { " ✗" } else { "" };
+        let error = call.error.as_ref().map(|error| format!(" {}", shorten(error, ERROR_CHARS)));
+        let shown = forms::tool_call(&call.name, &call.arguments);
+        add(FAINT, &format!("→ {shown}{mark}{}", error.unwrap_or_default()));
     }
     if let Some(later) = result.tool_calls_omitted {
         add(FAINT, &format!("... {later} more, not kept"));

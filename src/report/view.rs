@@ -21,6 +21,8 @@ pub(crate) struct View {
     pub(crate) format: Option<Format>,
     pub(crate) quiet: bool,
     pub(crate) verbose: bool,
+    /// The events include text as it arrives.
+    pub(crate) partial: bool,
 }
 
 impl Format {

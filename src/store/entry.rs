@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{CallEnd, Failure, FileChange, Key, Mode, Stop, TaskResult, Usage};
+use crate::model::{CallEnd, Failure, FileChange, Key, Mode, Speaker, Stop, TaskResult, Usage};
 use crate::workspace::Snapshot;
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
@@ -84,6 +84,18 @@ pub(crate) enum Fact {
         model: Option<String>,
         attempt: u32,
     },
+    /// A conversation begins with the task. `digest` is that of its whole text.
+    Asked {
+        text: String,
+        digest: String,
+    },
+    /// A later message. `is_cut` marks the last words of a turn that failed.
+    Said {
+        by: Speaker,
+        text: String,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_cut: bool,
+    },
     /// `call` is unique within the task.
     ToolCall {
         call: String,
@@ -93,6 +105,8 @@ pub(crate) enum Fact {
     ToolEnded {
         call: String,
         status: CallEnd,
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        output: String,
     },
     /// The task's usage so far, over all its attempts.
     Usage {
@@ -119,6 +133,10 @@ pub(crate) enum Fact {
     AnswerDropped,
     CheckStarted {
         command: String,
+    },
+    CheckEnded {
+        passed: bool,
+        output: String,
     },
     TaskFinished {
         result: Arc<TaskResult>,

@@ -158,6 +158,8 @@ pub(crate) fn origin_of(mask: &str) -> &str {
 }
 
 impl Secrets {
+    pub(crate) const NONE: Self = Self { known: Vec::new() };
+
     pub(crate) fn from_environment() -> Self {
         let mut secrets = Self::default();
         variables().for_each(|(name, value)| secrets.find_in(&name, &value));

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
-use super::json::{DeltaScanner, parse};
+use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use super::servers::ServerStatus;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
@@ -169,6 +169,8 @@ enum System {
     },
     PermissionDenied {
         tool_use_id: String,
+        #[serde(default)]
+        message: Value,
     },
 }
 
@@ -335,8 +337,8 @@ impl Stream {
                     server.report(transcript);
                 }
             }
-            System::PermissionDenied { tool_use_id } => {
-                transcript.calls.end(&tool_use_id, CallEnd::Denied);
+            System::PermissionDenied { tool_use_id, message } => {
+                transcript.end_call(&tool_use_id, CallEnd::Denied, &text_of(&message));
             }
             System::ApiRetry { error_status, error, retry_delay_ms } => {
                 let status = error_status.map(|status| format!("{status} ")).unwrap_or_default();
@@ -432,9 +434,8 @@ impl Stream {
                     let not_offered = content
                         .as_str()
                         .is_some_and(|text| text.contains("No such tool available"));
-                    transcript
-                        .calls
-                        .end(&tool_use_id, CallEnd::new(is_error == Some(true), not_offered));
+                    let end = CallEnd::new(is_error == Some(true), not_offered);
+                    transcript.end_call(&tool_use_id, end, &text_of(&content));
                 }
                 Block::Text { text } if synthetic => {
                     transcript.asked_again |= text.contains("StructuredOutput");

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
-use super::json::parse;
+use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
@@ -226,6 +226,9 @@ struct Item {
     server: Option<String>,
     tool: Option<String>,
     arguments: Value,
+    /// This and the next are those of an MCP call.
+    result: Value,
+    error: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -311,7 +314,8 @@ impl Item {
                     matches!(status.as_str(), "failed" | "declined"),
                     sandboxed || status == "declined",
                 );
-                transcript.calls.end(&self.id, end);
+                let told = [&self.result["content"], &self.error["message"]].map(text_of);
+                transcript.end_call(&self.id, end, &(output + &told.concat()));
             }
         }
     }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
-use super::json::{DeltaScanner, parse};
+use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use super::servers::ServerStatus;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
@@ -164,6 +164,7 @@ struct Data {
     tool_name: String,
     arguments: Value,
     success: Option<bool>,
+    result: Value,
     error: Option<ToolError>,
     shell_execution: Option<ShellExecution>,
     error_type: Option<String>,
@@ -278,12 +279,15 @@ impl Decoder for Stream {
             "tool.execution_complete" => {
                 let failed = data.success == Some(false)
                     || data.shell_execution.and_then(|shell| shell.exit_code) > Some(0);
-                let denied = data.error.is_some_and(|error| {
+                let denied = data.error.as_ref().is_some_and(|error| {
                     error.code == "denied"
                         || (error.message.starts_with("Tool ")
                             && error.message.contains("does not exist"))
                 });
-                transcript.calls.end(&data.tool_call_id, CallEnd::new(failed, denied));
+                let output = data
+                    .error
+                    .map_or(text_of(&data.result["content"]), |error| error.message.into());
+                transcript.end_call(&data.tool_call_id, CallEnd::new(failed, denied), &output);
             }
             "model.call_failure" => {
                 transcript.note_retry(classify(data.status_code, &message));

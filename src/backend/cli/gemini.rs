@@ -149,6 +149,7 @@ enum Line {
     ToolResult {
         tool_id: String,
         status: String,
+        output: Option<String>,
         error: Option<Error>,
     },
     Error {
@@ -221,14 +222,15 @@ impl Decoder for Stream {
             Some(Line::ToolUse { tool_name, tool_id, parameters }) => {
                 transcript.start_call(&tool_id, &tool_name, parameters);
             }
-            Some(Line::ToolResult { tool_id, status, error }) => {
-                let denied = error.is_some_and(|error| {
+            Some(Line::ToolResult { tool_id, status, output, error }) => {
+                let denied = error.as_ref().is_some_and(|error| {
                     matches!(
                         &*error.kind,
                         "tool_not_registered" | "policy_violation" | "path_not_in_workspace"
                     )
                 });
-                transcript.calls.end(&tool_id, CallEnd::new(status != "success", denied));
+                let output = error.map(|error| error.message).or(output).unwrap_or_default();
+                transcript.end_call(&tool_id, CallEnd::new(status != "success", denied), &output);
             }
             Some(Line::Error { severity, message }) if severity.as_deref() == Some("warning") => {
                 transcript.warn(&message);

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use memchr::memmem::Finder;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 /// `None` for a line that is not a `T`.
 pub(super) fn parse<T: DeserializeOwned>(line: &[u8]) -> Option<T> {
@@ -40,6 +41,18 @@ fn mend(line: &[u8]) -> String {
         rest = &rest[length..];
     }
     mended + rest
+}
+
+/// A tool's result, which is a text or a list of blocks. Of a block without text, its kind is told.
+pub(super) fn text_of(content: &Value) -> Cow<'_, str> {
+    let block = |block: &Value| match (block["text"].as_str(), block["type"].as_str()) {
+        (Some(text), _) => text.to_owned(),
+        (None, kind) => format!("[{}]", kind.unwrap_or("data")),
+    };
+    match content {
+        Value::Array(blocks) => blocks.iter().map(block).collect::<Vec<_>>().join("\n").into(),
+        other => other.as_str().unwrap_or_default().into(),
+    }
 }
 
 /// Picks the text out of a delta line without parsing the rest, which is most of a long stream.

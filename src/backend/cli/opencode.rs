@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
-use super::json::parse;
+use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
@@ -165,7 +165,7 @@ fn permissions(grant: &Grant) -> Map<String, Value> {
 enum Line {
     StepStart,
     Text { part: TextPart },
-    ToolUse { part: ToolPart },
+    ToolUse { part: Box<ToolPart> },
     StepFinish { part: StepPart },
     Error { error: Error },
 }
@@ -193,6 +193,7 @@ struct ToolPart {
 struct ToolState {
     status: String,
     input: Value,
+    output: Value,
     error: String,
     metadata: Value,
 }
@@ -269,7 +270,7 @@ impl Decoder for Stream {
                 }
                 transcript.extend_answer(&part.text);
             }
-            Some(Line::ToolUse { part }) => self.tool(part, transcript),
+            Some(Line::ToolUse { part }) => self.tool(*part, transcript),
             Some(Line::StepFinish { part }) => self.finish_step(part, transcript),
             Some(Line::Error { error: Error { name, data } }) => {
                 let status = data.status_code.or((name == "ProviderAuthError").then_some(401));
@@ -325,7 +326,8 @@ impl Stream {
                 .iter()
                 .any(|words| state.error.contains(words));
         transcript.start_call(&call_id, &name, state.input);
-        transcript.calls.end(&call_id, CallEnd::new(failed, denied));
+        let output = state.error + &text_of(&state.output);
+        transcript.end_call(&call_id, CallEnd::new(failed, denied), &output);
         // The step's usage is still to come, so this is not yet the moment to stop it.
         transcript.finishing = true;
     }

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
-use super::json::{DeltaScanner, parse};
+use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use crate::agent::{Abilities, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
@@ -220,9 +220,9 @@ impl Decoder for Stream {
                 transcript.start_call(&tool_call_id, &tool_name, args);
             }
             Some(Line::ToolExecutionEnd { tool_call_id, is_error, result }) => {
-                let text = result["content"][0]["text"].as_str().unwrap_or_default();
+                let text = text_of(&result["content"]);
                 let not_offered = text.starts_with("Tool ") && text.contains(" not found");
-                transcript.calls.end(&tool_call_id, CallEnd::new(is_error, not_offered));
+                transcript.end_call(&tool_call_id, CallEnd::new(is_error, not_offered), &text);
             }
             Some(Line::AutoRetryStart { error_message }) => {
                 transcript.note_retry(classify(None, &error_message));

@@ -47,7 +47,7 @@ impl<'a> Attempt<'a> {
             end = self.session.turn(prompt) => end,
         };
         let out_of_turns = watchdog.out_of_turns();
-        feed.read().calls.give_up();
+        feed.read().conclude(end.failure.is_none() && (end.is_whole || stopped_for.is_none()));
         self.relay.pass_on(permit);
         self.relay.charge(true);
         self.exit_code = end.exit_code;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::job::Job;
-use crate::backend::{self, Assignment, Billing, CallNews, DeadServer, Feed, Metering, News};
+use crate::backend::{self, Assignment, Billing, DeadServer, Feed, Metering, News, Step};
 use crate::engine::throttle::Permit;
-use crate::model::{CostBasis, ErrorKind, Failure, Route, TaskResult, Usage};
+use crate::model::{CostBasis, ErrorKind, Failure, Route, Speaker, TaskResult, Usage};
 use crate::store::Fact;
 
 pub(super) struct Relay<'a> {
@@ -47,22 +47,8 @@ impl<'a> Relay<'a> {
 
     /// Returns a reason to give up, if there is one.
     pub(super) fn pass_on(&mut self, permit: &Permit) -> Option<Failure> {
-        let (job, attempt) = (self.job, self.attempt);
-        let (calls, news) = {
-            let transcript = &mut *self.feed.read();
-            (std::mem::take(&mut transcript.calls.news), std::mem::take(&mut transcript.news))
-        };
-        for call in calls {
-            job.report(match call {
-                CallNews::Started { number, name, arguments } => {
-                    self.trouble = None;
-                    Fact::ToolCall { call: format!("{attempt}.{number}"), name, arguments }
-                }
-                CallNews::Ended { number, end } => {
-                    Fact::ToolEnded { call: format!("{attempt}.{number}"), status: end }
-                }
-            });
-        }
+        self.pass_on_steps();
+        let (job, news) = (self.job, std::mem::take(&mut self.feed.read().news));
         let mut aborted = None;
         for item in news {
             match item {
@@ -83,6 +69,31 @@ impl<'a> Relay<'a> {
             }
         }
         self.flaw.clone().or(aborted)
+    }
+
+    fn pass_on_steps(&mut self) {
+        let (job, transcript) = (self.job, &mut *self.feed.read());
+        let call = |number| format!("{}.{number}", self.attempt);
+        // Text that came with a call was written before it, and any other after the last result.
+        let mut fresh = Some(std::mem::take(&mut transcript.fresh)).filter(|text| !text.is_empty());
+        for step in transcript.steps.drain(..) {
+            if let Some(text) = fresh.take_if(|_| !matches!(step, Step::CallEnded { .. })) {
+                job.run.show_text(job.key, text);
+            }
+            job.report(match step {
+                Step::Said { text, is_cut } => Fact::Said { by: Speaker::Agent, text, is_cut },
+                Step::CallStarted { number, name, arguments } => {
+                    self.trouble = None;
+                    Fact::ToolCall { call: call(number), name, arguments }
+                }
+                Step::CallEnded { number, end, output } => {
+                    Fact::ToolEnded { call: call(number), status: end, output }
+                }
+            });
+        }
+        if let Some(text) = fresh {
+            job.run.show_text(job.key, text);
+        }
     }
 
     fn note_dead_server(&mut self, DeadServer { name, reason }: &DeadServer) {
@@ -127,6 +138,8 @@ impl<'a> Relay<'a> {
 
     /// Records the answer now, since its program may be slow to end. `before` is the task's result.
     pub(super) fn record_answer(&mut self, before: &TaskResult) {
+        self.feed.read().tell_answer();
+        self.pass_on_steps();
         let mut result = before.clone();
         self.add_to(&mut result, true);
         self.job.report(Fact::Answered { result: Arc::new(result), tree: None });

@@ -11,7 +11,10 @@ use super::pause::{Pause, backoff};
 use crate::backend::{self, Assignment, Feed, Prompt};
 use crate::engine::quota::{Way, time_after};
 use crate::engine::throttle::Permit;
-use crate::model::{ErrorKind, Failure, Route, TaskResult};
+use crate::model::{ErrorKind, Failure, MAX_MESSAGE_BYTES, Route, TaskResult};
+use crate::process::Clipped;
+use crate::store::Fact;
+use crate::support::text::digest;
 
 const HAS_ACTED: &str = "Not retried, because it may already have changed files. Check them, then run `subagent resume`.";
 
@@ -75,7 +78,10 @@ impl<'a> Asker<'a> {
                     attempt: result.attempts.saturating_add(1),
                     raw_streams: &raw_streams,
                 };
-                Attempt::begin(job, assignment, result)
+                let attempt = Attempt::begin(job, assignment, result);
+                let said = Clipped::within(text, MAX_MESSAGE_BYTES);
+                job.report(Fact::Asked { text: said, digest: digest(text) });
+                attempt
             });
             let replies = attempt.replies();
             let end = attempt.turn(prompt, &permit, result).await;

@@ -155,9 +155,11 @@ impl Reviewer<'_> {
         self.job.report(Fact::CheckStarted { command: command.to_owned() });
         let shell = Shell { role: Role::Check, command, cwd, env };
         let outcome = shell.run(run, spec.timeout, self.result.output.as_bytes()).await;
+        let output = outcome.as_ref().unwrap_or_else(|failure| &failure.cause).clone();
+        self.job.report(Fact::CheckEnded { passed: outcome.is_ok(), output });
         if let Some(stay) = stay {
             stay.disown_new_files().await;
         }
-        outcome
+        outcome.map(drop)
     }
 }

@@ -107,7 +107,7 @@ impl State {
         }
     }
 
-    fn has(&self, key: Key) -> bool {
+    pub(crate) fn has(&self, key: Key) -> bool {
         self.nodes.get(key.node).is_some_and(|node| key.element < node.tasks.len())
     }
 

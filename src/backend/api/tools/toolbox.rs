@@ -238,16 +238,12 @@ impl<'a> Toolbox<'a> {
             }
             (Some((_, handler)), Ok(arguments)) => self.dispatch(handler, arguments).await,
         };
-        feed.write(|transcript| {
-            transcript.calls.end(
-                &id,
-                CallEnd::new(outcome.is_err(), matches!(outcome, Err(Refusal::Denied(_)))),
-            );
-        });
+        let end = CallEnd::new(outcome.is_err(), matches!(outcome, Err(Refusal::Denied(_))));
         let failed = outcome.is_err();
         let (Ok(text) | Err(Refusal::Denied(text) | Refusal::Failed(text))) = outcome;
         let text =
             if text.trim().is_empty() { "(no output)".to_owned() } else { self.keys.mask(&text) };
+        feed.write(|transcript| transcript.end_call(&id, end, &text));
         CallResult { id: call.id.clone(), name: call.name.clone(), text, failed }
     }
 
