@@ -5,6 +5,7 @@ mod agents;
 mod api;
 mod backends;
 mod batches;
+mod continuation;
 mod diagnostics;
 mod docs;
 mod files;

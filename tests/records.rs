@@ -94,7 +94,10 @@ fn the_record_is_private_and_holds_no_key() {
     world.set("MY_API_KEY", key);
     let failed = world.cmd("chain --keep-raw -v --step '' one --step '' 'two <previous>'").exits(1);
     assert!(!failed.stderr.contains(key), "{}", failed.stderr);
-    assert_eq!(world.cmd("resume").ok().stdout, format!("two one {key} {key}\n"));
+    let answer = world.cmd("resume").ok().stdout;
+    assert!(
+        answer.starts_with(&format!("two one {key}\n")) && answer.ends_with(&format!(" {key}\n"))
+    );
     assert!(!world.records().contains(key));
     assert_has(
         &world.records(),

@@ -124,17 +124,12 @@ fn the_fallback_takes_over_when_retries_run_out() {
 }
 
 #[test]
-fn a_task_that_may_have_changed_files_is_not_repeated() {
-    let world = World::with_pi("tool $task '{}'; fail '500 oops'");
-    assert_eq!(
-        world
-            .cmd("run --fallback echo --format json edit")
-            .exits(1)
-            .says(&["may already have changed files"])
-            .result()["attempts"],
-        1
-    );
-    assert_eq!(world.cmd("run --format json read").exits(1).result()["attempts"], 2);
+fn a_program_that_does_not_show_what_it_has_done_is_not_repeated() {
+    let world = World::new();
+    world.stand_in("mine", "echo '500 oops' >&2; exit 1");
+    world.user_config("backends: {mine: {command: [mine]}}");
+    let output = world.cmd("run -b mine --fallback echo --format json edit").exits(1);
+    assert_eq!(output.says(&["may already have changed files"]).result()["attempts"], 1);
 }
 
 #[test]

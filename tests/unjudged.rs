@@ -140,8 +140,9 @@ fn a_check_that_times_out_gets_one_more_chance() {
 }
 
 #[test]
-fn an_answer_that_failed_its_check_is_asked_for_anew() {
+fn an_answer_that_failed_its_check_goes_back_to_the_agent() {
     let world = World::with_pi("once a && answer wrong || answer right");
     world.cmd("run --check 'grep -q right' go").exits(1);
     assert_eq!(world.cmd("resume").ok().stdout, "right\n");
+    assert!(world.calls()[1].stdin.contains("the check `grep -q right` exited with code 1"));
 }

@@ -9,7 +9,7 @@ use crate::support::{World, assert_has, repository};
 fn answering(answer: &str) -> World {
     let world = World::with_pi(
         r#"case $task in
-            *"once already"*) answer '["again"]' ;;
+            *"will not do"*) answer '["again"]' ;;
             list) answer "$(cat ../answer)" ;;
             *) answer "$task" ;;
         esac"#,

@@ -1,4 +1,4 @@
-//! Finishes what killed runs have left of their worktrees.
+//! Finishes what killed runs have left of their worktrees and conversations.
 
 use std::time::Duration;
 
@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::blocking::supervised;
 use super::fault::AppFault;
 use super::recorded;
+use crate::backend::collect_abandoned;
 use crate::config::Home;
 use crate::engine::Ledger;
 use crate::model::Key;
@@ -22,6 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Saves and removes each such worktree alone.
 pub(super) async fn recover(home: &Home, supervisor: &Supervisor) {
+    collect_abandoned(home);
     for folder in
         files::list(&home.worktrees()).unwrap_or_default().iter().filter(|folder| folder.is_dir())
     {

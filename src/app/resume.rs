@@ -29,6 +29,8 @@ pub(crate) struct ResumeRequest {
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) trust: bool,
     pub(crate) keep_raw: bool,
+    /// No task goes on in its earlier conversation.
+    pub(crate) fresh: bool,
     /// This and the next go over what the run had.
     pub(crate) settings: Settings,
     pub(crate) limits: Limits,
@@ -55,10 +57,13 @@ impl ResumeRequest {
 
         let mut folder = record.files(drive.graph.secrets());
         folder.keeps_raw = self.keep_raw;
-        let state = State::replay(Arc::clone(&drive.graph), record.entries(&folder.secrets)?);
+        let state = State::reopen(Arc::clone(&drive.graph), record.entries(&folder.secrets)?, None);
         let mut ledger = Ledger { journal: Journal::reopen(lock, folder)?, state };
         ledger.journal.try_room().or_fault(|| AppFault::NoRoom { id: record.header.id.clone() })?;
         drive.warnings.extend(recorded::doubt(&record, &ledger.state));
+        for key in self.dropped_conversations(&ledger.state) {
+            ledger.record(Some(key), Fact::ConversationDropped);
+        }
         if ledger.state.is_restored {
             for key in undone_tasks(&ledger.state)? {
                 ledger.record(Some(key), Fact::AnswerDropped);
@@ -69,6 +74,13 @@ impl ResumeRequest {
             );
         }
         drive.run(Origin::Resumed(Box::new(ledger))).map(|(_, ending)| ending)
+    }
+
+    /// After a restore, a writer's conversation tells of edits that are gone.
+    fn dropped_conversations(&self, state: &State) -> Vec<Key> {
+        let is_undone = |spec: &Spec| state.is_restored && !spec.isolate && is_writer(spec);
+        let open = state.keys().filter(|key| state.can_go_on(*key));
+        open.filter(|key| self.fresh || is_undone(state.graph.spec(*key))).collect()
     }
 
     /// The recorded graph under today's flags, trust and files.

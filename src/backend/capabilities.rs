@@ -18,6 +18,8 @@ pub(crate) struct Capabilities {
     pub(crate) runs_phases: bool,
     /// Each attempt starts a program, and so needs a keeper.
     pub(crate) is_program: bool,
+    /// Its stream tells nothing of what it does.
+    pub(crate) hides_calls: bool,
     pub(crate) reports: Reports,
     pub(crate) task_limit: TaskLimit,
     /// What it puts before the task.
@@ -54,6 +56,7 @@ impl Capabilities {
         address: Address::Fixed,
         runs_phases: false,
         is_program: false,
+        hides_calls: false,
         reports: Reports::NOTHING,
         task_limit: TaskLimit::DEFAULT,
         task_prefix: "",

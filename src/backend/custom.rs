@@ -26,6 +26,7 @@ impl Backend for Custom {
         Capabilities {
             tools: Tools::Unenforced,
             is_program: true,
+            hides_calls: format.is_none(),
             reports: Reports { turns, ..reports },
             task_prefix: format.map_or("", |_| TASK_PREFIX),
             ..Capabilities::PLAIN
@@ -50,7 +51,8 @@ impl Backend for Custom {
 
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {
         let route = assignment.route;
-        Box::new(ProgramSession { assignment, launcher: launcher(route), format: format(route) })
+        let (launcher, format) = (launcher(route), format(route));
+        Box::new(ProgramSession { assignment, launcher, format, sessions: None })
     }
 }
 

@@ -5,6 +5,7 @@ use futures::future::LocalBoxFuture;
 use super::capabilities::{Address, Capabilities, Metering, Reports, Turns};
 use super::feed::Feed;
 use super::interface::{Assignment, Backend, Prompt, Session, TurnEnd};
+use super::stash::Stash;
 use crate::model::Route;
 
 pub(crate) const ECHO: &str = "echo";
@@ -26,6 +27,10 @@ impl Backend for Echo {
         }
     }
 
+    fn can_take_up(&self, _stash: &Stash<'_>) -> bool {
+        true
+    }
+
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {
         Box::new(Rehearsal(assignment.feed))
     }
@@ -39,6 +44,10 @@ impl Session for Rehearsal<'_> {
             transcript.set_answer(prompt.text().to_owned());
             transcript.meter.settle();
         });
-        Box::pin(std::future::ready(TurnEnd { failure: None, exit_code: Some(0), is_whole: true }))
+        Box::pin(std::future::ready(TurnEnd {
+            exit_code: Some(0),
+            is_whole: true,
+            ..TurnEnd::default()
+        }))
     }
 }

@@ -10,6 +10,8 @@ use indexmap::IndexMap;
 use super::capabilities::Capabilities;
 use super::feed::Feed;
 use super::http::Clients;
+use super::inbox::Inbox;
+use super::stash::Stash;
 use crate::config::Home;
 use crate::model::{Failure, Route, Spec};
 use crate::process::Scope;
@@ -44,11 +46,16 @@ pub(crate) trait Backend: Sync {
         Target::default()
     }
 
+    /// Whether it finds all that it needs to go on with the conversation in the stash.
+    fn can_take_up(&self, _stash: &Stash<'_>) -> bool {
+        false
+    }
+
     /// Starts nothing yet. What a session does start is in the assignment's scope.
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a>;
 }
 
-/// One conversation with an agent.
+/// One attempt's part of the conversation in the assignment's stash.
 pub(crate) trait Session {
     /// Writes to the feed until the agent has answered or failed, or the feed asks it to stop.
     fn turn<'t>(&'t mut self, prompt: Prompt<'t>) -> LocalBoxFuture<'t, TurnEnd>;
@@ -62,12 +69,12 @@ pub(crate) trait Session {
 #[derive(Clone, Copy)]
 pub(crate) enum Prompt<'a> {
     Text(&'a str),
-    /// Only if [`Session::can_go_on`].
+    /// Without a word, from where the conversation was cut. No program can do that.
     GoOn,
 }
 
 impl<'a> Prompt<'a> {
-    pub(super) fn text(self) -> &'a str {
+    pub(crate) fn text(self) -> &'a str {
         match self {
             Self::Text(text) => text,
             Self::GoOn => "",
@@ -81,6 +88,8 @@ pub(crate) struct TurnEnd {
     pub(crate) exit_code: Option<i32>,
     /// The agent came to its end by itself, even if it was asked to stop.
     pub(crate) is_whole: bool,
+    /// The conversation could not be opened after all, and nothing was sent.
+    pub(crate) is_lost: bool,
 }
 
 /// Opens the file for an attempt's stream, if streams are kept.
@@ -101,6 +110,9 @@ pub(crate) struct Assignment<'a> {
     pub(crate) clients: &'a Clients,
     pub(crate) scope: &'a Scope<'a>,
     pub(crate) feed: &'a Feed,
+    pub(crate) stash: &'a Stash<'a>,
+    pub(crate) inbox: &'a Inbox,
+    pub(crate) home: &'a Home,
     pub(crate) attempt: u32,
     pub(crate) raw_streams: RawStreams<'a>,
 }

@@ -1,6 +1,6 @@
 //! The tokens and costs that a backend has reported for one attempt.
 
-use crate::model::Tokens;
+use crate::model::{Tokens, Total, round_cost};
 
 const MAX_MODELS: usize = 32;
 
@@ -44,6 +44,9 @@ pub(crate) struct Meter {
     pub(crate) context: Option<u64>,
     /// Some request was made and not counted.
     pub(crate) lossy: bool,
+    /// The totals of the whole conversation: as they were reported before this attempt, and in it.
+    pub(super) earlier_totals: Vec<Total>,
+    pub(super) totals: Vec<Total>,
 }
 
 impl Meter {
@@ -68,6 +71,23 @@ impl Meter {
     pub(crate) fn add_reply(&mut self, charge: Charge) {
         self.context = Some(charge.tokens.total()).filter(|total| *total > 0).or(self.context);
         self.add(charge);
+    }
+
+    /// What this attempt has added to a total of the whole conversation.
+    pub(super) fn own_part(&mut self, total: Total) -> Total {
+        self.totals.retain(|known| known.model != total.model);
+        self.totals.extend((self.totals.len() < MAX_MODELS).then(|| total.clone()));
+        // A total that has shrunk was begun anew.
+        let is_start = |earlier: &&Total| {
+            earlier.model == total.model && earlier.tokens.total() <= total.tokens.total()
+        };
+        let Some(earlier) = self.earlier_totals.iter().find(is_start) else { return total };
+        Total {
+            tokens: total.tokens.without(earlier.tokens),
+            requests: total.requests.map(|all| all.saturating_sub(earlier.requests.unwrap_or(0))),
+            cost: total.cost.map(|all| round_cost(all - earlier.cost.unwrap_or(0.0))),
+            ..total
+        }
     }
 
     /// Says that no charge so far means that there was none, not that it is unknown.

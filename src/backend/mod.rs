@@ -9,6 +9,7 @@ mod echo;
 mod errors;
 mod feed;
 mod http;
+mod inbox;
 mod interface;
 mod meter;
 mod models;
@@ -16,21 +17,25 @@ mod prices;
 mod registry;
 #[cfg(test)]
 mod scripted;
+mod stash;
 mod step;
 mod transcript;
 mod warmup;
 
 pub(crate) use capabilities::{Address, Metering, Reports, Tools, Turns};
 pub(crate) use cli::{
-    CLIS, Cli, MAX_PROJECT_FILE_BYTES, TEXT, cli_named, gemini_tool_name, project_files,
+    CLIS, Cli, MAX_PROJECT_FILE_BYTES, TEXT, cli_named, collect_abandoned, gemini_tool_name,
+    project_files,
 };
 pub(crate) use echo::ECHO;
 pub(crate) use errors::{classify, retry_after};
 pub(crate) use feed::Feed;
 pub(crate) use http::Clients;
-pub(crate) use interface::{Assignment, Prompt, Session, Target};
+pub(crate) use inbox::Inbox;
+pub(crate) use interface::{Assignment, Prompt, RawStreams, Session, Target};
 pub(crate) use models::Vendor;
 pub(crate) use prices::{Billing, Prices};
 pub(crate) use registry::{capabilities, check_task, is_writer, may_write, names, of};
+pub(crate) use stash::Stash;
 pub(crate) use step::Step;
 pub(crate) use transcript::{DeadServer, News, Verdict};

@@ -10,6 +10,7 @@ use super::echo::Echo;
 use super::errors::classify;
 use super::feed::Feed;
 use super::interface::{Assignment, Backend, Prompt, Session, TurnEnd};
+use super::stash::Stash;
 use crate::model::{Failure, Route};
 use crate::support::span::Span;
 
@@ -24,13 +25,19 @@ impl Backend for Scripted {
         Echo.capabilities(route)
     }
 
+    fn can_take_up(&self, _stash: &Stash<'_>) -> bool {
+        true
+    }
+
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {
-        Box::new(Play { feed: assignment.feed, attempt: assignment.attempt as usize })
+        let Assignment { feed, stash, attempt, .. } = assignment;
+        Box::new(Play { feed, stash, attempt: attempt as usize })
     }
 }
 
 struct Play<'a> {
     feed: &'a Feed,
+    stash: &'a Stash<'a>,
     attempt: usize,
 }
 
@@ -58,10 +65,15 @@ impl Play<'_> {
 impl Session for Play<'_> {
     fn turn<'t>(&'t mut self, prompt: Prompt<'t>) -> LocalBoxFuture<'t, TurnEnd> {
         Box::pin(async move {
+            let task = {
+                let mut memory = self.stash.memory.borrow_mut();
+                let first = memory.get_or_insert_with(|| Box::new(prompt.text().to_owned()));
+                first.downcast_ref::<String>().unwrap().clone()
+            };
             tokio::select! {
                 biased;
                 () = self.feed.stop_asked() => TurnEnd::default(),
-                failure = self.follow(prompt.text()) => TurnEnd { failure, exit_code: None, is_whole: true },
+                failure = self.follow(&task) => TurnEnd { failure, is_whole: true, ..TurnEnd::default() },
             }
         })
     }

@@ -13,6 +13,10 @@ pub(crate) enum Step {
         text: String,
         is_cut: bool,
     },
+    /// The model has begun a reply, of which the stream will tell only later.
+    Replying,
+    /// A message of the user's has reached the agent in mid-turn.
+    Heard(String),
     CallStarted {
         number: u64,
         name: String,

@@ -1,8 +1,11 @@
 //! What one attempt has shown so far. Every backend writes it; only the runner reads it.
 
+use std::collections::VecDeque;
+
 use serde_json::Value;
 
 use super::calls::{Calls, MAX_ARGUMENT_CHARS};
+use super::inbox::Inbox;
 use super::meter::Meter;
 use super::step::Step;
 use crate::model::{CallEnd, ErrorKind, Failure, MAX_MESSAGE_BYTES};
@@ -83,6 +86,10 @@ pub(crate) struct Transcript {
     /// A request is about to be sent. Only a backend that waits at a checkpoint can say so.
     pub(crate) is_asking: bool,
     pub(crate) calls: Calls,
+    /// What a CLI calls the conversation, until the session has taken note.
+    pub(super) session_id: Option<String>,
+    /// The user's messages that a CLI has been given, and has not yet shown to the model.
+    pub(super) handed: VecDeque<String>,
     /// The MCP server that is starting.
     pub(super) starting: Option<String>,
     warnings: usize,
@@ -177,6 +184,21 @@ impl Transcript {
     pub(crate) fn tell_answer(&mut self) {
         self.steps.extend(said(&self.answer[self.told..], false));
         self.told = self.answer.len();
+    }
+
+    /// A message of the user's has reached the agent, so what it has said before is not its answer.
+    pub(super) fn hear(&mut self, message: String) {
+        self.set_answer(String::new());
+        (self.verdict, self.finishing, self.structured) = (Verdict::Open, false, None);
+        self.steps.push(Step::Heard(message));
+    }
+
+    /// Takes a CLI's repetition of what it gives the model as the user's words.
+    pub(super) fn take_echo(&mut self, echo: &str) {
+        while let Some(message) = self.handed.pop_front_if(|one| echo.contains(&Inbox::worded(one)))
+        {
+            self.hear(message);
+        }
     }
 
     /// Makes steps of all that is still open when a turn has ended.

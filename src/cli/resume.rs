@@ -28,6 +28,9 @@ pub(super) struct Args {
     /// Keep the backends' raw streams in the record
     #[arg(long, env = variables::KEEP_RAW, value_parser = BoolishValueParser::new())]
     keep_raw: bool,
+    /// Begin each unfinished task anew, instead of going on in its conversation
+    #[arg(long)]
+    fresh: bool,
     #[command(flatten)]
     limits: SettingFlags<true>,
     #[command(flatten)]
@@ -36,8 +39,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let Self { run, cwd, trust, keep_raw, limits, output } = self;
+        let Self { run, cwd, trust, keep_raw, fresh, limits, output } = self;
         let (SettingFlags { settings, limits }, output) = (limits, output.output()?);
-        ResumeRequest { run, cwd, trust, keep_raw, settings, limits, output }.resume()
+        ResumeRequest { run, cwd, trust, keep_raw, fresh, settings, limits, output }.resume()
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::fault::ConfigFault;
 use crate::support::fault::OrFault;
-use crate::support::{repository, variables};
+use crate::support::{files, repository, variables};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Home {
@@ -57,15 +57,16 @@ impl Home {
         self.state.join("worktrees")
     }
 
+    /// Notes of the conversations that are in the agent CLIs' own folders at present.
+    pub(crate) fn loans(&self) -> PathBuf {
+        self.state.join("loans")
+    }
+
     /// Keeps records and worktrees out of snapshots, should `SUBAGENT_HOME` be inside the project.
     pub(crate) fn hide_from_git(&self) {
-        use std::os::unix::fs::DirBuilderExt;
         for folder in [self.runs(), self.worktrees()] {
             // If this fails, so does the record, with a better message.
-            let _ = std::fs::DirBuilder::new()
-                .recursive(true)
-                .mode(0o700)
-                .create(&folder)
+            let _ = files::create_private_folder(&folder)
                 .and_then(|()| std::fs::write(folder.join(".gitignore"), "*\n"));
         }
     }

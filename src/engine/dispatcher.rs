@@ -1,6 +1,6 @@
 //! The one owner of a running run: it follows the schedule and records what its tasks report.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,6 +57,8 @@ pub(crate) async fn execute(
         runtime,
         control,
         folder: ledger.journal.folder.clone(),
+        conversations: ledger.journal.is_recording().then(|| ledger.journal.folder.conversations()),
+        inboxes: RefCell::default(),
         start: ledger.state.starts.saturating_add(1),
         schemas: graph.specs.iter().map(|_| OnceCell::new()).collect(),
         quotas: Quotas::new(graph.limits.wait_for_quota == Some(true)),
@@ -171,6 +173,9 @@ impl Dispatcher<'_> {
                 }
             }
             _ => {}
+        }
+        if let (Fact::TaskFinished { .. }, Some(key)) = (&fact, key) {
+            self.run.inboxes.borrow_mut().remove(&key);
         }
         let (entry, place) = self.ledger.record(key, fact);
         self.observer.tell(entry, place, &self.ledger.state);

@@ -1,6 +1,9 @@
 //! What the tasks of one run share, and their line to its dispatcher.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::rc::Rc;
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -8,6 +11,7 @@ use super::control::Control;
 use super::errand::Errands;
 use super::quota::Quotas;
 use super::runtime::Runtime;
+use crate::backend::Inbox;
 use crate::model::{Failure, Graph, Key};
 use crate::store::{Fact, RunFolder};
 use crate::support::schema::Schema;
@@ -17,6 +21,10 @@ pub(super) struct Run<'a> {
     pub(super) runtime: &'a Runtime,
     pub(super) control: &'a Control,
     pub(super) folder: RunFolder,
+    /// Its folder of conversations, if it is recorded.
+    pub(super) conversations: Option<PathBuf>,
+    /// Of the tasks that are at work, or have been sent a message.
+    pub(super) inboxes: RefCell<HashMap<Key, Rc<Inbox>>>,
     /// Which start of the run this is.
     pub(super) start: u32,
     /// One for each spec, compiled on first use.
@@ -39,6 +47,10 @@ pub(super) enum Report {
 impl Run<'_> {
     pub(super) fn report(&self, key: Key, fact: Fact) {
         let _ = self.reports.send(Report::Fact { key: Some(key), fact, receipt: None });
+    }
+
+    pub(super) fn inbox(&self, key: Key) -> Rc<Inbox> {
+        Rc::clone(self.inboxes.borrow_mut().entry(key).or_default())
     }
 
     pub(super) fn show_text(&self, key: Key, text: String) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::inputs;
-use super::state::State;
+use super::state::{State, Thread};
 use crate::model::{ErrorKind, Failure, Key, TaskResult, TreePolicy};
 use crate::store::{Fact, Patch, Stored};
 use crate::support::secrets::Secrets;
@@ -21,6 +21,10 @@ pub(super) struct Start {
     pub(super) result: TaskResult,
     /// `result` holds an answer already, which only needs judging.
     pub(super) has_answer: bool,
+    /// The conversation that it goes on in, if the agent has replied there.
+    pub(super) thread: Thread,
+    /// It had a conversation, but the edits that this tells of are lost.
+    pub(super) has_lost_edits: bool,
     /// What its own worktree starts with.
     pub(super) patches: Vec<Patch>,
     /// An `each` node goes through its answer.
@@ -73,14 +77,22 @@ pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> O
 
 fn start(state: &State, key: Key, blank: TaskResult, answer: Option<Arc<TaskResult>>) -> Start {
     let has_answer = answer.is_some();
-    let has_own_edits = has_answer && state.graph.tree(key) == Some(TreePolicy::Own);
-    let result = match answer {
-        Some(answer) => {
-            let TaskResult { task, usage, duration_ms, .. } = blank;
-            TaskResult { task, duration_ms, usage, ..Arc::unwrap_or_clone(answer) }
+    let past = state.pasts.get(&key);
+    let open = past.filter(|past| past.can_go_on() && past.thread.is_about(&blank.task));
+    let goes_on = open.is_some() && state.can_go_on(key);
+    let mut thread = past.map(|past| past.thread.clone()).unwrap_or_default();
+    let mut result = blank;
+    match (answer, open) {
+        (Some(answer), _) => {
+            let TaskResult { task, usage, duration_ms, .. } = result;
+            result = TaskResult { task, duration_ms, usage, ..Arc::unwrap_or_clone(answer) };
+            thread.note_answer(&result);
         }
-        None => blank,
-    };
+        (None, Some(past)) if goes_on => past.add_calls_to(&mut result),
+        (None, _) => thread.forget(),
+    }
+    let has_own_edits = (has_answer || goes_on) && state.graph.tree(key) == Some(TreePolicy::Own);
     let patches = if has_own_edits { state.kept_patches(Some(key)) } else { Vec::new() };
-    Start { key, result, has_answer, patches, feeds_list: state.feeds_list(key) }
+    let (has_lost_edits, feeds_list) = (open.is_some() && !goes_on, state.feeds_list(key));
+    Start { key, result, has_answer, thread, has_lost_edits, patches, feeds_list }
 }

@@ -16,7 +16,7 @@ pub(super) async fn perform(
     start: Start,
     delay: Duration,
 ) {
-    let Start { key, mut result, has_answer, patches, feeds_list } = start;
+    let Start { key, mut result, has_answer, thread, has_lost_edits, patches, feeds_list } = start;
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
     if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(run.graph.spec(key), false)) {
         run.warn(None, refusal.message());
@@ -45,7 +45,11 @@ pub(super) async fn perform(
     };
     match &entered {
         Ok(stay) => {
-            let job = Job::new(run, key, result.id.clone(), stay.as_ref(), feeds_list);
+            if has_lost_edits {
+                let message = "its earlier edits were not saved, so the task begins anew";
+                run.warn(Some(key), message.to_owned());
+            }
+            let job = Job::new(run, key, result.id.clone(), stay.as_ref(), thread, feeds_list);
             complete(&job, &mut result, has_answer).await;
         }
         Err(halt) if halt.is_halt() => result.skip(halt.clone()),

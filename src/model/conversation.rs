@@ -1,9 +1,13 @@
 //! The words for a conversation with an agent.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use super::spec::Route;
+use super::usage::Tokens;
 
 /// What a transcript keeps of one message.
 pub(crate) const MAX_MESSAGE_BYTES: usize = 256 * 1024;
@@ -23,4 +27,36 @@ impl fmt::Display for Speaker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// What it takes to go on with a conversation, besides its files.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct SessionRef {
+    /// The name of its folder in the record's `conversations`.
+    pub(crate) name: String,
+    pub(crate) backend: String,
+    pub(crate) model: Option<String>,
+    /// Where the agent has worked last.
+    pub(crate) cwd: PathBuf,
+    /// What a CLI calls it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) id: Option<String>,
+    /// The last figures of a CLI that reports the usage of the whole conversation.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) totals: Vec<Total>,
+}
+
+impl SessionRef {
+    pub(crate) fn is_on(&self, route: &Route) -> bool {
+        self.backend == route.backend && self.model == route.model
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Total {
+    /// Null where the figures are for all models together.
+    pub(crate) model: Option<String>,
+    pub(crate) tokens: Tokens,
+    pub(crate) requests: Option<u64>,
+    pub(crate) cost: Option<f64>,
 }

@@ -33,6 +33,16 @@ impl Tokens {
         Self::new(input.saturating_sub(read).saturating_sub(write), output, read, write)
     }
 
+    /// What is left of a running total after an earlier reading of it.
+    pub(crate) fn without(self, earlier: Self) -> Self {
+        Self {
+            input: less(self.input, earlier.input),
+            output: less(self.output, earlier.output),
+            cache_read: less(self.cache_read, earlier.cache_read),
+            cache_write: less(self.cache_write, earlier.cache_write),
+        }
+    }
+
     pub(crate) fn is_known(&self) -> bool {
         self.input.is_some()
     }
@@ -101,18 +111,9 @@ impl Usage {
 
     /// What is left of a running total after an earlier reading of it.
     pub(crate) fn without(self, earlier: &Self) -> Self {
-        let less = |total: Option<u64>, part: Option<u64>| {
-            total.map(|total| total.saturating_sub(part.unwrap_or(0)))
-        };
-        let (total, part) = (self.tokens, earlier.tokens);
         Self {
             turns: less(self.turns, earlier.turns),
-            tokens: Tokens {
-                input: less(total.input, part.input),
-                output: less(total.output, part.output),
-                cache_read: less(total.cache_read, part.cache_read),
-                cache_write: less(total.cache_write, part.cache_write),
-            },
+            tokens: self.tokens.without(earlier.tokens),
             cost_usd: self.cost_usd.map(|cost| round_cost(cost - earlier.cost_usd.unwrap_or(0.0))),
             ..self
         }
@@ -148,6 +149,10 @@ impl AddAssign for Usage {
 /// Drops the noise that float sums leave far below a billionth of a dollar.
 pub(crate) fn round_cost(dollars: f64) -> f64 {
     (dollars * 1e12).round() / 1e12
+}
+
+fn less(total: Option<u64>, part: Option<u64>) -> Option<u64> {
+    total.map(|total| total.saturating_sub(part.unwrap_or(0)))
 }
 
 fn add_counts(a: Option<u64>, b: Option<u64>) -> Option<u64> {

@@ -6,6 +6,7 @@ use super::{Exit, Program, Scope};
 use crate::support::secrets::{after_cut, before_cut};
 
 /// The start and end of an output of any length.
+#[derive(Clone)]
 pub(crate) struct Clipped {
     head: Vec<u8>,
     head_limit: usize,

@@ -132,11 +132,10 @@ impl<'a> Child<'a> {
         &self,
         pipes: Pipes,
         input: &[&[u8]],
-        mut on_stdout: impl FnMut(&[u8]),
-        mut on_stderr: impl FnMut(&[u8]),
+        on_stdout: impl FnMut(&[u8]),
+        on_stderr: impl FnMut(&[u8]),
     ) -> Exit {
-        let Pipes { mut stdin, mut stdout, mut stderr } = pipes;
-        let write = async move {
+        let write = async |mut stdin: pipe::Sender| {
             for part in input {
                 // A program may exit without reading its input; its exit tells the rest.
                 if stdin.write_all(part).await.is_err() {
@@ -144,9 +143,20 @@ impl<'a> Child<'a> {
                 }
             }
         };
+        self.converse(pipes, write, on_stdout, on_stderr).await
+    }
+
+    /// The same with input that is not known in advance. It ends when `write` does.
+    pub(crate) async fn converse(
+        &self,
+        Pipes { stdin, mut stdout, mut stderr }: Pipes,
+        write: impl AsyncFnOnce(pipe::Sender),
+        mut on_stdout: impl FnMut(&[u8]),
+        mut on_stderr: impl FnMut(&[u8]),
+    ) -> Exit {
         let transfer = async {
             tokio::join!(
-                write,
+                write(stdin),
                 async {
                     pump(&mut stdout, &mut on_stdout).await;
                     self.stdout_ended.notify_one();

@@ -118,6 +118,7 @@ impl Observer for Teller {
             Fact::TaskScheduled
             | Fact::Asked { .. }
             | Fact::Said { .. }
+            | Fact::Conversation(_)
             | Fact::Answered { .. }
             | Fact::CheckEnded { .. } => return,
             Fact::ToolEnded { status, output, .. } => {

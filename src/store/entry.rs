@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::{CallEnd, Failure, FileChange, Key, Mode, Speaker, Stop, TaskResult, Usage};
+use crate::model::{
+    CallEnd, Failure, FileChange, Key, Mode, SessionRef, Speaker, Stop, TaskResult, Usage,
+};
 use crate::workspace::Snapshot;
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
@@ -95,6 +97,16 @@ pub(crate) enum Fact {
         text: String,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         is_cut: bool,
+    },
+    /// The model has begun a reply, of which its backend will tell only later.
+    Replying,
+    /// Where the attempt's conversation is kept.
+    Conversation(Box<SessionRef>),
+    /// The task is to begin anew.
+    ConversationDropped,
+    /// `runs send` has given the task a message, which is `said` once it reaches the agent.
+    Sent {
+        text: String,
     },
     /// `call` is unique within the task.
     ToolCall {

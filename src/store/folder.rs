@@ -1,8 +1,8 @@
 //! The files beside a run's journal: patches and raw streams.
 
-use std::fs::{DirBuilder, File};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -12,9 +12,12 @@ use super::entry::Patch;
 use super::fault::StoreFault;
 use super::raw::RawStream;
 use crate::model::Key;
+use crate::support::files;
 use crate::support::secrets::{Secrets, origin_of};
 use crate::support::text::slug;
 use crate::workspace::Changes;
+
+const CONVERSATIONS: &str = "conversations";
 
 #[derive(Clone)]
 pub(crate) struct RunFolder {
@@ -40,12 +43,16 @@ impl RunFolder {
         self.path.as_deref().unwrap_or(Path::new("")).join(name)
     }
 
+    pub(crate) fn conversations(&self) -> PathBuf {
+        self.path_of(CONVERSATIONS)
+    }
+
     pub(super) fn create(&self, name: &str) -> io::Result<File> {
         if self.path.is_none() {
             return Err(io::Error::other("the run is not being recorded"));
         }
         let path = self.path_of(name);
-        DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(&path))?;
+        files::create_private_folder(path.parent().unwrap_or(&path))?;
         File::options().read(true).append(true).create_new(true).mode(0o600).open(path)
     }
 

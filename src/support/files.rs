@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::str::Utf8Chunk;
 
@@ -214,4 +214,31 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
         }),
         _ => fs::remove_file(path),
     }
+}
+
+/// Copies a file, or the files and folders below a folder, to a path where there is nothing.
+/// `copy` gives each file's new content, or `None` to leave it out.
+pub(crate) fn copy_tree(
+    from: &Path,
+    to: &Path,
+    copy: &impl Fn(&Path, Vec<u8>) -> Option<Vec<u8>>,
+) -> io::Result<()> {
+    let kind = from.symlink_metadata()?.file_type();
+    if kind.is_dir() {
+        fs::DirBuilder::new().mode(0o700).create(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            copy_tree(&from.join(&name), &to.join(&name), copy)?;
+        }
+    } else if kind.is_file()
+        && let Some(content) = copy(from, fs::read(from)?)
+    {
+        File::options().write(true).create_new(true).mode(0o600).open(to)?.write_all(&content)?;
+    }
+    Ok(())
+}
+
+/// Makes a folder and those above it, for their owner alone.
+pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }

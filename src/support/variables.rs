@@ -34,6 +34,8 @@ variables! {
     /// How many the outermost caller allows.
     DEPTH_LIMIT,
     TASK_ID,
+    /// The file from which pi takes the messages of `runs send`.
+    TASK_INBOX,
     /// This and the next three are for a custom backend.
     TASK_PROMPT_FILE,
     TASK_MODEL,

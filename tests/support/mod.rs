@@ -150,7 +150,13 @@ impl World {
         let call = |folder: &str| {
             let read = |name| fs::read_to_string(Path::new(folder).join(name)).unwrap_or_default();
             let args = read("args").split_terminator('\0').map(str::to_owned).collect();
-            Call { args, stdin: read("stdin"), prompt: read("prompt"), env: read("env") }
+            let stdin = match read("stdin").parse::<Value>() {
+                Ok(line) if line["type"] == "user" => {
+                    line["message"]["content"].as_str().unwrap().to_owned()
+                }
+                _ => read("stdin"),
+            };
+            Call { args, stdin, prompt: read("prompt"), env: read("env") }
         };
         order.lines().map(call).collect()
     }

@@ -10,10 +10,13 @@ for argument in "$@"; do
     case $previous in
     --append-system-prompt | --append-system-prompt-file) cp "$argument" "$call/prompt" ;;
     --usage-output-file) usage_file=$argument ;;
+    --session) session=$argument ;;
+    --input-format) reads_lines=yes ;;
     esac
     previous=$argument
 done
-cat >"$call/stdin"
+# Claude Code's stdin stays open for further messages.
+if [ "${reads_lines-}" ]; then head -n 1; else cat; fi >"$call/stdin"
 echo $$ >>"$STAND_IN/pids"
 echo "$call" >>"$STAND_IN/order"
 task=$(head -c 4000 "$call/stdin")
@@ -33,6 +36,12 @@ delta() { printf '{"type":"message_update","assistantMessageEvent":{"type":"text
 tool() {
     message toolUse "{\"type\":\"toolCall\",\"id\":\"t\",\"name\":\"$1\",\"arguments\":$2}"
     echo '{"type":"tool_execution_end","toolCallId":"t","isError":false}'
+}
+# Keeps a conversation as pi does, with a line for each task that it has been given.
+remember() {
+    mkdir -p "${session%/*}"
+    [ -s "$session" ] || printf '{"type":"session","cwd":"%s"}\n{"role":"assistant"}\n' "$PWD" >"$session"
+    echo "$task" | head -n 1 >>"$session"
 }
 # True the first time that it is called with this word.
 once() { mkdir "$STAND_IN/once.$1" 2>/dev/null; }

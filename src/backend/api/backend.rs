@@ -2,16 +2,19 @@
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
+use serde::Deserialize;
 
 use super::client::Model;
 use super::conversation::Conversation;
 use super::endpoint::Endpoint;
+use super::exchange::Exchange;
 use super::phased::Phased;
-use super::provider;
 use super::tools::Toolbox;
+use super::{kept, provider};
 use crate::agent::{Abilities, Patterns, Tool, Workflow};
 use crate::backend::capabilities::{Address, Capabilities, Metering, Reports, Tools, Turns};
 use crate::backend::interface::{Assignment, Backend, Prompt, Session, Target, TurnEnd};
+use crate::backend::stash::Stash;
 use crate::backend::transcript::Verdict;
 use crate::config::{Home, Profile};
 use crate::model::{ErrorKind, Failure, Route, Spec};
@@ -66,6 +69,14 @@ impl Backend for Api {
         Target { url, ..Target::default() }
     }
 
+    fn can_take_up(&self, stash: &Stash<'_>) -> bool {
+        let memory = &mut *stash.memory.borrow_mut();
+        if memory.is_none() {
+            *memory = Remembered::read(stash).map(|remembered| Box::new(remembered) as _);
+        }
+        memory.is_some()
+    }
+
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {
         Box::new(ApiSession { assignment, agent: None })
     }
@@ -88,6 +99,36 @@ enum Memory<'a> {
     Phased(Box<Phased>),
 }
 
+/// A memory between two attempts.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Remembered {
+    Free(Exchange),
+    Phased(Box<Phased>),
+}
+
+impl Remembered {
+    fn read(stash: &Stash<'_>) -> Option<Self> {
+        let apply = |whole: &mut Self, change| {
+            if let Self::Free(exchange) = whole {
+                exchange.apply(change);
+            }
+        };
+        kept::read(stash, apply).filter(|read| !matches!(read, Self::Free(it) if !it.is_sound()))
+    }
+}
+
+impl Drop for ApiSession<'_> {
+    fn drop(&mut self) {
+        let Some(agent) = self.agent.take() else { return };
+        let remembered = match agent.memory {
+            Memory::Free(conversation) => Remembered::Free(conversation.exchange),
+            Memory::Phased(phased) => Remembered::Phased(phased),
+        };
+        self.assignment.stash.memory.replace(Some(Box::new(remembered)));
+    }
+}
+
 impl Session for ApiSession<'_> {
     fn turn<'t>(&'t mut self, prompt: Prompt<'t>) -> LocalBoxFuture<'t, TurnEnd> {
         Box::pin(async move {
@@ -104,7 +145,7 @@ impl Session for ApiSession<'_> {
                     transcript.meter.settle();
                 }
             });
-            TurnEnd { is_whole: outcome.is_ok(), failure: outcome.err(), exit_code: None }
+            TurnEnd { is_whole: outcome.is_ok(), failure: outcome.err(), ..TurnEnd::default() }
         })
     }
 
@@ -118,7 +159,7 @@ impl<'a> ApiSession<'a> {
     async fn work(&mut self, prompt: Prompt<'_>) -> Result<(), Failure> {
         let agent = match &mut self.agent {
             Some(agent) => agent,
-            none => none.insert(Box::pin(Self::begin(self.assignment, prompt.text())).await?),
+            none => none.insert(Box::pin(Self::begin(self.assignment, prompt)).await?),
         };
         let Agent { model, toolbox, memory } = &mut **agent;
         match memory {
@@ -127,17 +168,33 @@ impl<'a> ApiSession<'a> {
         }
     }
 
-    async fn begin(assignment: Assignment<'a>, task: &str) -> Result<Box<Agent<'a>>, Failure> {
+    async fn begin(
+        assignment: Assignment<'a>,
+        prompt: Prompt<'_>,
+    ) -> Result<Box<Agent<'a>>, Failure> {
         assignment.feed.read().meter.turns = Some(0);
         let endpoint =
             Endpoint::of(assignment.route).map_err(|error| Failure::of(ErrorKind::Auth, &error))?;
         let model = Model::new(assignment, endpoint)?;
         let toolbox = Toolbox::open(assignment, &model.endpoint).await?;
-        let memory = match assignment.spec.workflow {
-            Workflow::Free => {
-                Memory::Free(Box::new(Conversation::new(&model, &toolbox.definitions, task)))
+        let Assignment { stash, spec, cwd, .. } = assignment;
+        let (tools, text) = (&toolbox.definitions, prompt.text());
+        let message = matches!(prompt, Prompt::Text(_)).then_some(text);
+        stash.arrive(cwd);
+        let remembered = stash.memory.take().and_then(|memory| memory.downcast().ok());
+        let memory = match (remembered.map(|remembered| *remembered), spec.workflow) {
+            (Some(Remembered::Free(mut exchange)), _) => {
+                exchange.take_up(message);
+                Memory::Free(Box::new(Conversation::of(&model, tools, exchange)))
             }
-            Workflow::Phased => Memory::Phased(Box::new(Phased::new(task))),
+            (Some(Remembered::Phased(mut phased)), _) => {
+                phased.take_up(message);
+                Memory::Phased(phased)
+            }
+            (None, Workflow::Free) => {
+                Memory::Free(Box::new(Conversation::begin(&model, tools, text)))
+            }
+            (None, Workflow::Phased) => Memory::Phased(Box::new(Phased::new(text))),
         };
         Ok(Box::new(Agent { model, toolbox, memory }))
     }

@@ -1,44 +1,62 @@
 //! The usual agent loop: ask, run the tools that the model calls, and ask again.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
 
 use super::client::{Answer, Model, Purpose, Question};
 use super::context::Window;
+use super::exchange::{Change, Exchange};
 use super::history::{Definition, Message, Said};
+use super::kept::MemoryFile;
 use super::repeats::Repeats;
 use super::summary;
 use super::tools::Toolbox;
 use super::wire::{RefusedFields, is_about_signatures, is_too_long};
+use crate::backend::inbox::Inbox;
+use crate::backend::interface::Assignment;
 use crate::model::Failure;
 use crate::support::text::count;
 
 /// Each takes a quarter off the window, and none is billed.
 const MAX_REFUSALS: usize = 12;
 
-/// It is whole before each request, so that one which fails can be made again.
+/// Each step is kept as it is taken, so that the loop can go on from wherever it was cut.
 pub(super) struct Conversation<'a> {
-    /// The first is the task, followed by the notes on any turns that were summarised.
-    messages: Vec<Message>,
-    task_bytes: usize,
+    pub(super) exchange: Exchange,
+    file: MemoryFile<'a>,
     window: Window<'a>,
     repeats: Repeats,
     refused_fields: RefusedFields,
 }
 
+/// How the file of a conversation begins.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Whole<'a> {
+    Free(&'a Exchange),
+}
+
 impl<'a> Conversation<'a> {
-    pub(super) fn new(model: &Model<'a>, tools: &[Definition], task: &str) -> Self {
+    pub(super) fn begin(model: &Model<'a>, tools: &[Definition], task: &str) -> Self {
+        let shared = model.shared_start(&model.assignment.spec.prompt, tools, task);
+        Self::of(model, tools, Exchange::new(Message::User(Said { text: task.to_owned(), shared })))
+    }
+
+    pub(super) fn of(model: &Model<'a>, tools: &[Definition], exchange: Exchange) -> Self {
         let (route, system) = (model.assignment.route, &model.assignment.spec.prompt);
         let name = route.model.as_deref().unwrap_or_default();
         let mut window = Window::new(name, model.endpoint.params.context_window);
-        window.add(system.len() + tools.iter().map(Definition::size).sum::<usize>() + task.len());
-        let shared = model.shared_start(system, tools, task);
-        Self {
-            messages: vec![Message::User(Said { text: task.to_owned(), shared })],
-            task_bytes: task.len(),
-            window,
-            repeats: Repeats::default(),
-            refused_fields: RefusedFields::default(),
-        }
+        window.add(system.len() + tools.iter().map(Definition::size).sum::<usize>());
+        let (seen, unseen) = exchange.messages.split_at(exchange.seen());
+        window.add(seen.iter().map(Message::size).sum());
+        window.correct(exchange.counted);
+        window.add(unseen.iter().map(Message::size).sum());
+        let (file, (repeats, refused_fields)) =
+            (MemoryFile::new(model.assignment), Default::default());
+        let conversation = Self { exchange, file, window, repeats, refused_fields };
+        conversation.file.replace(&Whole::Free(&conversation.exchange));
+        conversation
     }
 
     pub(super) async fn run(
@@ -46,28 +64,64 @@ impl<'a> Conversation<'a> {
         model: &Model<'_>,
         toolbox: &Toolbox<'_>,
     ) -> Result<(), Failure> {
+        let Assignment { feed, inbox, .. } = model.assignment;
         loop {
-            let Answer { reply, context } = self.ask(model, &toolbox.definitions).await?;
-            let is_last = reply.calls.is_empty() && !reply.is_interim;
-            let start = Instant::now();
-            let mut results = toolbox.call_all(&reply.calls).await;
-            let is_stuck = self.repeats.check(&reply.calls, &mut results, start.elapsed());
-            self.push(Message::Reply(reply));
-            self.window.correct(context);
-            if !results.is_empty() {
-                self.push(Message::Results(results));
+            self.make_calls(toolbox).await?;
+            while let Some(message) = inbox.take() {
+                let said = Message::user(Inbox::worded(&message));
+                self.window.add(said.size());
+                self.change(Change::Added(said));
+                feed.write(|transcript| transcript.hear(message));
             }
-            if is_last {
+            if let Some(answer) = self.exchange.answer() {
+                // An earlier attempt may have been cut between this reply and its end.
+                if feed.read().answer != answer {
+                    feed.write(|transcript| transcript.set_answer(answer.to_owned()));
+                }
                 return Ok(());
             }
-            is_stuck?;
+            let Answer { reply, context } = self.ask(model, &toolbox.definitions).await?;
+            let only_talks = reply.is_interim && reply.calls.is_empty();
+            let mut reply = Message::Reply(reply);
+            self.refused_fields.drop_from(&mut reply);
+            self.window.add(reply.size());
+            self.window.correct(context);
+            self.change(Change::Replied(reply, context));
+            if only_talks {
+                self.repeats.check(&[], &mut [], Duration::ZERO)?;
+            }
         }
     }
 
-    fn push(&mut self, mut message: Message) {
-        self.refused_fields.drop_from(&mut message);
-        self.window.add(message.size());
-        self.messages.push(message);
+    async fn make_calls(&mut self, toolbox: &Toolbox<'_>) -> Result<(), Failure> {
+        let (calls, start) = (self.exchange.open_calls().to_vec(), Instant::now());
+        for batch in toolbox.batches(&calls) {
+            toolbox.checkpoint().await;
+            self.change(Change::Running(batch.len()));
+            let results = toolbox.call_together(batch).await;
+            self.window.add(results.iter().map(|result| result.text.len()).sum());
+            self.change(Change::Ran(results));
+        }
+        let Some((reply, results)) = self.exchange.last_turn().filter(|_| !calls.is_empty()) else {
+            return Ok(());
+        };
+        let mut noted = results.to_vec();
+        let is_stuck = self.repeats.check(&reply.calls, &mut noted, start.elapsed());
+        if noted != results {
+            self.change(Change::Amended(noted));
+        }
+        is_stuck
+    }
+
+    fn change(&mut self, change: Change) {
+        self.file.add(&change);
+        self.exchange.apply(change);
+    }
+
+    /// After earlier messages have been rewritten.
+    fn keep_whole(&mut self) {
+        self.exchange.counted = None;
+        self.file.replace(&Whole::Free(&self.exchange));
     }
 
     /// Asks for the next reply, and again for as long as a refused conversation can be shortened.
@@ -93,8 +147,12 @@ impl<'a> Conversation<'a> {
     async fn send(&mut self, model: &Model<'_>, tools: &[Definition]) -> Result<Answer, Failure> {
         let system = &model.assignment.spec.prompt;
         loop {
-            let question =
-                Question { system, messages: &self.messages, tools, purpose: Purpose::Task };
+            let question = Question {
+                system,
+                messages: &self.exchange.messages,
+                tools,
+                purpose: Purpose::Task,
+            };
             let failure = match model.ask(question).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => failure,
@@ -102,18 +160,17 @@ impl<'a> Conversation<'a> {
             if is_about_signatures(&failure) && self.unbind() {
                 let message = "the provider refused its signed reasoning, so that is left out";
                 model.assignment.feed.write(|transcript| transcript.warn(message));
-                continue;
-            }
-            if !self.refused_fields.learn(&failure, &mut self.messages) {
+            } else if !self.refused_fields.learn(&failure, &mut self.exchange.messages) {
                 return Err(failure);
             }
+            self.keep_whole();
         }
     }
 
     /// Gives up the signed reasoning of every reply so far. Says whether any still counted.
     fn unbind(&mut self) -> bool {
         let mut was_bound = false;
-        for message in &mut self.messages {
+        for message in &mut self.exchange.messages {
             if let Message::Reply(reply) = message {
                 was_bound |= !std::mem::replace(&mut reply.is_unbound, true);
             }
@@ -125,7 +182,7 @@ impl<'a> Conversation<'a> {
     async fn make_room(&mut self, model: &Model<'_>, was_refused: bool) -> Result<bool, Failure> {
         let strict_window = model.strict_window();
         strict_window.inspect(|tokens| self.window.limit(*tokens));
-        if self.messages.len() == 1 || !self.window.is_over(80) {
+        if self.exchange.messages.len() == 1 || !self.window.is_over(80) {
             return Ok(false);
         }
         let announce = |verb: &str, number: usize, noun: &str| {
@@ -136,20 +193,23 @@ impl<'a> Conversation<'a> {
             }
             number > 0
         };
-        // The model has not seen the last message yet.
-        let seen = self.messages.len() - 1;
-        let trimmed = self.window.trim(&mut self.messages[..seen]);
+        let seen = self.exchange.seen();
+        let trimmed = self.window.trim(&mut self.exchange.messages[..seen]);
         let mut has_changed = announce("trimmed", trimmed, "old tool output");
         if self.window.is_over(60) {
             let turns = Box::pin(self.summarise(model, was_refused)).await?;
             has_changed |= announce("summarised", turns, "earlier turn");
         }
         // An estimate alone is no reason to withhold output, unless the server would never refuse.
+        let unseen = self.exchange.seen();
         if (was_refused || strict_window.is_some())
             && self.window.is_over(80)
-            && let Some(latest) = self.messages.last_mut()
+            && let Some(latest) = self.exchange.messages.get_mut(unseen)
         {
             has_changed |= announce("shortened", self.window.clip(latest), "tool output");
+        }
+        if has_changed {
+            self.keep_whole();
         }
         Ok(has_changed)
     }
@@ -157,26 +217,28 @@ impl<'a> Conversation<'a> {
     /// Replaces all but the latest turns with notes, and returns how many went.
     async fn summarise(&mut self, model: &Model<'_>, is_needed: bool) -> Result<usize, Failure> {
         let mut old = self.first_recent().saturating_sub(1);
-        let gain: usize = self.messages[1..=old].iter().map(Message::size).sum();
+        let gain: usize = self.exchange.messages[1..=old].iter().map(Message::size).sum();
         if !is_needed && gain < self.window.percent(15) {
             return Ok(0);
         }
         let mut turns = 0;
         while old > 0 {
-            let (taken, told) = summary::oldest(&self.messages[1..=old], self.window.percent(50));
-            let Some(Message::User(first)) = self.messages.first() else { break };
-            let (task, earlier) = first.text.split_at(self.task_bytes);
+            let (taken, told) =
+                summary::oldest(&self.exchange.messages[1..=old], self.window.percent(50));
+            let Some(Message::User(first)) = self.exchange.messages.first() else { break };
+            let (task, earlier) = first.text.split_at(self.exchange.task_bytes);
             let texts = [task, earlier.trim_start_matches(summary::HEADING), &told];
             let notes = summary::write(model, texts, self.window.percent(5)).await?;
 
             let first =
                 Said { text: [task, summary::HEADING, &notes].concat(), shared: first.shared };
             self.window.add(first.text.len());
-            for gone in self.messages.splice(..=taken, [Message::User(first)]) {
+            for gone in self.exchange.messages.splice(..=taken, [Message::User(first)]) {
                 self.window.free(gone.size());
                 turns += usize::from(matches!(gone, Message::Reply(_)));
             }
             self.unbind();
+            self.keep_whole();
             old -= taken;
         }
         Ok(turns)
@@ -185,7 +247,7 @@ impl<'a> Conversation<'a> {
     /// Where the turns begin that stay as they are: the last, and as many as fit in a fifth of the window.
     fn first_recent(&mut self) -> usize {
         let (room, mut size, mut first) = (self.window.percent(20), 0, None);
-        for (place, message) in self.messages.iter().enumerate().rev() {
+        for (place, message) in self.exchange.messages.iter().enumerate().rev() {
             size += message.size();
             if size > room && first.is_some() {
                 break;

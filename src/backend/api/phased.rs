@@ -4,11 +4,12 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::client::{Model, Purpose, Question};
 use super::history::{Definition, Message, Reply};
+use super::kept::MemoryFile;
 use super::tools::Toolbox;
 use crate::backend::transcript::News;
 use crate::model::{ErrorKind, Failure};
@@ -28,7 +29,7 @@ that you will need, since you will not see the results again. Set STATUS to Comp
 const ANSWER: &str = "Give the final answer, using only facts from the memory. \
 Reply with JSON only: {\"success\": true or false, \"message\": \"the answer, or what went wrong\"}";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 enum Progress {
     #[default]
     Planning,
@@ -37,7 +38,7 @@ enum Progress {
     Failed,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Memory {
     request: String,
     tools: String,
@@ -104,7 +105,7 @@ impl Memory {
 }
 
 /// A call and what really came of it.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Performed {
     name: String,
     arguments: Value,
@@ -134,7 +135,9 @@ impl Answer {
 }
 
 /// The request that comes next.
+#[derive(Default, Serialize, Deserialize)]
 enum Phase {
+    #[default]
     Assess,
     Execute,
     /// With what the round's calls returned.
@@ -143,6 +146,7 @@ enum Phase {
 }
 
 /// It changes only once a request has been answered, so that one which fails can be made again.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Phased {
     memory: Memory,
     phase: Phase,
@@ -150,10 +154,33 @@ pub(super) struct Phased {
     performed: Vec<Performed>,
 }
 
+/// How the file of such an agent begins.
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Whole<'a> {
+    Phased(&'a Phased),
+}
+
 impl Phased {
     pub(super) fn new(task: &str) -> Self {
         let memory = Memory { request: task.to_owned(), ..Memory::default() };
-        Self { memory, phase: Phase::Assess, rounds: 0, performed: Vec::new() }
+        Self { memory, ..Self::default() }
+    }
+
+    /// A further message joins the request, and the phases begin again with what is known.
+    pub(super) fn take_up(&mut self, message: Option<&str>) {
+        let Some(message) = message else { return };
+        if !self.memory.request.ends_with(message) {
+            self.memory.request += &format!("\nThen: {message}");
+        }
+        if let Phase::Revise(results) = &self.phase {
+            self.memory.result += &results.to_string();
+        }
+        (self.memory.status, self.phase, self.rounds) = (Progress::Planning, Phase::Assess, 0);
+    }
+
+    fn keep(&self, file: &MemoryFile<'_>) {
+        file.replace(&Whole::Phased(self));
     }
 
     pub(super) async fn run(
@@ -161,12 +188,18 @@ impl Phased {
         model: &Model<'_>,
         toolbox: &Toolbox<'_>,
     ) -> Result<(), Failure> {
+        let file = MemoryFile::new(model.assignment);
         loop {
+            self.keep(&file);
             self.phase = match &self.phase {
                 Phase::Assess => self.assess(model, &toolbox.definitions).await?,
-                Phase::Execute => self.execute(model, toolbox).await?,
+                Phase::Execute => self.execute(model, toolbox, &file).await?,
                 Phase::Revise(results) => self.revise(model, results.to_string()).await?,
-                Phase::Answer => return self.answer(model).await,
+                Phase::Answer => {
+                    let answered = self.answer(model).await;
+                    self.keep(&file);
+                    return answered;
+                }
             };
         }
     }
@@ -220,6 +253,7 @@ impl Phased {
         &mut self,
         model: &Model<'_>,
         toolbox: &Toolbox<'_>,
+        file: &MemoryFile<'_>,
     ) -> Result<Phase, Failure> {
         self.memory.status = Progress::Executing;
         let reply = self.ask(model, EXECUTE, &toolbox.definitions).await?;
@@ -229,13 +263,20 @@ impl Phased {
         }
         self.rounds += 1;
         let first = self.performed.len();
-        for (call, result) in reply.calls.iter().zip(toolbox.call_all(&reply.calls).await) {
-            self.performed.push(Performed {
-                name: result.name,
-                arguments: call.object().map(Value::from).unwrap_or_default(),
-                failed: result.failed,
-                result: serde_json::from_str(&result.text).unwrap_or(result.text.into()),
-            });
+        for batch in toolbox.batches(&reply.calls) {
+            // What the next request gets if the work is cut here, so that no call runs twice.
+            let cut = json!({"interrupted, with an unknown outcome": batch, "done": self.performed[first..]});
+            self.phase = Phase::Revise(cut);
+            self.keep(file);
+            toolbox.checkpoint().await;
+            for (call, result) in batch.iter().zip(toolbox.call_together(batch).await) {
+                self.performed.push(Performed {
+                    name: result.name,
+                    arguments: call.object().map(Value::from).unwrap_or_default(),
+                    failed: result.failed,
+                    result: serde_json::from_str(&result.text).unwrap_or(result.text.into()),
+                });
+            }
         }
         Ok(Phase::Revise(json!(self.performed[first..])))
     }
@@ -271,6 +312,7 @@ impl Phased {
             Some(json!({"success": success, "message": message, "metadata": {"tools": self.performed}}));
         transcript.set_answer(message.clone());
     });
+        self.memory.request += &format!("\nYou answered: {message}");
         if success { Ok(()) } else { Err(Failure::new(ErrorKind::Agent, message)) }
     }
 }

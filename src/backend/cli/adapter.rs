@@ -1,6 +1,7 @@
 //! What has to be said about a CLI to run it.
 
 use super::launch::{Launch, Request};
+use super::sessions::Sessions;
 use crate::agent::{Abilities, Grant};
 use crate::backend::capabilities::{Reports, TaskLimit};
 use crate::backend::transcript::{DeadServer, Transcript};
@@ -25,6 +26,7 @@ pub(crate) struct Cli {
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     /// Reads a line of its stderr, if that is where it tells of an MCP server that did not start.
     pub(crate) dead_server: Option<fn(&str) -> Option<DeadServer>>,
+    pub(super) sessions: Sessions,
     pub(crate) launch: fn(&Request<'_>) -> Launch,
     pub(super) decoder: fn() -> Box<dyn Decoder>,
 }

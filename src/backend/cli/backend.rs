@@ -9,6 +9,7 @@ use super::launch::Request;
 use super::program::{self, Launcher, ProgramSession};
 use crate::backend::capabilities::{Address, Capabilities, TASK_PREFIX, Tools};
 use crate::backend::interface::{Assignment, Backend, Session, Target};
+use crate::backend::stash::Stash;
 use crate::config::{Home, Project};
 use crate::model::{Route, Spec};
 
@@ -24,6 +25,7 @@ impl Backend for Cli {
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
             runs_phases: false,
             is_program: true,
+            hides_calls: false,
             reports: self.reports,
             task_limit: self.task_limit,
             task_prefix: TASK_PREFIX,
@@ -54,9 +56,14 @@ impl Backend for Cli {
         program::preview(spec, route, self.name, &launcher(self, spec, route))
     }
 
+    fn can_take_up(&self, stash: &Stash<'_>) -> bool {
+        self.sessions.are_in(stash)
+    }
+
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {
         let launcher = launcher(self, assignment.spec, assignment.route);
-        Box::new(ProgramSession { assignment, launcher, format: Some(self) })
+        let (format, sessions) = (Some(self), Some(&self.sessions));
+        Box::new(ProgramSession { assignment, launcher, format, sessions })
     }
 }
 

@@ -1,6 +1,7 @@
 //! Claude Code.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -10,13 +11,17 @@ use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use super::servers::ServerStatus;
+use super::sessions::{MAX_HISTORY_BYTES, Sessions};
+use super::shelf::{Shelf, folder_of};
+use super::steering::Steering;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::{classify, time_until};
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{News, Transcript, Verdict};
-use crate::model::{CallEnd, ErrorKind, Failure, Tokens};
+use crate::model::{CallEnd, ErrorKind, Failure, Tokens, Total};
+use crate::support::files;
 use crate::support::schema::portable;
 
 pub(super) static CLI: Cli = Cli {
@@ -64,6 +69,19 @@ pub(super) static CLI: Cli = Cli {
     serves: |hint| Vendor::Anthropic.serves(hint),
     caveat: |_| None,
     dead_server: None,
+    sessions: Sessions {
+        // Whatever file it is given, it writes to one of this name beside it.
+        history: "{id}.jsonl",
+        reply_mark: r#""type":"assistant""#,
+        takes_id: true,
+        shelf: Some(Shelf {
+            root: || folder_of("CLAUDE_CONFIG_DIR", ".claude"),
+            patterns: &["projects/*/{id}.jsonl", "projects/*/{id}"],
+            place: None,
+        }),
+        total: stored_total,
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
@@ -72,7 +90,10 @@ pub(super) static CLI: Cli = Cli {
 const MAX_SCHEMA_BYTES: usize = 100_000;
 
 fn launch(request: &Request<'_>) -> Launch {
-    let mut launch = Launch::default();
+    let line = |text: &str| {
+        json!({"type": "user", "message": {"role": "user", "content": text}}).to_string()
+    };
+    let mut launch = Launch { steering: Steering::Stdin(line), ..Launch::default() };
     launch.args([
         "-p",
         "--output-format",
@@ -80,7 +101,12 @@ fn launch(request: &Request<'_>) -> Launch {
         "--verbose",
         "--include-partial-messages",
     ]);
-    launch.args(["--no-session-persistence", "--permission-mode", "dontAsk"]);
+    launch.args(["--input-format", "stream-json", "--replay-user-messages"]);
+    match request.conversation.history {
+        Some(file) => launch.args(["--resume", &file.to_string_lossy()]),
+        None => launch.args(["--session-id", request.conversation.id]),
+    }
+    launch.args(["--permission-mode", "dontAsk"]);
     launch.option("--model", request.model);
     launch.option("--max-turns", request.max_turns.map(|turns| turns.to_string()).as_deref());
     let prompt = launch.file(request, "prompt.md", request.prompt);
@@ -119,6 +145,31 @@ fn launch(request: &Request<'_>) -> Launch {
         schema.as_deref().filter(|schema| schema.len() < MAX_SCHEMA_BYTES),
     );
     launch
+}
+
+/// It saves its total also when it is stopped, and so reports none.
+fn stored_total(history: &Path) -> Option<Total> {
+    #[derive(Deserialize)]
+    struct CostState {
+        #[serde(rename = "totalCostUSD")]
+        cost: Option<f64>,
+        #[serde(rename = "modelUsage")]
+        models: BTreeMap<String, ApiUsage>,
+    }
+    let history = files::read_bytes(history, MAX_HISTORY_BYTES).ok()?;
+    let lines = history.rsplit(|byte| *byte == b'\n');
+    let mut states = lines.filter(|line| line.starts_with(br#"{"type":"cost-state""#));
+    let CostState { cost, models } = states.find_map(parse)?;
+    let tokens = sum(&models);
+    Some(Total { tokens, cost, ..Total::default() })
+}
+
+/// A message that it was given on stdin, once the model gets it.
+#[derive(Deserialize)]
+struct Echo {
+    #[serde(rename = "isReplay")]
+    is_replay: bool,
+    message: Value,
 }
 
 #[derive(Deserialize)]
@@ -241,6 +292,14 @@ impl ApiUsage {
     }
 }
 
+fn sum(models: &BTreeMap<String, ApiUsage>) -> Tokens {
+    let mut tokens = Tokens::ZERO;
+    for usage in models.values() {
+        tokens += usage.tokens();
+    }
+    tokens
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Outcome {
@@ -299,6 +358,11 @@ impl Decoder for Stream {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         if let Some(text) = self.deltas.scan(line) {
             return transcript.push_delta(&text);
+        }
+        if !transcript.handed.is_empty()
+            && let Some(Echo { is_replay: true, message }) = parse(line)
+        {
+            return transcript.take_echo(&text_of(&message["content"]));
         }
         match parse(line) {
             Some(Line::System(event)) => self.system(event, transcript),
@@ -487,17 +551,18 @@ impl Stream {
 
     fn bill(outcome: &Outcome, transcript: &mut Transcript) {
         // `usage` leaves out nested agents and, on a budget stop, the last request.
-        let mut tokens = outcome
-            .usage
-            .filter(|_| outcome.model_usage.is_empty())
-            .map_or(Tokens::ZERO, ApiUsage::tokens);
-        outcome.model_usage.values().for_each(|usage| tokens += usage.tokens());
+        let own = outcome.usage.filter(|_| outcome.model_usage.is_empty());
+        let tokens = own.map_or_else(|| sum(&outcome.model_usage), ApiUsage::tokens);
         let meter = &mut transcript.meter;
         // The result of a crash holds zeros.
         if tokens.total() > 0 {
+            let mut total = Total { tokens, cost: outcome.total_cost_usd, ..Total::default() };
+            if !outcome.model_usage.is_empty() {
+                total = meter.own_part(total);
+            }
             meter.charges = vec![Charge {
                 requests: meter.turns,
-                ..Charge::request(transcript.model.clone(), tokens, outcome.total_cost_usd)
+                ..Charge::request(transcript.model.clone(), total.tokens, total.cost)
             }];
         } else if meter.total() > 0 {
             meter.lossy = true;

@@ -1,18 +1,22 @@
 //! The Codex CLI. It has sandboxes instead of tool lists, and reports usage only after a success.
 
+use std::path::PathBuf;
+
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
+use super::sessions::Sessions;
+use super::shelf::{Shelf, folder_of};
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{DeadServer, Transcript, Verdict};
-use crate::model::{CallEnd, Tokens};
+use crate::model::{CallEnd, Tokens, Total};
 use crate::support::schema::is_strict;
 use crate::support::secrets::shorten_unmasked;
 use crate::support::variables;
@@ -52,9 +56,24 @@ pub(super) static CLI: Cli = Cli {
     serves: |hint| Vendor::OpenAi.serves(hint),
     caveat,
     dead_server: Some(dead_server),
+    sessions: Sessions {
+        history: "rollout-*-{id}.jsonl",
+        reply_mark: r#""type":"response_item""#,
+        shelf: Some(Shelf {
+            root: || folder_of("CODEX_HOME", ".codex"),
+            patterns: &["sessions/*/*/*/rollout-*-{id}.jsonl"],
+            place: Some(folder_of_day),
+        }),
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
+
+/// `rollout-2026-01-31T09-00-00-ID.jsonl` belongs in `sessions/2026/01/31`.
+fn folder_of_day(name: &str) -> PathBuf {
+    ["sessions"].into_iter().chain(name.split(['-', 'T']).skip(1).take(3)).collect()
+}
 
 fn writes(grant: &Grant) -> bool {
     grant.tools().any(|tool| !tool.is_read_only())
@@ -80,7 +99,7 @@ fn caveat(grant: &Grant) -> Option<&'static str> {
 fn launch(request: &Request<'_>) -> Launch {
     let mut launch = Launch::default();
     let sandbox = if writes(request.grant) { "workspace-write" } else { "read-only" };
-    launch.args(["exec", "--json", "--skip-git-repo-check", "--ephemeral", "-s", sandbox]);
+    launch.args(["exec", "--json", "--skip-git-repo-check", "-s", sandbox]);
     launch.option("-m", request.model);
     // In a project that it is told not to trust, Codex skips the instructions too.
     let instructions = request
@@ -130,6 +149,10 @@ fn launch(request: &Request<'_>) -> Launch {
     if let Some(schema) = request.schema.filter(|schema| is_strict(schema)) {
         let schema = launch.file(request, "schema.json", schema.to_string());
         launch.args(["--output-schema", &schema]);
+    }
+    if request.conversation.history.is_some() {
+        // Every other flag must come before this. Without `-C` it works where it began.
+        launch.args(["-C", &request.cwd.to_string_lossy(), "resume", request.conversation.id]);
     }
     launch.args(["-"]);
     launch
@@ -193,6 +216,8 @@ fn dead_server(line: &str) -> Option<DeadServer> {
 #[derive(Deserialize)]
 #[serde(tag = "type")]
 enum Line {
+    #[serde(rename = "thread.started")]
+    ThreadStarted { thread_id: String },
     #[serde(rename = "item.started")]
     ItemStarted { item: Item },
     #[serde(rename = "item.completed")]
@@ -247,6 +272,7 @@ struct Stream;
 impl Decoder for Stream {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         match parse(line) {
+            Some(Line::ThreadStarted { thread_id }) => transcript.session_id = Some(thread_id),
             Some(Line::ItemStarted { item }) => item.start(transcript),
             Some(Line::ItemCompleted { item }) => item.complete(transcript),
             Some(Line::TurnCompleted { usage }) => {
@@ -257,6 +283,8 @@ impl Decoder for Stream {
                         used.cached_input_tokens,
                         used.cache_write_input_tokens,
                     );
+                    let Total { tokens, .. } =
+                        transcript.meter.own_part(Total { tokens, ..Total::default() });
                     transcript.meter.add(Charge { tokens, ..Charge::default() });
                 }
                 transcript.verdict = Verdict::Succeeded;

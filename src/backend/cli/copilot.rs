@@ -9,13 +9,15 @@ use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use super::servers::ServerStatus;
+use super::sessions::Sessions;
+use super::shelf::{Shelf, folder_of};
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{Transcript, Verdict};
-use crate::model::{CallEnd, ErrorKind, Failure, Tokens};
+use crate::model::{CallEnd, ErrorKind, Failure, Tokens, Total};
 use crate::process::Exit;
 
 pub(super) static CLI: Cli = Cli {
@@ -63,6 +65,17 @@ pub(super) static CLI: Cli = Cli {
             .then_some("gives some models one tool that both creates and edits files")
     },
     dead_server: None,
+    sessions: Sessions {
+        history: "{id}/events.jsonl",
+        reply_mark: r#""type":"assistant.message""#,
+        takes_id: true,
+        shelf: Some(Shelf {
+            root: || folder_of("COPILOT_HOME", ".copilot"),
+            patterns: &["session-state/{id}"],
+            place: Some(|_| "session-state".into()),
+        }),
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
@@ -92,6 +105,12 @@ fn launch(request: &Request<'_>) -> Launch {
     ]);
     launch.args(["--usage-output-file", &request.usage_file.to_string_lossy()]);
     launch.option("--model", request.model);
+    let id = request.conversation.id;
+    match request.conversation.history {
+        // Without `-C` it works where it began.
+        Some(_) => launch.args([&format!("--resume={id}"), "-C", &request.cwd.to_string_lossy()]),
+        None => launch.args(["--session-id", id]),
+    }
 
     let mcp_name = |(server, tool): (&str, &str)| {
         if tool == "*" { server.to_owned() } else { format!("{server}-{tool}") }
@@ -329,13 +348,10 @@ impl Decoder for Stream {
                 usage.cache_read_tokens,
                 usage.cache_write_tokens,
             );
-            meter.add(Charge {
-                hour_writes: 0,
-                model: Some(model),
-                tokens,
-                requests: requests.map(|requests| requests.count),
-                cost: None,
-            });
+            let (model, requests) = (Some(model), requests.map(|requests| requests.count));
+            let Total { model, tokens, requests, cost } =
+                meter.own_part(Total { model, tokens, requests, cost: None });
+            meter.add(Charge { model, tokens, hour_writes: 0, requests, cost });
         }
         meter.context = file
             .last_call_input_tokens

@@ -8,6 +8,8 @@ use serde_json::Value;
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::parse;
 use super::launch::{Launch, Request};
+use super::sessions::Sessions;
+use super::shelf::{Shelf, folder_of};
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -49,6 +51,16 @@ pub(super) static CLI: Cli = Cli {
     serves: |hint| Vendor::Google.serves(hint),
     caveat: |_| None,
     dead_server: None,
+    sessions: Sessions {
+        history: "session-*-{short}.jsonl",
+        reply_mark: r#""type":"gemini""#,
+        shelf: Some(Shelf {
+            root: || Some(folder_of("GEMINI_CLI_HOME", "")?.join(".gemini")),
+            patterns: &["tmp/*/chats/session-*-{short}.jsonl"],
+            place: None,
+        }),
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
@@ -110,6 +122,9 @@ fn launch(request: &Request<'_>) -> Launch {
     let mode = if grant.has(Tool::Bash) { "yolo" } else { "default" };
     launch.args(["-o", "stream-json", "--skip-trust", "--approval-mode", mode]);
     launch.option("-m", request.model);
+    // It reads the file into a new session, with a new id.
+    let history = request.conversation.history.map(|file| file.to_string_lossy());
+    launch.option("--session-file", history.as_deref());
     let policy =
         launch.file(request, "tools.toml", toml::to_string(&Policy { rule }).unwrap_or_default());
     launch.args(["--policy", &policy]);
@@ -134,6 +149,7 @@ fn launch(request: &Request<'_>) -> Launch {
 enum Line {
     Init {
         model: Option<String>,
+        session_id: Option<String>,
     },
     Message {
         role: String,
@@ -215,7 +231,9 @@ struct Stream {
 impl Decoder for Stream {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         match parse(line) {
-            Some(Line::Init { model }) => transcript.model = model,
+            Some(Line::Init { model, session_id }) => {
+                (transcript.model, transcript.session_id) = (model, session_id);
+            }
             Some(Line::Message { role, content }) if role == "assistant" => {
                 transcript.extend_answer(&content);
             }

@@ -5,6 +5,8 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::sessions::Kept;
+use super::steering::Steering;
 use crate::agent::{Grant, McpServer};
 use crate::model::{Route, Spec};
 use crate::support::files::{self, MIB};
@@ -28,6 +30,7 @@ pub(crate) struct Request<'a> {
     pub(crate) folder: &'a Path,
     /// A fresh path in that folder, which the decoder gets to read.
     pub(crate) usage_file: &'a Path,
+    pub(crate) conversation: Kept<'a>,
     /// Looks up a variable of the caller's environment.
     pub(crate) inherited: &'a dyn Fn(&str) -> Option<String>,
     /// Reads one of the CLI's own configuration files.
@@ -59,6 +62,7 @@ impl<'a> Request<'a> {
             instructions: None,
             folder: usage_file.parent().unwrap_or(usage_file),
             usage_file,
+            conversation: Kept::placeholder(),
             inherited,
             read: &|path| files::read_optional(path, MIB).ok().flatten(),
         }
@@ -84,6 +88,7 @@ pub(crate) struct Launch {
     /// Name and content.
     pub(crate) files: Vec<(&'static str, String)>,
     pub(crate) writes_usage_file: bool,
+    pub(crate) steering: Steering,
 }
 
 impl Launch {

@@ -15,6 +15,9 @@ mod opencode;
 mod pi;
 pub(crate) mod program;
 mod servers;
+mod sessions;
+mod shelf;
+mod steering;
 mod text;
 
 pub(crate) use adapter::Cli;
@@ -22,6 +25,7 @@ pub(crate) use gemini::gemini_tool_name;
 pub(crate) use guard::{MAX_PROJECT_FILE_BYTES, project_files};
 pub(crate) use launch::Launch;
 pub(crate) use list::{CLIS, TEXT, cli_named};
+pub(crate) use shelf::collect_abandoned;
 
 #[cfg(test)]
 mod tests {

@@ -8,13 +8,16 @@ use serde_json::{Map, Value, json};
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
+use super::sessions::Sessions;
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::{classify, retry_after};
 use crate::backend::meter::Charge;
+use crate::backend::step::Step;
 use crate::backend::transcript::{DeadServer, News, Transcript, Verdict};
 use crate::model::{CallEnd, ErrorKind, Failure, Tokens};
 use crate::process::Exit;
+use crate::support::files;
 
 pub(super) static CLI: Cli = Cli {
     name: "opencode",
@@ -55,9 +58,25 @@ pub(super) static CLI: Cli = Cli {
             .then_some("has one permission for both writing and editing files")
     },
     dead_server: Some(dead_server),
+    sessions: Sessions {
+        history: DATABASE,
+        prepare: |conversation, _| files::create_private_folder(&conversation.folder.join("db")),
+        relocation: Some(RELOCATION),
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
+
+const DATABASE: &str = "db/opencode.db";
+/// Despite `--dir` it would write in the old directory, and never exit. An import takes the present one.
+const RELOCATION: &str = r#"set -e
+command -p rm -rf "$1/new"
+command -p mkdir "$1/new"
+"$0" export "$2" >"$1/session.json"
+OPENCODE_DB="$1/new/opencode.db" "$0" import "$1/session.json"
+command -p rm -r "$1/db" "$1/session.json"
+command -p mv "$1/new" "$1/db""#;
 
 const AGENT: &str = "subagent-task";
 /// After a stream that ends early it asks again at once, without end.
@@ -78,6 +97,7 @@ fn launch(request: &Request<'_>) -> Launch {
         &request.cwd.to_string_lossy(),
     ]);
     launch.option("--model", request.model);
+    launch.option("--session", request.conversation.history.map(|_| request.conversation.id));
     if !request.servers.is_empty() {
         // Only its log tells of a server that did not start.
         launch.args(["--print-logs", "--log-level", "WARN"]);
@@ -111,7 +131,7 @@ fn launch(request: &Request<'_>) -> Launch {
         });
     }
     launch.env("OPENCODE_CONFIG_CONTENT", &Value::Object(config).to_string());
-    launch.env("OPENCODE_DB", ":memory:");
+    launch.env("OPENCODE_DB", &request.conversation.folder.join(DATABASE).to_string_lossy());
     launch
 }
 
@@ -163,11 +183,22 @@ fn permissions(grant: &Grant) -> Map<String, Value> {
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Line {
-    StepStart,
-    Text { part: TextPart },
-    ToolUse { part: Box<ToolPart> },
-    StepFinish { part: StepPart },
-    Error { error: Error },
+    StepStart {
+        #[serde(rename = "sessionID")]
+        session_id: Option<String>,
+    },
+    Text {
+        part: TextPart,
+    },
+    ToolUse {
+        part: Box<ToolPart>,
+    },
+    StepFinish {
+        part: StepPart,
+    },
+    Error {
+        error: Error,
+    },
 }
 
 #[derive(Default, Deserialize)]
@@ -251,11 +282,14 @@ struct Stream {
 impl Decoder for Stream {
     fn line(&mut self, line: &[u8], transcript: &mut Transcript) {
         match parse(line) {
-            Some(Line::StepStart) => {
+            Some(Line::StepStart { session_id }) => {
+                transcript.session_id = session_id;
                 transcript.meter.lossy |= std::mem::replace(&mut self.step_is_open, true);
                 self.previous_answer =
                     (transcript.verdict == Verdict::Succeeded).then(|| transcript.answer.clone());
                 transcript.set_answer(String::new());
+                // It may now run a tool, and tell of that only afterwards.
+                transcript.steps.push(Step::Replying);
                 reopen(transcript);
             }
             // The text that came last was a summary of the conversation.

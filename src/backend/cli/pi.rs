@@ -1,11 +1,16 @@
 //! pi. It exits with 0 after most failures, so only its last assistant message tells the verdict.
 
+use std::io;
+use std::path::Path;
+
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
+use super::sessions::{Kept, MAX_HISTORY_BYTES, Sessions};
+use super::steering::Steering;
 use crate::agent::{Abilities, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -13,6 +18,9 @@ use crate::backend::meter::Charge;
 use crate::backend::transcript::{Transcript, Verdict};
 use crate::model::{CallEnd, Failure, Tokens};
 use crate::process::Exit;
+use crate::support::{files, variables};
+
+const HISTORY: &str = "pi.jsonl";
 
 pub(super) static CLI: Cli = Cli {
     name: "pi",
@@ -48,13 +56,40 @@ pub(super) static CLI: Cli = Cli {
     serves: |hint| Some(hint),
     caveat: |_| None,
     dead_server: None,
+    sessions: Sessions {
+        history: HISTORY,
+        reply_mark: r#""role":"assistant""#,
+        prepare: set_directory,
+        ..Sessions::PLAIN
+    },
     launch,
     decoder: boxed::<Stream>,
 };
 
+/// It works in the directory that the first line of its file names.
+fn set_directory(conversation: Kept<'_>, cwd: &Path) -> io::Result<()> {
+    let Some(path) = conversation.history else { return Ok(()) };
+    let history = files::read_bytes(path, MAX_HISTORY_BYTES)?;
+    let (first, rest) = history.split_at(memchr::memchr(b'\n', &history).unwrap_or(history.len()));
+    let (mut header, cwd): (Map<_, _>, Value) =
+        (serde_json::from_slice(first)?, cwd.to_string_lossy().into());
+    match header.insert("cwd".to_owned(), cwd.clone()) {
+        None => Err(io::Error::other("the conversation's file has lost its first line")),
+        Some(earlier) if earlier == cwd => Ok(()),
+        Some(_) => files::write_atomic(path, &[&serde_json::to_vec(&header)?, rest].concat()),
+    }
+}
+
 fn launch(request: &Request<'_>) -> Launch {
     let mut launch = Launch::default();
-    launch.args(["--mode", "json", "-p", "--no-session"]);
+    let history = request.conversation.folder.join(HISTORY);
+    launch.args(["--mode", "json", "-p", "--session", &history.to_string_lossy()]);
+    // Its RPC mode takes messages too, but there the dialog of a user's extension would wait for ever.
+    let extension = launch.file(request, "inbox.mjs", include_str!("pi-inbox.mjs"));
+    let inbox = request.usage_file.with_extension("inbox");
+    launch.args(["--extension", &extension]);
+    launch.env(variables::TASK_INBOX, &inbox.to_string_lossy());
+    launch.steering = Steering::File(inbox);
     launch.option("--model", request.model);
     let prompt = launch.file(request, "prompt.md", request.prompt);
     launch.args(["--append-system-prompt", &prompt]);
@@ -212,6 +247,13 @@ impl Decoder for Stream {
         match parse(line) {
             Some(Line::MessageEnd { message }) if message.role == "assistant" => {
                 message.apply(transcript);
+            }
+            Some(Line::MessageEnd { message }) if message.role == "user" => {
+                for block in message.content {
+                    if let Block::Text { text } = block {
+                        transcript.take_echo(&text);
+                    }
+                }
             }
             Some(Line::MessageUpdate { assistant_message_event: Update::TextDelta { delta } }) => {
                 transcript.push_delta(&delta);

@@ -6,11 +6,14 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use futures::future::LocalBoxFuture;
+use tokio::sync::Notify;
 
 use super::adapter::{Cli, boxed};
 use super::launch::{Launch, Request};
+use super::sessions::{Kept, Sessions, Visit, is_not_found};
+use super::steering::Steering;
 use super::text::Text;
 use crate::backend::capabilities::TASK_PREFIX;
 use crate::backend::errors::judge;
@@ -32,37 +35,101 @@ pub(crate) struct ProgramSession<'a> {
     pub(crate) launcher: Launcher<'a>,
     /// The CLI in whose format the program writes. Without one, its whole output is the answer.
     pub(crate) format: Option<&'a Cli>,
+    /// `None` for a program that cannot be told which conversation to go on with.
+    pub(crate) sessions: Option<&'a Sessions>,
+}
+
+/// The ways to and from a program, besides its pipes.
+struct Channels {
+    usage_file: Option<PathBuf>,
+    steering: Steering,
 }
 
 impl Session for ProgramSession<'_> {
     fn turn<'t>(&'t mut self, prompt: Prompt<'t>) -> LocalBoxFuture<'t, TurnEnd> {
         Box::pin(async move {
-            let Assignment { scope, feed, route, .. } = self.assignment;
-            let started = async {
-                let (program, usage_file) = self.prepare()?;
-                anyhow::Ok((scope.spawn(program).await?, usage_file))
+            let Assignment { feed, stash, inbox, route, .. } = self.assignment;
+            let visit = self.sessions.map(|sessions| Visit::begin(sessions, self.assignment));
+            let mut visit = match visit.transpose() {
+                Ok(visit) => visit,
+                Err(error) => return self.not_started(error.into(), stash.goes_on.get()),
             };
-            match started.await {
-                Ok((child, usage_file)) => self.converse(child, prompt.text(), usage_file).await,
-                Err(error) => {
-                    feed.read().meter.settle();
-                    let error = error.context(format!("cannot start {}", route.backend));
-                    let failure = Some(Failure::of(ErrorKind::Spawn, &error));
-                    TurnEnd { failure, ..TurnEnd::default() }
-                }
+            let mut end = self.run(prompt.text(), visit.as_mut()).await;
+            let transcript = &mut *feed.read();
+            inbox.put_back(std::mem::take(&mut transcript.handed));
+            let totals = std::mem::take(&mut transcript.meter.totals);
+            if let Some(Err(error)) = visit.map(|visit| visit.end(totals)) {
+                let backend = &route.backend;
+                transcript.warn(&format!(
+                    "cannot move the conversation out of {backend}'s own folder: {error}"
+                ));
             }
+            if stash.goes_on.get()
+                && !transcript.reached_model()
+                && end.failure.as_ref().is_some_and(|failure| is_not_found(&failure.cause))
+            {
+                transcript.meter.settle();
+                end.is_lost = true;
+            }
+            end
         })
     }
 }
 
 impl ProgramSession<'_> {
+    async fn run(&self, task: &str, visit: Option<&mut Visit<'_>>) -> TurnEnd {
+        let Assignment { scope, stash, cwd, .. } = self.assignment;
+        let kept = visit.as_deref().map_or_else(Kept::placeholder, Visit::kept);
+        let (program, channels) = match self.prepare(kept) {
+            Ok(prepared) => prepared,
+            Err(error) => return self.not_started(error, false),
+        };
+        if let Some(script) = visit.as_deref().and_then(Visit::relocation)
+            && let Err(error) = Box::pin(self.relocate(script, &program, kept)).await
+        {
+            return self.not_started(error, !self.assignment.feed.is_stopping());
+        }
+        stash.arrive(cwd);
+        match scope.spawn(program).await {
+            Ok(child) => self.converse(child, task, channels, visit).await,
+            Err(error) => self.not_started(error.into(), false),
+        }
+    }
+
+    fn not_started(&self, error: anyhow::Error, is_lost: bool) -> TurnEnd {
+        self.assignment.feed.read().meter.settle();
+        let error = error.context(format!("cannot start {}", self.assignment.route.backend));
+        TurnEnd {
+            failure: Some(Failure::of(ErrorKind::Spawn, &error)),
+            is_lost,
+            ..TurnEnd::default()
+        }
+    }
+
+    /// The script gets the variables of `cli`, which keep an untrusted project's files out.
+    async fn relocate(&self, script: &str, cli: &Program, kept: Kept<'_>) -> Result<()> {
+        let Assignment { scope, feed, cwd, .. } = self.assignment;
+        let [path, folder] = [cli.path.as_ref(), kept.folder].map(Path::to_string_lossy);
+        let mut program = Program::new("/bin/sh", &["-c", script, &path, &folder, kept.id], cwd);
+        program.env.clone_from(&cli.env);
+        tokio::select! {
+            () = feed.stop_asked() => bail!("it was stopped"),
+            ended = scope.capture(program, &[], STDERR_TAIL_BYTES) => match ended.exit {
+                Exit::Code(0) => Ok(()),
+                _ => bail!("its conversation cannot be moved to this directory: {}", ended.output()),
+            },
+        }
+    }
+
     async fn converse(
         &self,
         (child, pipes): (Child<'_>, Pipes),
         task: &str,
-        usage_file: Option<PathBuf>,
+        Channels { usage_file, steering }: Channels,
+        mut visit: Option<&mut Visit<'_>>,
     ) -> TurnEnd {
         let Assignment { feed, route, .. } = self.assignment;
+        let concluded = Notify::new();
         let decoder = self.format.map_or_else(boxed::<Text>, |cli| (cli.decoder)());
         let reader = RefCell::new((decoder, Some(Lines::new(MAX_LINE_BYTES))));
         let mut stderr = Clipped::new(0, STDERR_TAIL_BYTES);
@@ -77,6 +144,12 @@ impl ProgramSession<'_> {
                 }) {
                     *lines = None;
                     transcript.news.push(News::Abort(line_too_long()));
+                }
+                if let (Some(id), Some(visit)) = (transcript.session_id.take(), &mut visit) {
+                    visit.name(id);
+                }
+                if transcript.verdict.is_final() {
+                    concluded.notify_one();
                 }
             });
         };
@@ -104,10 +177,11 @@ impl ProgramSession<'_> {
             }
             std::future::pending().await
         };
-        let input = [self.format.map_or("", |_| TASK_PREFIX).as_bytes(), task.as_bytes()];
+        let task = [self.format.map_or("", |_| TASK_PREFIX), task];
+        let write = async |stdin| steering.write(stdin, task, self.assignment, &concluded).await;
         let exit = tokio::select! {
             biased;
-            exit = child.exchange(pipes, &input, on_stdout, on_stderr) => exit,
+            exit = child.converse(pipes, write, on_stdout, on_stderr) => exit,
             never = obey => never,
             never = conclude_text => never,
         };
@@ -137,7 +211,7 @@ impl ProgramSession<'_> {
         };
         // Plain text has no closing event, so a program that was stopped may have said only a part.
         let is_whole = failure.is_none() && self.format.is_some() && exit.success();
-        TurnEnd { failure, exit_code: exit.code(), is_whole }
+        TurnEnd { failure, exit_code: exit.code(), is_whole, is_lost: false }
     }
 
     fn read_log(&self, log: &mut Lines, bytes: &[u8]) {
@@ -153,12 +227,13 @@ impl ProgramSession<'_> {
         }
     }
 
-    /// Writes the backend's files, and returns its command and where it will leave its usage.
-    fn prepare(&self) -> Result<(Program, Option<PathBuf>)> {
+    /// Writes the backend's files, and returns its command.
+    fn prepare(&self, conversation: Kept<'_>) -> Result<(Program, Channels)> {
         let Assignment { spec, route, cwd, env, scope, folder_name, .. } = self.assignment;
         let folder = scope.scratch()?.join(folder_name);
         let usage_file = folder.join(format!("usage-{:016x}.json", fastrand::u64(..)));
-        let launch = (self.launcher)(Request::new(spec, route, cwd, &usage_file, &variable))?;
+        let request = Request::new(spec, route, cwd, &usage_file, &variable);
+        let launch = (self.launcher)(Request { conversation, ..request })?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
             let path = folder.join(name);
@@ -180,7 +255,8 @@ impl ProgramSession<'_> {
             env: env.iter().cloned().chain(own).collect(),
             cwd: cwd.into(),
         };
-        Ok((program, launch.writes_usage_file.then_some(usage_file)))
+        let usage_file = launch.writes_usage_file.then_some(usage_file);
+        Ok((program, Channels { usage_file, steering: launch.steering }))
     }
 }
 

@@ -3,9 +3,10 @@
 use super::job::Job;
 use super::relay::Relay;
 use super::watchdog::Watchdog;
-use crate::backend::{self, Assignment, Prompt, Session, Verdict};
+use crate::backend::{self, Assignment, Feed, Prompt, RawStreams, Session, Verdict};
 use crate::engine::throttle::Permit;
-use crate::model::{ErrorKind, Failure, TaskResult};
+use crate::model::{ErrorKind, Failure, Route, TaskResult};
+use crate::process::Scope;
 use crate::store::Fact;
 
 pub(super) struct Attempt<'a> {
@@ -14,19 +15,48 @@ pub(super) struct Attempt<'a> {
     session: Box<dyn Session + 'a>,
     relay: Relay<'a>,
     exit_code: Option<i32>,
+    /// The backend could not open the conversation.
+    pub(super) is_lost: bool,
+}
+
+/// The parts of an assignment that are not the job's.
+#[derive(Clone, Copy)]
+pub(super) struct Means<'a> {
+    pub(super) route: &'a Route,
+    pub(super) folder_name: &'a str,
+    pub(super) scope: &'a Scope<'a>,
+    pub(super) feed: &'a Feed,
+    pub(super) attempt: u32,
+    pub(super) raw_streams: RawStreams<'a>,
 }
 
 impl<'a> Attempt<'a> {
-    pub(super) fn begin(job: &'a Job<'a>, assignment: Assignment<'a>, result: &TaskResult) -> Self {
-        let route = assignment.route;
+    pub(super) fn begin(job: &'a Job<'a>, means: Means<'a>, result: &TaskResult) -> Self {
+        let Means { route, folder_name, scope, feed, attempt, raw_streams } = means;
+        let assignment = Assignment {
+            spec: job.spec,
+            route,
+            cwd: job.cwd,
+            env: &job.env,
+            context: &job.run.graph.context,
+            folder_name,
+            clients: &job.run.runtime.clients,
+            scope,
+            feed,
+            stash: &job.stash,
+            inbox: &job.inbox,
+            home: &job.run.runtime.home,
+            attempt,
+            raw_streams,
+        };
         job.report(Fact::TaskStarted {
             backend: route.backend.clone(),
             model: route.model.clone(),
-            attempt: assignment.attempt,
+            attempt,
         });
         let (session, relay) =
             (backend::of(route).open(assignment), Relay::new(job, &assignment, result.usage));
-        Self { job, assignment, session, relay, exit_code: None }
+        Self { job, assignment, session, relay, exit_code: None, is_lost: false }
     }
 
     pub(super) async fn turn(
@@ -50,7 +80,7 @@ impl<'a> Attempt<'a> {
         feed.read().conclude(end.failure.is_none() && (end.is_whole || stopped_for.is_none()));
         self.relay.pass_on(permit);
         self.relay.charge(true);
-        self.exit_code = end.exit_code;
+        (self.exit_code, self.is_lost) = (end.exit_code, end.is_lost && stopped_for.is_none());
 
         // An agent that got to its end while it was being stopped has been paid in full.
         let stopped_for =
@@ -77,9 +107,10 @@ impl<'a> Attempt<'a> {
         self.assignment.feed.read().meter.turns.unwrap_or(0)
     }
 
-    /// Whether it may have changed files.
-    pub(super) fn has_acted(&self) -> bool {
-        self.assignment.feed.read().calls.acted && backend::may_write(self.assignment.route)
+    /// Whether it may have changed files in ways that no further attempt could be told of.
+    pub(super) fn has_acted_unseen(&self) -> bool {
+        let Assignment { feed, route, .. } = self.assignment;
+        feed.read().calls.acted && backend::capabilities(route).hides_calls
     }
 
     /// Makes ready to go on after `failure`, if the session can.

@@ -1,12 +1,16 @@
 //! A task under way.
 
+use std::cell::RefCell;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use super::timer::Timer;
+use crate::backend::{Inbox, Stash};
 use crate::engine::isolation::Stay;
 use crate::engine::run::Run;
 use crate::engine::shell::{Environment, environment};
+use crate::engine::state::Thread;
 use crate::model::{Failure, Key, Spec};
 use crate::store::Fact;
 use crate::support::variables;
@@ -23,6 +27,10 @@ pub(crate) struct Job<'a> {
     /// For everything that this task starts.
     pub(super) env: Environment,
     pub(super) timer: Timer<'a>,
+    /// It follows what the job reports.
+    pub(super) thread: RefCell<Thread>,
+    pub(super) stash: Stash<'a>,
+    pub(super) inbox: Rc<Inbox>,
     /// An `each` step goes through its answer.
     pub(super) feeds_list: bool,
 }
@@ -33,6 +41,7 @@ impl<'a> Job<'a> {
         key: Key,
         id: String,
         stay: Option<&'a Stay<'a>>,
+        mut thread: Thread,
         feeds_list: bool,
     ) -> Self {
         let (spec_index, spec) = (run.graph.task(key).spec, run.graph.spec(key));
@@ -40,10 +49,29 @@ impl<'a> Job<'a> {
         let mut env = environment(cwd, spec.isolate);
         env.push((variables::TASK_ID.to_owned(), Some(id.clone())));
         let timer = Timer::start(&run.runtime.supervisor, spec.timeout.limit());
-        Self { run, key, id, spec_index, spec, stay, cwd, env, timer, feeds_list }
+        let (stash, inbox) =
+            (Stash::new(run.conversations.as_deref(), &run.folder.secrets), run.inbox(key));
+        inbox.put_back(std::mem::take(&mut thread.undelivered));
+        let thread = RefCell::new(thread);
+        Self {
+            run,
+            key,
+            id,
+            spec_index,
+            spec,
+            stay,
+            cwd,
+            env,
+            timer,
+            thread,
+            stash,
+            inbox,
+            feeds_list,
+        }
     }
 
     pub(super) fn report(&self, fact: Fact) {
+        self.thread.borrow_mut().apply(&fact);
         self.run.report(self.key, fact);
     }
 

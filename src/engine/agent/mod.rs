@@ -2,6 +2,7 @@
 
 mod attempt;
 mod job;
+mod opening;
 mod pause;
 mod relay;
 mod retry;

@@ -74,6 +74,9 @@ impl<'a> Relay<'a> {
     fn pass_on_steps(&mut self) {
         let (job, transcript) = (self.job, &mut *self.feed.read());
         let call = |number| format!("{}.{number}", self.attempt);
+        if let Some(session) = job.stash.take_change() {
+            job.report(Fact::Conversation(Box::new(session)));
+        }
         // Text that came with a call was written before it, and any other after the last result.
         let mut fresh = Some(std::mem::take(&mut transcript.fresh)).filter(|text| !text.is_empty());
         for step in transcript.steps.drain(..) {
@@ -82,6 +85,8 @@ impl<'a> Relay<'a> {
             }
             job.report(match step {
                 Step::Said { text, is_cut } => Fact::Said { by: Speaker::Agent, text, is_cut },
+                Step::Replying => Fact::Replying,
+                Step::Heard(text) => Fact::Said { by: Speaker::User, text, is_cut: false },
                 Step::CallStarted { number, name, arguments } => {
                     self.trouble = None;
                     Fact::ToolCall { call: call(number), name, arguments }

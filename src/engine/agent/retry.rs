@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Means};
 use super::job::Job;
+use super::opening::Opening;
 use super::pause::{Pause, backoff};
-use crate::backend::{self, Assignment, Feed, Prompt};
+use crate::backend::{self, Feed, Prompt};
 use crate::engine::quota::{Way, time_after};
 use crate::engine::throttle::Permit;
-use crate::model::{ErrorKind, Failure, MAX_MESSAGE_BYTES, Route, TaskResult};
-use crate::process::Clipped;
-use crate::store::Fact;
-use crate::support::text::digest;
+use crate::model::{ErrorKind, Failure, Route, TaskResult};
 
 const HAS_ACTED: &str = "Not retried, because it may already have changed files. Check them, then run `subagent resume`.";
 
@@ -35,12 +33,19 @@ enum Next {
     /// The same once a quota has reset. That wait is not the task's time, and no retry.
     Wait(Duration),
     Fallback,
+    /// The same route at once, with the conversation as text.
+    Retell,
     GiveUp,
 }
 
 impl<'a> Asker<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
-        Self { job, on_fallback: false, first_reopens: None, asked_again: false }
+        // A conversation stays where it is.
+        let session = job.thread.borrow().session.clone();
+        let holds_it = |route: &Route| session.as_ref().is_some_and(|session| session.is_on(route));
+        let on_fallback =
+            job.spec.fallback.as_ref().is_some_and(holds_it) && !holds_it(&job.spec.route);
+        Self { job, on_fallback, first_reopens: None, asked_again: false }
     }
 
     fn route(&self) -> &'a Route {
@@ -48,7 +53,12 @@ impl<'a> Asker<'a> {
         spec.fallback.as_ref().filter(|_| self.on_fallback).unwrap_or(&spec.route)
     }
 
-    pub(super) async fn ask(&mut self, text: &str, result: &mut TaskResult) -> Result<(), Failure> {
+    /// Has the agent answer all that it has not yet: the task, `feedback` and the user's messages.
+    pub(super) async fn ask(
+        &mut self,
+        mut feedback: Option<String>,
+        result: &mut TaskResult,
+    ) -> Result<(), Failure> {
         let (job, run) = (self.job, self.job.run);
         let (feed, scope) = (Feed::default(), run.runtime.supervisor.scope());
         let folders = [0, 1].map(|route| format!("{}-{}-{route}", run.folder.id, job.spec_index));
@@ -58,31 +68,27 @@ impl<'a> Asker<'a> {
         let (mut open, mut retries): (Option<Attempt<'_>>, u32) = (None, 0);
         let mut waits = 0;
         let outcome = loop {
-            let permit = match self.admit(text, open.is_some()).await {
+            let permit = match self.admit(open.is_some()).await {
                 Ok(permit) => permit,
                 Err(refusal) => break Err(refusal),
             };
             let route = self.route();
-            let prompt = if open.is_some() { Prompt::GoOn } else { Prompt::Text(text) };
+            let opening = open.is_none().then(|| self.open(&result.task, feedback.take()));
+            let mut opening = match opening.transpose() {
+                Ok(opening) => opening,
+                Err(refusal) => break Err(refusal),
+            };
             let attempt = open.get_or_insert_with(|| {
-                let assignment = Assignment {
-                    spec: job.spec,
-                    route,
-                    cwd: job.cwd,
-                    env: &job.env,
-                    context: &run.graph.context,
-                    folder_name: &folders[usize::from(self.on_fallback)],
-                    clients: &run.runtime.clients,
-                    scope: &scope,
-                    feed: &feed,
-                    attempt: result.attempts.saturating_add(1),
-                    raw_streams: &raw_streams,
-                };
-                let attempt = Attempt::begin(job, assignment, result);
-                let said = Clipped::within(text, MAX_MESSAGE_BYTES);
-                job.report(Fact::Asked { text: said, digest: digest(text) });
-                attempt
+                let folder_name = &folders[usize::from(self.on_fallback)];
+                let (scope, feed, raw_streams) = (&scope, &feed, &raw_streams);
+                let attempt = result.attempts.saturating_add(1);
+                let means = Means { route, folder_name, scope, feed, attempt, raw_streams };
+                Attempt::begin(job, means, result)
             });
+            if let Some(opening) = &mut opening {
+                opening.report(job);
+            }
+            let prompt = opening.as_ref().map_or(Prompt::GoOn, Opening::prompt);
             let replies = attempt.replies();
             let end = attempt.turn(prompt, &permit, result).await;
             run.quotas.note(route, end.as_ref().err());
@@ -91,16 +97,22 @@ impl<'a> Asker<'a> {
                 break Ok(());
             };
             // A conversation that has got further has its retries anew.
-            if matches!(prompt, Prompt::GoOn) && attempt.replies() > replies {
+            if opening.is_none() && attempt.replies() > replies {
                 retries = 0;
             }
-            let (next, failure) = self.next(failure, (retries, waits), permit);
+            let (next, failure) = if attempt.is_lost {
+                job.thread.borrow_mut().session = None;
+                (Next::Retell, failure)
+            } else {
+                self.next(failure, (retries, waits), permit)
+            };
             tracing::debug!(failure = %failure.kind, transient = failure.transient, retries, ?next);
             let goes_on =
                 matches!(next, Next::Retry(_) | Next::Wait(_)) && attempt.go_on_after(&failure);
             let delay = match next {
                 Next::GiveUp => break Err(failure),
-                _ if !goes_on && attempt.has_acted() => break Err(failure.advise(HAS_ACTED)),
+                _ if attempt.has_acted_unseen() => break Err(failure.advise(HAS_ACTED)),
+                Next::Retell => Duration::ZERO,
                 Next::Retry(delay) => {
                     retries += 1;
                     delay
@@ -141,6 +153,17 @@ impl<'a> Asker<'a> {
         outcome
     }
 
+    fn open(&self, task: &str, feedback: Option<String>) -> Result<Opening, Failure> {
+        let (job, route) = (self.job, self.route());
+        let opening = Opening::new(job, route, task, feedback);
+        let warning = backend::check_task(route, opening.prompt().text(), job.cwd)
+            .map_err(|problem| Failure::new(ErrorKind::Input, problem))?;
+        if let Some(warning) = warning {
+            job.run.warn(None, warning);
+        }
+        Ok(opening)
+    }
+
     fn fall_back(&mut self, first_reopens_in: Option<Duration>) {
         self.on_fallback = true;
         self.first_reopens = first_reopens_in.and_then(|wait| Instant::now().checked_add(wait));
@@ -156,7 +179,7 @@ impl<'a> Asker<'a> {
     }
 
     /// Waits until a route may be used, which may be the fallback. That time is not the task's.
-    async fn admit(&mut self, text: &str, is_under_way: bool) -> Result<Permit, Failure> {
+    async fn admit(&mut self, is_under_way: bool) -> Result<Permit, Failure> {
         let (job, run) = (self.job, self.job.run);
         let mut permit = None;
         loop {
@@ -167,11 +190,6 @@ impl<'a> Asker<'a> {
                 (Way::Open, Some(permit)) => return Ok(permit),
                 // The route may close while this waits, so it is asked about again.
                 (Way::Open, None) => {
-                    let warning = backend::check_task(self.route(), text, job.cwd)
-                        .map_err(|problem| Failure::new(ErrorKind::Input, problem))?;
-                    if let Some(warning) = warning {
-                        run.warn(None, warning);
-                    }
                     let throttle = run.runtime.throttle(&self.route().backend);
                     permit = Some(job.timer.excluding(run.unless_halted(throttle.admit())).await?);
                 }

@@ -9,10 +9,7 @@ use crate::model::{ErrorKind, Failure, TaskResult, ToolCall, TreePolicy};
 use crate::store::Fact;
 use crate::support::answer::{NoPick, UNCLEAR, pick_json};
 use crate::support::schema::Schema;
-use crate::support::secrets::tail_unmasked;
 use crate::support::text::fold_key;
-
-const QUOTED_ANSWER_BYTES: usize = 256 * 1024;
 
 /// The CLIs' tools for an agent's own notes, which are no work done.
 const BOOKKEEPING: [&str; 7] = [
@@ -28,8 +25,8 @@ const BOOKKEEPING: [&str; 7] = [
 pub(super) enum Review {
     Passed,
     Failed(Failure),
-    /// What was wrong, and the text that asks the agent to mend it.
-    Again(Failure, String),
+    /// The agent gets another round to mend this.
+    Again(Failure),
 }
 
 #[derive(Default)]
@@ -41,6 +38,25 @@ pub(super) struct Rounds {
 pub(super) struct Reviewer<'a> {
     pub(super) job: &'a Job<'a>,
     pub(super) result: &'a mut TaskResult,
+}
+
+/// The message that asks the agent to mend its answer.
+pub(super) fn feedback(job: &Job<'_>, objection: &Failure) -> String {
+    let cause = job.run.folder.secrets.mask(&objection.cause);
+    if objection.kind != ErrorKind::Schema {
+        return format!(
+            "Your changes, if any, are still in place, but {cause}\n\n\
+             Fix the cause, not the check, and give your full answer again."
+        );
+    }
+    let wanted = match &job.spec.schema {
+        Some(schema) => format!("The schema:\n{schema}"),
+        None => "The next step needs exactly one list.".to_owned(),
+    };
+    format!(
+        "That will not do, since {cause}\n\n{wanted}\n\n\
+         Do not repeat work that is already done. Give the corrected JSON and nothing else."
+    )
 }
 
 impl Reviewer<'_> {
@@ -61,22 +77,16 @@ impl Reviewer<'_> {
             );
         }
         if let Err(faults) = self.validate() {
-            let (problem, wanted) = match &self.job.spec.schema {
-                Some(schema) => ("does not match the schema", format!("The schema:\n{schema}")),
-                None => {
-                    ("is not one JSON list", "The next step needs exactly one list.".to_owned())
-                }
+            let problem = match self.job.spec.schema {
+                Some(_) => "does not match the schema",
+                None => "is not one JSON list",
             };
             let failure =
                 Failure::new(ErrorKind::Schema, format!("the answer {problem}: {faults}"));
             if std::mem::replace(&mut rounds.schema_asked_again, true) {
                 return Review::Failed(failure);
             }
-            let request = format!(
-                "It {problem}:\n{faults}\n\n{wanted}\n\n\
-                 Do not repeat work that is already done. Give the corrected JSON and nothing else."
-            );
-            return Review::Again(failure, self.follow_up(&request));
+            return Review::Again(failure);
         }
         let Some(command) = &self.job.spec.check else { return Review::Passed };
         match Box::pin(self.job.timer.excluding(self.check(command))).await {
@@ -87,12 +97,7 @@ impl Reviewer<'_> {
             {
                 *rounds =
                     Rounds { schema_asked_again: false, checks_failed: rounds.checks_failed + 1 };
-                let request = format!(
-                    "Your earlier changes, if any, are still in place, but {}\n\n\
-                     Fix the cause, not the check, and give your full answer again.",
-                    self.job.run.folder.secrets.mask(&failure.cause)
-                );
-                Review::Again(failure, self.follow_up(&request))
+                Review::Again(failure)
             }
             Err(failure) => Review::Failed(failure),
         }
@@ -114,15 +119,6 @@ impl Reviewer<'_> {
             && result.structured.is_none()
             && result.changes.as_ref().is_none_or(Vec::is_empty)
             && !(has_acted && is_writer(spec))
-    }
-
-    /// A further round is a new conversation, so it repeats the task.
-    fn follow_up(&self, request: &str) -> String {
-        let answer = tail_unmasked(&self.result.output, QUOTED_ANSWER_BYTES);
-        format!(
-            "{}\n\n---\nYou have worked on this task once already. Your answer was:\n\n{answer}\n\n---\n{request}",
-            self.result.task
-        )
     }
 
     fn validate(&mut self) -> Result<(), String> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::job::Job;
 use super::pause::NO_TIME_LEFT;
 use super::retry::Asker;
-use super::review::{Review, Reviewer, Rounds};
+use super::review::{Review, Reviewer, Rounds, feedback};
 use crate::model::{ErrorKind, Failure, TaskResult};
 use crate::store::Fact;
 
@@ -16,7 +16,9 @@ pub(crate) async fn complete(job: &Job<'_>, result: &mut TaskResult, has_answer:
     let is_refusal = |failure: &Failure| {
         failure.is_halt() || matches!(failure.kind, ErrorKind::RateLimit | ErrorKind::Auth)
     };
-    match go_through_rounds(job, result, has_answer).await {
+    let outcome = go_through_rounds(job, result, has_answer).await;
+    job.inbox.is_closed.set(true);
+    match outcome {
         Err(reason) if is_refusal(&reason) && !has_answer && result.attempts == attempts => {
             result.skip(reason);
         }
@@ -30,24 +32,32 @@ async fn go_through_rounds(
     has_answer: bool,
 ) -> Result<(), Failure> {
     let (mut asker, mut rounds) = (Asker::new(job), Rounds::default());
-    let mut request = (!has_answer).then(|| result.task.clone());
+    let mut objection = job.thread.borrow_mut().objection.take().filter(|_| !has_answer);
+    let mut needs_answer = !has_answer;
     loop {
-        if let Some(text) = request {
-            asker.ask(&text, result).await?;
+        while std::mem::take(&mut needs_answer) || !job.inbox.is_empty() {
+            asker.ask(objection.take().map(|objection| feedback(job, &objection)), result).await?;
+            job.thread.borrow_mut().note_answer(result);
             rounds.schema_asked_again |= asker.asked_again;
             record_answer(job, result).await?;
         }
-        request = match (Reviewer { job, result }).review(&mut rounds).await {
-            Review::Passed => return Ok(()),
+        let has_message = || !job.inbox.is_empty() && job.run.halt().is_none();
+        match (Reviewer { job, result }).review(&mut rounds).await {
+            Review::Passed if job.inbox.is_empty() => return Ok(()),
+            // A message has come during the check.
+            Review::Passed => rounds.schema_asked_again = false,
+            Review::Failed(failure) if failure.kind == ErrorKind::Check && has_message() => {
+                objection = Some(failure);
+            }
             Review::Failed(failure) => return Err(failure),
-            Review::Again(failure, _) if job.timer.left() == Some(Duration::ZERO) => {
+            Review::Again(failure) if job.timer.left() == Some(Duration::ZERO) => {
                 return Err(failure.advise(NO_TIME_LEFT));
             }
-            Review::Again(failure, follow_up) => {
-                job.announce_retry(failure, Duration::ZERO);
-                Some(follow_up)
+            Review::Again(failure) => {
+                job.announce_retry(failure.clone(), Duration::ZERO);
+                (objection, needs_answer) = (Some(failure), true);
             }
-        };
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! The state of a run, and how each entry changes it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::node::NodeState;
+use super::past::Past;
 use super::task::{Mark, TaskProgress, TaskState};
 use crate::model::{Graph, Key, Node, NodeId, Status, Stop, TaskResult, TreePolicy, Usage};
 use crate::store::{Entry, Fact, Patch, Place, Tree};
@@ -32,6 +33,8 @@ pub(crate) struct State {
     pub(crate) is_restored: bool,
     /// The same for the state that `--undo` goes back to.
     was_restored: bool,
+    /// The conversations that earlier starts have left open. Only [`Self::reopen`] reads them.
+    pub(crate) pasts: HashMap<Key, Past>,
     /// The tasks whose answers some `each` node goes through.
     lists: HashSet<Key>,
     /// By file, oldest first.
@@ -71,6 +74,7 @@ impl State {
             checkpoint: None,
             is_restored: false,
             was_restored: false,
+            pasts: HashMap::new(),
             patches: IndexMap::new(),
             shared: (None, 0),
         }
@@ -87,6 +91,33 @@ impl State {
         }
         state.nodes.iter_mut().flat_map(|node| &mut node.tasks).for_each(TaskState::cut_short);
         state
+    }
+
+    /// The same with the conversation of each task that has not succeeded, and of `also`.
+    pub(crate) fn reopen(
+        graph: Arc<Graph>,
+        entries: impl IntoIterator<Item = (Entry, Option<Place>)>,
+        also: Option<Key>,
+    ) -> Self {
+        let mut pasts = HashMap::<Key, Past>::new();
+        let follow = |(Entry { key, fact, .. }, _): &(Entry, _)| match (*key, fact) {
+            (None, _) | (_, Fact::TaskReused) => {}
+            (Some(key), Fact::TaskFinished { result, .. })
+                if result.success && also != Some(key) =>
+            {
+                pasts.remove(&key);
+            }
+            (Some(key), fact) => pasts.entry(key).or_default().apply(fact),
+        };
+        let state = Self::replay(graph, entries.into_iter().inspect(follow));
+        pasts.retain(|key, _| state.has(*key));
+        Self { pasts, ..state }
+    }
+
+    /// Whether the task can go on in its conversation. An isolated one needs its edits for that.
+    pub(crate) fn can_go_on(&self, key: Key) -> bool {
+        self.pasts.get(&key).is_some_and(Past::can_go_on)
+            && (self.graph.tree(key).is_none() || self.task(key).tree.is_some())
     }
 
     /// `place` is where the entry can be read back. An entry about no task of the graph is ignored.
@@ -186,6 +217,9 @@ impl State {
             Fact::TaskReused => {
                 self.tally.reused += 1;
                 self.settle(key, Status::Ok);
+            }
+            Fact::ConversationDropped => {
+                self.pasts.entry(key).and_modify(|past| past.apply(fact));
             }
             Fact::Rescued { tree } => self.rescue(key, tree),
             _ => {}

@@ -2,9 +2,12 @@
 
 mod fold;
 mod node;
+mod past;
 mod task;
+mod thread;
 mod trees;
 
 pub(crate) use fold::{State, Tally};
 pub(crate) use node::NodeState;
 pub(crate) use task::TaskProgress;
+pub(crate) use thread::Thread;

@@ -1,7 +1,7 @@
 //! Which patches make up the trees of a run.
 
 use super::fold::State;
-use super::task::{Mark, TaskState};
+use super::task::Mark;
 use crate::model::{Key, TreePolicy};
 use crate::store::Patch;
 
@@ -20,14 +20,14 @@ impl State {
     }
 
     /// The latest tree of those of a worktree's tasks that `counts`.
-    fn latest(&self, worktree: Option<Key>, counts: impl Fn(&TaskState) -> bool) -> Option<Mark> {
-        let mark = |task: &TaskState| task.tree.filter(|_| counts(task));
+    fn latest(&self, worktree: Option<Key>, counts: impl Fn(Key) -> bool) -> Option<Mark> {
+        let mark = |key| self.task(key).tree.filter(|_| counts(key));
         if let Some(key) = worktree {
-            return mark(self.task(key));
+            return mark(key);
         }
         let shared =
             self.all_tasks().filter(|(key, _)| self.graph.tree(*key) == Some(TreePolicy::Shared));
-        shared.filter_map(|(_, task)| mark(task)).max()
+        shared.filter_map(|(key, _)| mark(key)).max()
     }
 
     /// Each task that has a worktree of its own, and `None` for the shared one.
@@ -36,15 +36,19 @@ impl State {
         own.map(Some).chain([None])
     }
 
-    /// A task's own worktree, or else the shared one, as the last answer that is kept left it.
+    /// A task's own worktree, or else the shared one, as the last work that is kept left it.
     pub(crate) fn kept_patches(&self, worktree: Option<Key>) -> Vec<Patch> {
-        let is_kept = |task: &TaskState| task.success.is_some() || task.unjudged(true).is_some();
+        let is_kept = |key| {
+            let task = self.task(key);
+            task.success.is_some() || task.unjudged(true).is_some() || self.can_go_on(key)
+        };
         self.pile(self.latest(worktree, is_kept)).into_iter().cloned().collect()
     }
 
     /// Every worktree as the last task that succeeded there left it, in input order.
     pub(crate) fn succeeded_patches(&self) -> Vec<&Patch> {
-        let pile = |worktree| self.pile(self.latest(worktree, |task| task.success.is_some()));
+        let pile =
+            |worktree| self.pile(self.latest(worktree, |key| self.task(key).success.is_some()));
         self.worktrees().flat_map(pile).collect()
     }
 

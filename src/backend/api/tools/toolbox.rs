@@ -181,8 +181,8 @@ impl<'a> Toolbox<'a> {
         }
     }
 
-    /// Runs a turn's calls in order, but neighbours that only read run together.
-    pub(crate) async fn call_all(&self, calls: &[Call]) -> Vec<CallResult> {
+    /// A turn's calls run in order, but neighbours that only read run together.
+    pub(crate) fn batches<'c>(&self, calls: &'c [Call]) -> Vec<&'c [Call]> {
         let only_reads = |call: &Call| match self.meant(&call.name).map(|(_, handler)| handler) {
             Some(Handler::File(tool, _)) => tool.is_read_only(),
             Some(Handler::Mcp { connection, tool }) => self.connections[*connection]
@@ -191,13 +191,17 @@ impl<'a> Toolbox<'a> {
                 .any(|known| known.name == *tool && known.read_only),
             _ => false,
         };
-        let mut outcomes = Vec::with_capacity(calls.len());
-        for batch in calls.chunk_by(|a, b| only_reads(a) && only_reads(b)) {
-            self.assignment.feed.checkpoint().await;
-            let batch = batch.iter().enumerate().map(|(index, call)| self.call(index, call));
-            outcomes.extend(futures::future::join_all(batch).await);
-        }
-        outcomes
+        calls.chunk_by(|a, b| only_reads(a) && only_reads(b)).collect()
+    }
+
+    /// Where the turn is stopped, if it is to be, rather than in the middle of a call.
+    pub(crate) async fn checkpoint(&self) {
+        self.assignment.feed.checkpoint().await;
+    }
+
+    pub(crate) async fn call_together(&self, batch: &[Call]) -> Vec<CallResult> {
+        let calls = batch.iter().enumerate().map(|(index, call)| self.call(index, call));
+        futures::future::join_all(calls).await
     }
 
     /// Some servers give every call the same id, so its place in the batch stands in.

@@ -1,0 +1,129 @@
+//! What the journal says of a task's conversation. A running task and a resume both fold it.
+
+use std::collections::VecDeque;
+
+use crate::model::{
+    ErrorKind, Failure, MAX_MESSAGE_BYTES, SessionRef, Speaker, Status, TaskResult,
+};
+use crate::process::Clipped;
+use crate::store::Fact;
+use crate::support::text::digest;
+
+/// What a retelling keeps of the start. Of the end, it keeps as much as one message may have.
+const RETOLD_START_BYTES: usize = 32 * 1024;
+const RETOLD_RESULT_BYTES: usize = 2 * 1024;
+
+#[derive(Clone, Default)]
+pub(crate) struct Thread {
+    /// The digest of the task that it began with.
+    asked: Option<String>,
+    /// The session that was opened last. It counts once the agent has replied in it.
+    opened: Option<SessionRef>,
+    pub(crate) session: Option<SessionRef>,
+    /// All after the task, as text. `None` until the agent has replied to that.
+    retold: Option<Clipped>,
+    /// The messages since the agent's last word.
+    pub(crate) unanswered: Vec<(Speaker, String)>,
+    /// The user's messages that have not reached the agent.
+    pub(crate) undelivered: VecDeque<String>,
+    /// The agent has answered, and not been asked again.
+    has_answered: bool,
+    /// Why that answer did not pass.
+    pub(crate) objection: Option<Failure>,
+}
+
+impl Thread {
+    pub(crate) fn apply(&mut self, fact: &Fact) {
+        match fact {
+            Fact::Asked { digest, .. } => {
+                self.forget();
+                self.asked = Some(digest.clone());
+            }
+            Fact::ConversationDropped => self.forget(),
+            Fact::TaskStarted { .. } | Fact::AnswerDropped => self.has_answered = false,
+            Fact::Conversation(session) => {
+                if self.session.as_ref().is_some_and(|own| own.name == session.name) {
+                    self.session = Some(*session.clone());
+                }
+                self.opened = Some(*session.clone());
+            }
+            Fact::Sent { text } => self.undelivered.push_back(text.clone()),
+            Fact::Said { by: Speaker::Agent, is_cut: true, .. } => {}
+            Fact::Said { by: Speaker::Agent, text, .. } => self.note_reply(&["You said: ", text]),
+            Fact::Said { by, text, .. } => {
+                self.undelivered.pop_front_if(|_| *by == Speaker::User);
+                self.unanswered.push((*by, text.clone()));
+                self.objection = None;
+            }
+            Fact::Replying => self.note_reply(&[]),
+            Fact::ToolCall { name, arguments, .. } => {
+                self.note_reply(&["You called ", name, ": ", &arguments.to_string()]);
+            }
+            Fact::ToolEnded { status, output, .. } => {
+                let output = Clipped::within(output, RETOLD_RESULT_BYTES);
+                self.retell(&["The result (", &status.to_string(), "): ", &output]);
+            }
+            Fact::Answered { result, .. } if result.error.is_none() => self.note_answer(result),
+            Fact::TaskFinished { result, .. } => self.note_end(result),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn has_reply(&self) -> bool {
+        self.retold.is_some()
+    }
+
+    pub(crate) fn is_about(&self, task: &str) -> bool {
+        self.asked.as_ref().is_some_and(|asked| *asked == digest(task))
+    }
+
+    /// All after the task as text, for where the conversation cannot be opened again.
+    pub(crate) fn retold(&self) -> String {
+        self.retold.clone().map(Clipped::into_text).unwrap_or_default()
+    }
+
+    /// Keeps only those of the user's messages that the agent has not replied to.
+    pub(crate) fn forget(&mut self) {
+        let Self { mut unanswered, undelivered, .. } = std::mem::take(self);
+        unanswered.retain(|(by, _)| *by == Speaker::User);
+        *self = Self { unanswered, undelivered, ..Self::default() };
+    }
+
+    /// An answer may have no text, and a record of format 1 has nothing else.
+    pub(crate) fn note_answer(&mut self, result: &TaskResult) {
+        let text = if self.has_reply() { "" } else { &result.output };
+        self.note_reply(&["You said: ", text][..if text.is_empty() { 0 } else { 2 }]);
+        self.has_answered = true;
+    }
+
+    fn note_end(&mut self, result: &TaskResult) {
+        match &result.error {
+            None => self.note_answer(result),
+            Some(failure) if failure.is_halt() || result.status == Status::Skipped => {}
+            Some(failure)
+                if matches!(failure.kind, ErrorKind::Check | ErrorKind::Schema)
+                    || (self.has_answered && failure.kind == ErrorKind::Timeout) =>
+            {
+                self.objection = Some(failure.clone());
+            }
+            Some(_) => {}
+        }
+    }
+
+    fn note_reply(&mut self, words: &[&str]) {
+        if let Some(opened) = self.opened.take() {
+            self.session = Some(opened);
+        }
+        self.retold.get_or_insert_with(|| Clipped::new(RETOLD_START_BYTES, MAX_MESSAGE_BYTES));
+        for (_, text) in std::mem::take(&mut self.unanswered) {
+            self.retell(&["You were told: ", &text]);
+        }
+        self.retell(words);
+    }
+
+    fn retell(&mut self, words: &[&str]) {
+        if let Some(retold) = self.retold.as_mut().filter(|_| !words.is_empty()) {
+            words.iter().chain(&["\n\n"]).for_each(|part| retold.push(part.as_bytes()));
+        }
+    }
+}
