@@ -35,10 +35,7 @@ fn a_check_and_a_schema_talk_back_in_the_same_conversation_on_every_wire() {
             json!([result["structured"], result["usage"]["input"]]),
             json!([[2], 4 * INPUT])
         );
-        assert_has(
-            &requests[3].text,
-            &["echo >> ran", "no valid JSON", "`grep 2`"],
-        );
+        assert_has(&requests[3].text, &["echo >> ran", "no valid JSON", "`grep 2`"]);
         assert!(
             !requests[3].text.contains("earlier_conversation") && !output.stderr.contains(RETOLD)
         );

@@ -22,6 +22,7 @@ mod power;
 mod profiles;
 mod real;
 mod records;
+mod replies;
 mod restrictions;
 mod retries;
 mod screens;

@@ -82,7 +82,11 @@ fn one_tool_runs_a_task_many_or_a_chain() {
     );
     let mut client = Client::start(&world, "");
     let single = client.call(&json!({"agent": "scout", "task": "a <previous>"}));
-    assert_eq!(text(&single), "a <previous>!\n\nTotal: 2 turns ↑200 ↓20 $0.0200");
+    let run = single["structuredContent"]["run_id"].as_str().unwrap();
+    assert_eq!(
+        text(&single),
+        format!("a <previous>!\n\nrun_id: {run}\n\nTotal: 2 turns ↑200 ↓20 $0.0200")
+    );
     assert_eq!(single["structuredContent"]["usage"]["input"], 200);
     assert_has(&client.progress.join("\n"), &["scout started on pi", "→ read a"]);
 
@@ -271,4 +275,29 @@ fn every_agent_can_be_found_however_many_there_are() {
     );
     assert_has(&Client::start(&world, "--trust").description(), &["- specialist-399: About"]);
     assert!(world.calls().is_empty());
+}
+
+#[test]
+fn a_caller_can_follow_up_on_its_own_calls_and_on_no_other_run() {
+    let world = World::with_pi(r#"remember; answer "$(sed 1,2d "$session" | tr '\n' '|')""#);
+    let users = world.cmd("run -a worker --format json mine").ok().json()["run_id"].take();
+    let mut client = Client::start(&world, "--read-only");
+    let batch = client.call(&json!({"tasks": ["a", "b"]}));
+    let run = batch["structuredContent"]["run_id"].as_str().unwrap();
+    assert_has(text(&batch), &[&format!("run_id: {run}")]);
+
+    let reply = client.call(&json!({"reply_to": format!("{run}/2"), "task": "c <previous>"}));
+    let again =
+        client.call(&json!({"reply_to": reply["structuredContent"]["run_id"], "task": "d"}));
+    assert!(text(&again).starts_with("b|c <previous>|d|"), "{again}");
+    assert_eq!(world.calls()[4].option("--tools"), Some("read,ls,find,grep"));
+    for (arguments, refusal) in [
+        (json!({"reply_to": users, "task": "x"}), "no recorded call to this server"),
+        (json!({"reply_to": run, "task": "x"}), "several tasks"),
+        (json!({"reply_to": run, "tasks": ["x"]}), "a reply is one `task`"),
+    ] {
+        assert_has(text(&client.call(&arguments)), &["Nothing was started", refusal]);
+    }
+    assert_eq!(world.calls().len(), 5);
+    client.close();
 }

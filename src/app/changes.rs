@@ -1,5 +1,8 @@
 //! `runs diff`, `runs apply` and `runs restore`.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 
@@ -8,6 +11,7 @@ use super::ending::Ending;
 use super::fault::AppFault;
 use super::recorded;
 use super::runs::locate;
+use crate::config::Home;
 use crate::engine::{Ledger, State};
 use crate::model::FileChange;
 use crate::report::{console, forms, harmless};
@@ -46,11 +50,11 @@ pub(crate) fn diff(run: Option<&str>, tasks: &[String], is_summary: bool) -> Res
     }
     let folder = record.files(recorded::secrets(&record)?);
     for patch in patches {
-        let id = state.id(patch.by);
+        let id = maker(&state, patch);
         // Git ignores text between patches.
         if tasks.len() != 1 {
             console::print(&format!(
-                "# task {}: {}\n",
+                "# {}: {}\n",
                 harmless::line(&id),
                 forms::diffstat(&patch.changes)
             ))?;
@@ -59,7 +63,7 @@ pub(crate) fn diff(run: Option<&str>, tasks: &[String], is_summary: bool) -> Res
         console::print_exact(&content)?;
         if !masks.is_empty() {
             console::warning(&format!(
-                "the patch of task {id} has {} in place of a key; apply it with `subagent runs apply`, which puts the key back",
+                "the patch of {id} has {} in place of a key; apply it with `subagent runs apply`, which puts the key back",
                 masks.join(", ")
             ));
         }
@@ -67,11 +71,16 @@ pub(crate) fn diff(run: Option<&str>, tasks: &[String], is_summary: bool) -> Res
     Ok(Ending::Success)
 }
 
+fn maker(state: &State, patch: &Patch) -> String {
+    let own = || format!("task {}", state.id(patch.by));
+    patch.from_run.as_ref().map_or_else(own, |run| format!("run {run}"))
+}
+
 fn print_summary(state: &State, patches: &[&Patch]) -> Result<()> {
     let mut text = String::new();
     for patch in patches {
-        let id = harmless::line(&state.id(patch.by));
-        text += &format!("task {id}\n{}", forms::file_list(&patch.changes));
+        let id = harmless::line(&maker(state, patch));
+        text += &format!("{id}\n{}", forms::file_list(&patch.changes));
     }
     let all = FileChange::sum(patches.iter().flat_map(|patch| &patch.changes));
     console::print(&format!("{text}{}\n", forms::diffstat(&all)))
@@ -79,9 +88,10 @@ fn print_summary(state: &State, patches: &[&Patch]) -> Result<()> {
 
 pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) -> Result<Ending> {
     let mut record = find_with_changes(run)?;
-    let Ledger { journal, state } = recorded::reopen(&mut record)?;
+    let mut ledger = recorded::reopen(&mut record)?;
+    let Ledger { journal, state } = &ledger;
     let (root, id) = (record.header.project.clone(), &record.header.id);
-    let mut patches = select(&record, &state, tasks)?;
+    let mut patches = select(&record, state, tasks)?;
     if tasks.is_empty() {
         let all = std::mem::replace(&mut patches, state.succeeded_patches());
         let failed = all
@@ -98,12 +108,19 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
         }
     }
     let read = |patch: &&Patch| Ok((state.id(patch.by), journal.folder.read_patch(patch)?));
-    let piles = patches.chunk_by(|below, patch| patch.on.as_ref() == Some(&below.file));
-    let piles: Vec<Pile> =
-        piles.map(|pile| pile.iter().map(read).collect()).collect::<Result<_>>()?;
+    let pile_up = |patches: &[&Patch]| -> Result<Vec<Pile>> {
+        let piles = patches.chunk_by(|below, patch| patch.on.as_ref() == Some(&below.file));
+        piles.map(|pile| pile.iter().map(read).collect()).collect()
+    };
+    let (piles, taken) = (pile_up(&patches)?, taken_before(&root, &patches));
+    let rest = (taken > 0).then(|| pile_up(&patches[taken..])).transpose()?;
     let pins = Pins::of(&root, id);
     let (_held, applied) = with_signals_held(move |may_write| {
-        workspace::apply(&root, &pins, &piles, skips_conflicts, may_write)
+        let apply = |piles: &[Pile], skips| workspace::apply(&root, &pins, piles, skips, may_write);
+        match (apply(&piles, skips_conflicts && rest.is_none()), rest) {
+            (Err(error), Some(rest)) if !error.is::<Unsettled>() => apply(&rest, skips_conflicts),
+            (applied, _) => applied,
+        }
     })?;
     let (written, misfits) = match applied {
         Ok(outcome) => outcome,
@@ -114,6 +131,9 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
             return Ok(Ending::Failure);
         }
     };
+    let fits = |patch: &&&Patch| misfits.iter().all(|misfit| misfit.task != state.id(patch.by));
+    let patches = patches.iter().filter(fits).map(|patch| patch.file.clone()).collect();
+    ledger.record(None, Fact::Applied { patches });
     console::print(&match written {
         None => format!("Applied: {}.\n", forms::diffstat(&[])),
         Some(Written { files, saved_as }) => format!(
@@ -128,6 +148,20 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
         ));
     }
     Ok(ending)
+}
+
+/// How many of a reply's patches an apply of an earlier run has taken, and not been undone since.
+fn taken_before(root: &Path, patches: &[&Patch]) -> usize {
+    if patches.iter().all(|patch| patch.from_run.is_none()) {
+        return 0;
+    }
+    let runs: IndexSet<_> = Applied::all(root).into_iter().flatten().map(|it| it.run).collect();
+    let read = |run: &String| recorded::read(&Record::open(&Home::locate()?.runs().join(run))?);
+    let taken: HashSet<_> = runs.iter().flat_map(read).flat_map(|state| state.applied).collect();
+    patches
+        .iter()
+        .take_while(|patch| patch.from_run.is_some() && taken.contains(&patch.file))
+        .count()
 }
 
 /// Takes back the last apply of this run, or of any in this project.

@@ -79,13 +79,13 @@ faults!(
         #[hint("start a new run with the tasks that are left")]
         RecordHasGaps { id: String },
         #[cause("the run's tasks or answers hold the value of {name}, which records leave out")]
-        #[hint("set {name} again to resume")]
+        #[hint("set {name} again to go on")]
         SecretNotSet { name: String },
         #[cause("the run uses commands or addresses from {root}, which is no longer trusted")]
         #[hint("run `subagent trust` there, or pass --trust")]
         NoLongerTrusted { root: PathBuf },
         #[cause("the run works in {cwd}, which is gone")]
-        #[hint("put it back to resume")]
+        #[hint("put it back to go on")]
         FolderGone { cwd: PathBuf },
         #[cause("this project has no interrupted or failed run to resume")]
         #[hint("see `subagent runs list`")]
@@ -131,6 +131,31 @@ faults!(
         #[cause("the prompt could not be generated, so nothing was saved")]
         #[hint("try again, or pass --prompt")]
         NotGenerated,
+        #[cause("run {run} has several tasks: {ids}")]
+        #[hint("name one with --task, or over MCP as {run}/ID")]
+        WhichTask { run: String, ids: String },
+        #[cause("task {id} of run {run} has not ended")]
+        #[hint("wait for it, or reach it now with `subagent runs send {run} {id} MESSAGE`")]
+        ReplyToRunning { run: String, id: String },
+        #[cause("task {id} of run {run} has no conversation, since its agent never replied")]
+        #[hint("run it with `subagent resume {run}`")]
+        NoConversation { run: String, id: String },
+        #[cause(
+            "the edits of task {id} of run {run} were not saved, so a reply has no tree to start from"
+        )]
+        #[hint("run it again with `subagent resume {run}`")]
+        EditsNotSaved { run: String, id: String },
+        #[cause("run {id} was killed before it had the tree that it was to start from")]
+        #[hint("give the reply again")]
+        ReplyNotBegun { id: String },
+        #[cause("`{run}` is no recorded call to this server")]
+        #[hint(
+            "give the `run_id` of an earlier result, or leave `reply_to` out and say all that the agent needs"
+        )]
+        NotOurCall { run: String },
+        #[cause("a reply is one `task` to the same agent")]
+        #[hint("leave out `tasks` and `chain`")]
+        ReplyWithSeveral,
         #[cause("`{task}` is a task of the latest run, but the run comes first")]
         #[hint("write `latest {task}`")]
         TaskForRun { task: String },

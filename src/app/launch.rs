@@ -9,7 +9,7 @@ use super::recover::recover;
 use crate::config::Home;
 use crate::engine::{Control, Errands, Ledger, Purpose, Runtime, State};
 use crate::model::Graph;
-use crate::store::{Fact, Journal, RunFolder};
+use crate::store::{Fact, Journal, Patch, RunFolder};
 use crate::workspace::{Checkpoint, Snapshot};
 
 #[derive(Clone, Copy)]
@@ -20,7 +20,22 @@ pub(crate) struct Recording {
 
 pub(super) enum Origin {
     New(Recording),
+    /// A reply to an isolated task.
+    Heir(Recording, Box<Inheritance>),
     Resumed(Box<Ledger>),
+}
+
+/// The tree that a task has left, and the record that holds its patches.
+pub(super) struct Inheritance {
+    pub(super) base: Snapshot,
+    pub(super) patches: Vec<Patch>,
+    pub(super) folder: RunFolder,
+}
+
+impl Origin {
+    pub(super) fn new(recording: Recording, inheritance: Option<Inheritance>) -> Self {
+        inheritance.map_or(Self::New(recording), |tree| Self::Heir(recording, Box::new(tree)))
+    }
 }
 
 /// Makes or takes the run's ledger, and sees to it that the state of the user's files is in it
@@ -33,9 +48,9 @@ pub(super) async fn open(
 ) -> Result<Ledger> {
     let errands = Errands::of_run(graph, runtime, control);
     let (has_base, has_checkpoint) = match &origin {
-        Origin::New(_) => {
+        Origin::New(_) | Origin::Heir(..) => {
             recover(home, &runtime.supervisor).await;
-            (false, false)
+            (matches!(origin, Origin::Heir(..)), false)
         }
         Origin::Resumed(ledger) => (ledger.state.base.is_some(), ledger.state.checkpoint.is_some()),
     };
@@ -51,12 +66,17 @@ pub(super) async fn open(
     }
     let mut ledger = match origin {
         Origin::Resumed(ledger) => *ledger,
-        Origin::New(Recording { is_on, keeps_raw }) => {
-            let mut folder = RunFolder::new(graph.secrets());
-            folder.keeps_raw = keeps_raw;
-            let journal =
-                if is_on { Journal::create(home, graph, folder) } else { Journal::off(folder) };
-            Ledger { journal, state: State::new(Arc::clone(graph)) }
+        Origin::New(recording) => create(graph, recording, home),
+        Origin::Heir(recording, inheritance) => {
+            let mut ledger = create(graph, recording, home);
+            ensure_recorded(&mut ledger)?;
+            for patch in &inheritance.patches {
+                let patch = ledger.journal.folder.inherit(&inheritance.folder, patch)?;
+                ledger.record(None, Fact::Inherited(patch));
+            }
+            ledger.record(None, Fact::Base(inheritance.base));
+            ensure_recorded(&mut ledger)?;
+            ledger
         }
     };
     let Some(snapshot) = snapshot else { return Ok(ledger) };
@@ -70,8 +90,19 @@ pub(super) async fn open(
     if needs_base {
         ledger.record(None, Fact::Base(snapshot));
     }
-    if let Some(problem) = ledger.journal.take_problem() {
-        bail!(AppFault::RecordNeeded { problem });
-    }
-    Ok(ledger)
+    ensure_recorded(&mut ledger).map(|()| ledger)
+}
+
+fn create(graph: &Arc<Graph>, Recording { is_on, keeps_raw }: Recording, home: &Home) -> Ledger {
+    let mut folder = RunFolder::new(graph.secrets());
+    folder.keeps_raw = keeps_raw;
+    let journal = if is_on { Journal::create(home, graph, folder) } else { Journal::off(folder) };
+    Ledger { journal, state: State::new(Arc::clone(graph)) }
+}
+
+fn ensure_recorded(ledger: &mut Ledger) -> Result<()> {
+    ledger
+        .journal
+        .take_problem()
+        .map_or(Ok(()), |problem| bail!(AppFault::RecordNeeded { problem }))
 }

@@ -1,5 +1,7 @@
 //! `runs log`.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde::{Serialize, Serializer};
 
@@ -7,10 +9,10 @@ use super::ending::Ending;
 use super::recorded;
 use super::runs::locate;
 use crate::engine::State;
-use crate::model::Key;
+use crate::model::{Key, Speaker, TaskResult};
 use crate::report::console;
 use crate::report::log::{LogLine, LogText};
-use crate::store::Record;
+use crate::store::{Fact, Record};
 use crate::support::secrets::Secrets;
 
 /// The lines are read as they are printed, since a long run has many.
@@ -58,13 +60,40 @@ pub(crate) fn log(
 impl Transcript<'_> {
     fn lines(&self) -> Result<impl Iterator<Item = LogLine>> {
         static MASKED: Secrets = Secrets::NONE;
-        Ok(self.record.entries(&MASKED)?.filter_map(|(entry, _)| {
+        let mut told = HashSet::new();
+        Ok(self.record.entries(&MASKED)?.flat_map(move |(entry, _)| {
             let is_wanted =
                 |key: &Key| self.state.has(*key) && self.task.is_none_or(|task| task == *key);
-            let id = self.state.id(entry.key.filter(is_wanted)?);
-            LogLine::of(entry, id)
+            let Some(key) = entry.key.filter(is_wanted) else { return Vec::new() };
+            let mut facts = match &entry.fact {
+                Fact::Asked { .. } => {
+                    told.insert(key);
+                    Vec::new()
+                }
+                Fact::TaskFinished { result, .. } if !told.contains(&key) => messages_of(result),
+                _ => Vec::new(),
+            };
+            facts.push(entry.fact);
+            facts
+                .into_iter()
+                .filter_map(|fact| LogLine::of(entry.at, self.state.id(key), fact))
+                .collect()
         }))
     }
+}
+
+/// A record of format 1 has no transcript, but its results have the task and the answer.
+fn messages_of(result: &TaskResult) -> Vec<Fact> {
+    let said = |(by, text, is_cut): (_, &String, _)| {
+        (result.attempts > 0 && !text.is_empty()).then(|| Fact::Said {
+            by,
+            text: text.clone(),
+            is_cut,
+        })
+    };
+    let both =
+        [(Speaker::User, &result.task, false), (Speaker::Agent, &result.output, !result.success)];
+    both.into_iter().filter_map(said).collect()
 }
 
 impl Serialize for Transcript<'_> {

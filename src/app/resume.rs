@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use super::drive::{Drive, Output};
 use super::ending::Ending;
@@ -11,18 +11,16 @@ use super::fault::AppFault;
 use super::launch::Origin;
 use super::recorded;
 use super::recover::recover_now;
-use crate::agent::{self, MAX_FILE_BYTES, Scope, Tool};
+use super::revive;
+use crate::agent::{Scope, Tool};
 use crate::backend::is_writer;
-use crate::config::{Declared, Home, Limits, Project, Settings};
+use crate::config::{Home, Limits, Project, Settings};
 use crate::engine::{Ledger, RunState, State};
-use crate::model::{Graph, Key, Spec};
-use crate::resolve::{Checked, Preflight};
+use crate::model::{Key, Spec};
+use crate::resolve::Preflight;
 use crate::setup::Setup;
 use crate::store::{Fact, Journal, Record};
 use crate::support::fault::OrFault;
-use crate::support::files;
-use crate::support::secrets::{MASK_START, Secrets};
-use crate::support::text::digest;
 
 pub(crate) struct ResumeRequest {
     pub(crate) run: Option<String>,
@@ -48,16 +46,19 @@ impl ResumeRequest {
         };
         let lock = record.lock()?;
         ensure!(!record.has_gaps(), AppFault::RecordHasGaps { id: record.header.id.clone() });
-        let graph = record.graph(&Secrets::from_environment())?;
-        if let Some(name) = record.lost_variable(&graph.secrets())? {
-            bail!(AppFault::SecretNotSet { name });
-        }
-        let setup = Setup::load(Some(&graph.root), Scope::Both, &[])?;
-        let mut drive = Drive::new(self.check(graph, &setup)?, &home, &self.output)?;
+        let mut graph = revive::read(&record)?;
+        let mut setup = Setup::load(Some(&graph.root), Scope::Both, &[])?;
+        setup.trusted_once = self.trust;
+        let warnings = revive::revive(&mut graph, &setup, (&self.settings, self.limits))?;
+        let checked = Preflight::new(&setup).check(graph, warnings)?;
+        let mut drive = Drive::new(checked, &home, &self.output)?;
 
         let mut folder = record.files(drive.graph.secrets());
         folder.keeps_raw = self.keep_raw;
         let state = State::reopen(Arc::clone(&drive.graph), record.entries(&folder.secrets)?, None);
+        let has_tree =
+            state.graph.parent.as_ref().is_none_or(|it| !it.is_isolated || state.base.is_some());
+        ensure!(has_tree, AppFault::ReplyNotBegun { id: record.header.id.clone() });
         let mut ledger = Ledger { journal: Journal::reopen(lock, folder)?, state };
         ledger.journal.try_room().or_fault(|| AppFault::NoRoom { id: record.header.id.clone() })?;
         drive.warnings.extend(recorded::doubt(&record, &ledger.state));
@@ -81,25 +82,6 @@ impl ResumeRequest {
         let is_undone = |spec: &Spec| state.is_restored && !spec.isolate && is_writer(spec);
         let open = state.keys().filter(|key| state.can_go_on(*key));
         open.filter(|key| self.fresh || is_undone(state.graph.spec(*key))).collect()
-    }
-
-    /// The recorded graph under today's flags, trust and files.
-    fn check(&self, mut graph: Graph, setup: &Setup) -> Result<Checked> {
-        graph.limits = self.limits.or(graph.limits);
-        ensure!(
-            self.trust || !graph.needs_trust || setup.trust.is_some(),
-            AppFault::NoLongerTrusted { root: graph.root.clone() }
-        );
-        let mut warnings = Vec::new();
-        for spec in &mut graph.specs {
-            ensure!(spec.cwd.is_dir(), AppFault::FolderGone { cwd: spec.cwd.clone() });
-            override_limits(spec, &self.settings);
-            let place = Project::locate(Some(&spec.cwd))?;
-            spec.trusted = self.trust || (spec.trusted && setup.trusts(&place));
-            spec.trusts_variables = self.trust || (spec.trusted && setup.trusts_variables(&place));
-            warnings.extend(refresh_agent(spec)?);
-        }
-        Preflight::new(setup).check(graph, warnings)
     }
 }
 
@@ -129,34 +111,4 @@ fn undone_tasks(state: &State) -> Result<Vec<Key>> {
         }
     }
     Ok(undone)
-}
-
-fn override_limits(spec: &mut Spec, given: &Settings) {
-    spec.timeout = given.timeout.unwrap_or(spec.timeout);
-    spec.idle_timeout = given.idle_timeout.unwrap_or(spec.idle_timeout);
-    spec.retries = given.retries.unwrap_or(spec.retries);
-    spec.max_turns = given.max_turns.or(spec.max_turns).filter(|turns| *turns > 0);
-}
-
-/// Takes from the agent's file the keys that the record does not hold, and warns if it has changed.
-fn refresh_agent(spec: &mut Spec) -> Result<Option<String>> {
-    let Some((path, recorded)) =
-        spec.agent.as_ref().and_then(|agent| agent.path.as_ref().zip(agent.digest.as_ref()))
-    else {
-        return Ok(None);
-    };
-    let unchanged =
-        files::read_text(path, MAX_FILE_BYTES).is_ok_and(|text| digest(text) == *recorded);
-    if spec.services.claims().iter().any(|claim| claim.value.contains(MASK_START)) {
-        if !unchanged {
-            bail!(AppFault::AgentKeysLost { path: path.clone() });
-        }
-        spec.services = spec.route.grant.used_of(&agent::load_path(path)?.agent.services);
-    }
-    Ok((!unchanged).then(|| {
-        format!(
-            "{} has changed since the run began; the run goes on with the agent as it was",
-            path.display()
-        )
-    }))
 }

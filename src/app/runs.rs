@@ -200,7 +200,11 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
             }
         }
         Format::Text => {
-            console::print(&format!("Run {id} in {}: {status}\n\n", forms::path(&graph.root)))?;
+            let parent = summary.document.parent.as_ref();
+            let parent =
+                parent.map(|it| format!("In reply to task {} of run {}\n", it.id, it.run_id));
+            let (place, parent) = (forms::path(&graph.root), parent.unwrap_or_default());
+            console::print(&format!("Run {id} in {place}: {status}\n{parent}\n"))?;
             for stored in &summary.document.results {
                 let result = stored.load()?;
                 let block =

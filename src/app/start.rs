@@ -1,4 +1,4 @@
-//! `run`, `parallel` and `chain`: from what was typed to a finished run.
+//! `run`, `parallel`, `chain` and `reply`: from what was typed to a finished run.
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -10,6 +10,11 @@ use super::drive::{Drive, Output};
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::launch::{Origin, Recording};
+use super::recorded;
+use super::recover::recover_now;
+use super::reply::{self, Planned};
+use crate::agent::Scope;
+use crate::config::{Home, Project};
 use crate::engine::Summary;
 use crate::input::{Draft, FileFormat, TaskEntry, TaskFile, preset, read_batch, read_chain};
 use crate::model::{Graph, Mode, Shard, Template};
@@ -17,6 +22,7 @@ use crate::process::stdin_has_data;
 use crate::report::plan::Preview;
 use crate::report::{Format, console};
 use crate::resolve::{Options, Preflight, build};
+use crate::setup::Setup;
 use crate::store::RunFolder;
 use crate::support::fault;
 use crate::support::files::{self, MIB};
@@ -101,8 +107,31 @@ impl Tasks {
 
 impl StartRequest {
     pub(crate) fn start(&self, tasks: Tasks) -> Result<Ending> {
-        let mode = tasks.mode();
-        self.run(tasks).or_else(|error| match fault::find(&error) {
+        self.unless_empty(tasks.mode(), self.run(tasks))
+    }
+
+    /// `to` is a run, and `task` one of its tasks.
+    pub(crate) fn reply(
+        &self,
+        to: Option<&str>,
+        task: Option<&str>,
+        message: Tasks,
+    ) -> Result<Ending> {
+        let reply = || {
+            let home = Home::locate()?;
+            recover_now(&home)?;
+            let record =
+                recorded::find(&home, &Project::locate(self.discovery.cwd.as_deref())?.root, to)?;
+            let mut setup = Setup::load(Some(&record.header.project), Scope::Both, &[])?;
+            setup.trusted_once = self.trust;
+            let planned = reply::plan(&record, task, &setup, &self.options, message.read()?)?;
+            self.check_and_run(&setup, planned, false)
+        };
+        self.unless_empty(Mode::Single, reply())
+    }
+
+    fn unless_empty(&self, mode: Mode, outcome: Result<Ending>) -> Result<Ending> {
+        outcome.or_else(|error| match fault::find(&error) {
             Some(AppFault::NothingToDo { reason }) if self.skip_empty => self.skip(mode, reason),
             _ => Err(error),
         })
@@ -123,8 +152,13 @@ impl StartRequest {
         if !self.output.view.quiet {
             warnings.extend(setup.catalog.broken.iter().map(|broken| format!("skipped {broken}")));
         }
+        self.check_and_run(&setup, Planned { graph, warnings, inheritance: None }, holds_tasks)
+    }
+
+    fn check_and_run(&self, setup: &Setup, planned: Planned, holds_tasks: bool) -> Result<Ending> {
+        let Planned { graph, warnings, inheritance } = planned;
         let preflight = Preflight {
-            setup: &setup,
+            setup,
             is_recorded: self.recording.is_on,
             is_dry_run: self.dry_run,
             stdin: &|| self.read_stdin(holds_tasks),
@@ -149,7 +183,7 @@ impl StartRequest {
             console::note(&drive.graph.secrets().mask(&Preview::new(&drive.graph).render(true)));
             ensure!(console::confirm("Start?")?, AppFault::NotConfirmed);
         }
-        let (_, ending) = drive.run(Origin::New(self.recording))?;
+        let (_, ending) = drive.run(Origin::new(self.recording, inheritance))?;
         if leaves_stdin && !has_warned && stdin_has_data() {
             console::warning(UNREAD_STDIN);
         }

@@ -8,7 +8,7 @@ use clap::{ArgAction, ArgMatches, ValueHint};
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use super::settings::{SettingFlags, heading};
+use super::settings::{Choice, ForNewRun, SettingFlags, heading};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
 use crate::config::Topic;
@@ -67,21 +67,15 @@ impl DiscoveryFlags {
 /// The flags that decide what a task is run with.
 #[derive(Clone, Default, clap::Args)]
 #[command(next_help_heading = heading(Topic::Backend))]
-pub(super) struct TaskFlags {
+pub(super) struct TaskFlags<For: Choice = ForNewRun> {
     #[command(flatten)]
-    declared: SettingFlags,
+    declared: SettingFlags<For>,
     /// Keep only these of the agent's tools, such as "Read,Bash(git log:*)"
     #[arg(long, value_name = "LIST", env = variables::TOOLS)]
     tools: Option<String>,
     /// Remove every tool that writes or runs something
     #[arg(long, env = variables::READ_ONLY, value_parser = BoolishValueParser::new())]
     read_only: bool,
-    /// Merge this into the arguments of every command tool (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    context: Vec<(String, String)>,
-    /// Warn about an unknown agent and use the base prompt instead
-    #[arg(long, env = variables::ALLOW_UNKNOWN_AGENT, value_parser = BoolishValueParser::new())]
-    allow_unknown_agent: bool,
     /// Trust the project's commands and addresses for this run
     #[arg(long, env = variables::TRUST, value_parser = BoolishValueParser::new())]
     pub(super) trust: bool,
@@ -98,13 +92,13 @@ pub(super) struct TaskFlags {
     pub(super) keep_raw: bool,
 }
 
-impl TaskFlags {
+impl<For: Choice> TaskFlags<For> {
     pub(super) fn recording(&self) -> Recording {
         Recording { is_on: !self.no_record, keeps_raw: self.keep_raw }
     }
 
     pub(super) fn options(&self) -> Result<Options> {
-        let SettingFlags { settings, limits } = self.declared.clone();
+        let SettingFlags { settings, limits, .. } = self.declared.clone();
         Ok(Options {
             settings,
             limits,
@@ -115,11 +109,31 @@ impl TaskFlags {
                 .transpose()
                 .map_err(|problem| anyhow!("--tools {problem}"))?,
             read_only: self.read_only,
-            allow_unknown_agent: self.allow_unknown_agent,
-            context: self.context.iter().cloned().collect(),
             fail_on_denied: self.fail_on_denied,
             ..Options::default()
         })
+    }
+}
+
+/// The same for tasks whose agents are yet to be chosen.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = heading(Topic::Backend))]
+pub(super) struct NewTaskFlags {
+    #[command(flatten)]
+    pub(super) task: TaskFlags,
+    /// Merge this into the arguments of every command tool (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    context: Vec<(String, String)>,
+    /// Warn about an unknown agent and use the base prompt instead
+    #[arg(long, env = variables::ALLOW_UNKNOWN_AGENT, value_parser = BoolishValueParser::new())]
+    allow_unknown_agent: bool,
+}
+
+impl NewTaskFlags {
+    pub(super) fn options(&self) -> Result<Options> {
+        let (allow_unknown_agent, context) =
+            (self.allow_unknown_agent, self.context.iter().cloned().collect());
+        Ok(Options { allow_unknown_agent, context, ..self.task.options()? })
     }
 }
 
@@ -164,6 +178,27 @@ pub(super) struct RunFlags {
     /// The agent's name or path, for tasks that name none [default: the base prompt alone]
     #[arg(short, long, value_name = "NAME", env = variables::AGENT, add = ArgValueCandidates::new(completions::agents))]
     pub(super) agent: Option<String>,
+    #[command(flatten)]
+    start: StartFlags,
+    #[command(flatten)]
+    new: NewTaskFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    discovery: DiscoveryFlags,
+}
+
+impl RunFlags {
+    pub(super) fn request(self) -> Result<StartRequest> {
+        let Self { agent, start, new, output, discovery } = self;
+        let options = Options { agent, ..new.options()? };
+        Ok(start.request(options, &new.task, output.output()?, discovery.discovery()))
+    }
+}
+
+/// How a new run starts, be it a reply or not.
+#[derive(clap::Args)]
+pub(super) struct StartFlags {
     /// Print the plan, commands and prompts, and start nothing
     #[arg(long, env = variables::DRY_RUN, value_parser = BoolishValueParser::new())]
     pub(super) dry_run: bool,
@@ -176,28 +211,27 @@ pub(super) struct RunFlags {
     /// Snapshot the working tree first, for `runs diff` and `runs restore`
     #[arg(long, env = variables::CHECKPOINT, help_heading = heading(Topic::Record), value_parser = BoolishValueParser::new())]
     pub(super) checkpoint: bool,
-    #[command(flatten)]
-    pub(super) task: TaskFlags,
-    #[command(flatten)]
-    pub(super) output: OutputFlags,
-    #[command(flatten)]
-    pub(super) discovery: DiscoveryFlags,
 }
 
-impl RunFlags {
-    pub(super) fn request(self) -> Result<StartRequest> {
-        let Self { agent, dry_run, confirm, skip_empty, checkpoint, task, output, discovery } =
-            self;
-        Ok(StartRequest {
-            options: Options { agent, checkpoint, ..task.options()? },
-            discovery: discovery.discovery(),
+impl StartFlags {
+    pub(super) fn request(
+        self,
+        options: Options,
+        task: &TaskFlags<impl Choice>,
+        output: Output,
+        discovery: Discovery,
+    ) -> StartRequest {
+        let Self { dry_run, confirm, skip_empty, checkpoint } = self;
+        StartRequest {
+            options: Options { checkpoint, ..options },
+            discovery,
             trust: task.trust,
             recording: task.recording(),
-            output: output.output()?,
+            output,
             dry_run,
             confirm,
             skip_empty,
-        })
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 use anyhow::Result;
 
-use super::flags::{DiscoveryFlags, TaskFlags};
+use super::flags::{DiscoveryFlags, NewTaskFlags};
 use crate::app::{Ending, serve_mcp};
 
 /// Serve one MCP tool on stdio, so that any coding agent can delegate to these agents
@@ -11,14 +11,14 @@ use crate::app::{Ending, serve_mcp};
 The flags hold for every call. The budget and --jobs cover all calls together.")]
 pub(super) struct Args {
     #[command(flatten)]
-    flags: TaskFlags,
+    flags: NewTaskFlags,
     #[command(flatten)]
     discovery: DiscoveryFlags,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let (options, recording) = (self.flags.options()?, self.flags.recording());
-        serve_mcp(options, &self.discovery.discovery(), self.flags.trust, recording)
+        let (options, recording) = (self.flags.options()?, self.flags.task.recording());
+        serve_mcp(options, &self.discovery.discovery(), self.flags.task.trust, recording)
     }
 }

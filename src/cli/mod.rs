@@ -13,6 +13,7 @@ mod mcp;
 mod merge;
 mod parallel;
 mod profiles;
+mod reply;
 mod resume;
 mod run;
 mod runs;
@@ -39,6 +40,7 @@ use crate::support::variables;
     max_term_width = 100,
     after_help = "Examples:
   subagent run --agent scout \"where is auth handled?\"
+  subagent reply \"and who calls it?\"
   git diff | subagent run --agent reviewer \"Review this: <previous>\"
   subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
   subagent chain --preset implement --input \"add a --json flag\"
@@ -50,6 +52,7 @@ enum Command {
     Run(Box<run::Args>),
     Parallel(Box<parallel::Args>),
     Chain(Box<chain::Args>),
+    Reply(Box<reply::Args>),
     Resume(Box<resume::Args>),
     #[command(subcommand)]
     Runs(runs::Command),
@@ -91,6 +94,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Parallel(args) => args.run(),
             Self::Chain(args) => args.run(),
+            Self::Reply(args) => args.run(),
             Self::Resume(args) => args.run(),
             Self::Runs(command) => command.run(),
             Self::Agents(command) => command.run(),

@@ -6,7 +6,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::completions;
 use super::flags::OutputFlags;
-use super::settings::SettingFlags;
+use super::settings::{ForResume, SettingFlags};
 use crate::app::{Ending, ResumeRequest};
 use crate::support::variables;
 
@@ -32,7 +32,7 @@ pub(super) struct Args {
     #[arg(long)]
     fresh: bool,
     #[command(flatten)]
-    limits: SettingFlags<true>,
+    limits: SettingFlags<ForResume>,
     #[command(flatten)]
     output: OutputFlags,
 }
@@ -40,7 +40,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
         let Self { run, cwd, trust, keep_raw, fresh, limits, output } = self;
-        let (SettingFlags { settings, limits }, output) = (limits, output.output()?);
+        let (SettingFlags { settings, limits, .. }, output) = (limits, output.output()?);
         ResumeRequest { run, cwd, trust, keep_raw, fresh, settings, limits, output }.resume()
     }
 }

@@ -1,5 +1,7 @@
 //! The flags and variables of the declared settings.
 
+use std::marker::PhantomData;
+
 use clap::builder::BoolishValueParser;
 use clap::error::ErrorKind;
 use clap::parser::ValueSource;
@@ -9,11 +11,43 @@ use clap_complete::ArgValueCandidates;
 use super::completions;
 use crate::config::{Declaration, Declared, Limits, Settings, Topic};
 
-/// With `ONLY_LIMITS`, those that a resume may change.
 #[derive(Clone, Default)]
-pub(super) struct SettingFlags<const ONLY_LIMITS: bool = false> {
+pub(super) struct SettingFlags<For = ForNewRun> {
     pub(super) settings: Settings,
     pub(super) limits: Limits,
+    command: PhantomData<For>,
+}
+
+/// Which settings a command takes.
+pub(super) trait Choice: Clone + Default {
+    fn takes(name: &str, topic: Topic) -> bool;
+}
+
+#[derive(Clone, Default)]
+pub(super) struct ForNewRun;
+
+#[derive(Clone, Default)]
+pub(super) struct ForResume;
+
+#[derive(Clone, Default)]
+pub(super) struct ForReply;
+
+impl Choice for ForNewRun {
+    fn takes(_: &str, _: Topic) -> bool {
+        true
+    }
+}
+
+impl Choice for ForResume {
+    fn takes(_: &str, topic: Topic) -> bool {
+        topic == Topic::Limits
+    }
+}
+
+impl Choice for ForReply {
+    fn takes(name: &str, topic: Topic) -> bool {
+        topic == Topic::Limits || matches!(name, "check" | "check_rounds" | "isolate")
+    }
 }
 
 pub(super) fn heading(topic: Topic) -> &'static str {
@@ -49,10 +83,9 @@ fn flag<T>(setting: &Declaration<T>) -> Arg {
     }
 }
 
-impl<const ONLY_LIMITS: bool> SettingFlags<ONLY_LIMITS> {
+impl<For: Choice> SettingFlags<For> {
     fn offered<T: Declared>() -> impl Iterator<Item = &'static Declaration<T>> {
-        let is_offered = |topic| topic == Topic::Limits || !ONLY_LIMITS;
-        T::ALL.iter().filter(move |setting| setting.places.topic.is_some_and(is_offered))
+        T::ALL.iter().filter(|it| it.places.topic.is_some_and(|topic| For::takes(it.name, topic)))
     }
 
     /// The values are checked here, since the parser's own errors would repeat a password.
@@ -77,7 +110,7 @@ impl<const ONLY_LIMITS: bool> SettingFlags<ONLY_LIMITS> {
     }
 }
 
-impl<const ONLY_LIMITS: bool> clap::Args for SettingFlags<ONLY_LIMITS> {
+impl<For: Choice> clap::Args for SettingFlags<For> {
     fn augment_args(command: Command) -> Command {
         command
             .args(Self::offered::<Settings>().map(flag))
@@ -89,9 +122,13 @@ impl<const ONLY_LIMITS: bool> clap::Args for SettingFlags<ONLY_LIMITS> {
     }
 }
 
-impl<const ONLY_LIMITS: bool> clap::FromArgMatches for SettingFlags<ONLY_LIMITS> {
+impl<For: Choice> clap::FromArgMatches for SettingFlags<For> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        Ok(Self { settings: Self::read(matches)?, limits: Self::read(matches)? })
+        Ok(Self {
+            settings: Self::read(matches)?,
+            limits: Self::read(matches)?,
+            command: PhantomData,
+        })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

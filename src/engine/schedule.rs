@@ -92,7 +92,8 @@ fn start(state: &State, key: Key, blank: TaskResult, answer: Option<Arc<TaskResu
         (None, _) => thread.forget(),
     }
     let has_own_edits = (has_answer || goes_on) && state.graph.tree(key) == Some(TreePolicy::Own);
-    let patches = if has_own_edits { state.kept_patches(Some(key)) } else { Vec::new() };
+    let patches =
+        if has_own_edits { state.kept_patches(Some(key)) } else { state.inherited_patches() };
     let (has_lost_edits, feeds_list) = (open.is_some() && !goes_on, state.feeds_list(key));
     Start { key, result, has_answer, thread, has_lost_edits, patches, feeds_list }
 }

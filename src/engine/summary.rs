@@ -46,6 +46,7 @@ impl Summary {
             stopped: None,
             overlaps: Vec::new(),
             shard,
+            parent: None,
         };
         Self {
             document,
@@ -67,6 +68,7 @@ impl Summary {
             summary.add(result(state, key, is_live), graph.tree(key) == Some(TreePolicy::Own));
         }
         summary.document.usage = state.usage();
+        summary.document.parent = graph.parent.as_ref().map(|parent| parent.task.clone());
         summary
     }
 

@@ -60,3 +60,22 @@ pub(crate) struct Total {
     pub(crate) requests: Option<u64>,
     pub(crate) cost: Option<f64>,
 }
+
+/// A task of another run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct TaskRef {
+    pub(crate) run_id: String,
+    pub(crate) id: String,
+}
+
+/// What a reply goes on from.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Parent {
+    pub(crate) task: TaskRef,
+    /// It is in the record of that run.
+    pub(crate) session: Option<SessionRef>,
+    /// The whole conversation as text, should the session be gone.
+    pub(crate) retold: String,
+    /// The reply starts from the tree that the task left.
+    pub(crate) is_isolated: bool,
+}

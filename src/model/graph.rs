@@ -8,6 +8,7 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::conversation::Parent;
 use super::outcome::{Mode, Shard, Status, TaskResult};
 use super::spec::Spec;
 use super::template::{Slot, Template};
@@ -41,6 +42,9 @@ pub(crate) struct Graph {
     pub(crate) shard: Option<Shard>,
     /// It holds a command or an address from the project, so a resume needs the trust to stand.
     pub(crate) needs_trust: bool,
+    /// Its one task is a reply.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<Parent>,
 }
 
 /// An index into [`Graph::nodes`].

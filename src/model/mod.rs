@@ -8,7 +8,9 @@ mod spec;
 mod template;
 mod usage;
 
-pub(crate) use conversation::{MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, SessionRef, Speaker, Total};
+pub(crate) use conversation::{
+    MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
+};
 pub(crate) use failure::{ErrorKind, Failure};
 pub(crate) use graph::{
     Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, is_valid_id,

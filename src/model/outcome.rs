@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::conversation::TaskRef;
 use super::failure::{ErrorKind, Failure};
 use super::usage::Usage;
 use crate::agent::Source;
@@ -262,4 +263,7 @@ pub(crate) struct Document<Results> {
     pub(crate) overlaps: Vec<Overlap>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shard: Option<Shard>,
+    /// The task that this run is a reply to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) parent: Option<TaskRef>,
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::console::{BAD, FAINT, NOTABLE, Painter, STRONG};
 use super::{forms, harmless};
 use crate::model::{CallEnd, Failure, Speaker, Status, Usage};
-use crate::store::{Entry, Fact};
+use crate::store::Fact;
 
 /// How many lines of a result the text has at each end, unless it is to be whole.
 const LINES_AT_EACH_END: usize = 5;
@@ -39,7 +39,7 @@ enum Item {
 
 impl LogLine {
     /// `None` for what is no part of a transcript.
-    pub(crate) fn of(Entry { at, fact, .. }: Entry, id: String) -> Option<Self> {
+    pub(crate) fn of(at: Timestamp, id: String, fact: Fact) -> Option<Self> {
         let call_id = |call| format!("{id}/{call}");
         let item = match fact {
             Fact::TaskStarted { backend, model, attempt } => {

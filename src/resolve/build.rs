@@ -55,6 +55,7 @@ pub(crate) fn build(
         checkpoint: options.checkpoint,
         shard: None,
         needs_trust: setup.relied_on_trust.get(),
+        parent: None,
     };
     graph.shard = options.shard.and_then(|share| take_shard(&mut graph, share));
     if let Some(spec) =

@@ -6,6 +6,7 @@ mod fault;
 mod layers;
 mod options;
 mod preflight;
+mod reply;
 mod router;
 mod spec;
 
@@ -13,5 +14,6 @@ pub(crate) use build::build;
 pub(crate) use depth::check_depth;
 pub(crate) use options::Options;
 pub(crate) use preflight::{Checked, Preflight};
+pub(crate) use reply::reply_to;
 pub(crate) use router::backend_and_model;
 pub(crate) use spec::load_schema;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::fault::ResolveFault;
 use super::layers::{Layers, Origin};
-use crate::agent::{Agent, Grant, Rule, Workflow};
+use crate::agent::{Agent, Grant, Rule, Services, Workflow};
 use crate::backend::api::{self, API};
 use crate::backend::{self, Address, CLIS, TEXT, Tools, cli_named};
 use crate::config::{Credentials, Profile, is_reserved_param};
@@ -152,7 +152,7 @@ impl Router<'_> {
             _ => self.model(&route, choice.is_some()),
         };
         route.model = backend::of(&route).qualify(&route)?;
-        self.fit_tools(&mut route, who);
+        self.warnings.extend(fit_tools(&mut route, &self.agent.services, who));
         Ok(route)
     }
 
@@ -252,29 +252,30 @@ impl Router<'_> {
         }
         chosen.map(str::to_owned)
     }
+}
 
-    fn fit_tools(&mut self, route: &mut Route, who: &str) {
-        let backend = route.backend.clone();
-        let capabilities = backend::capabilities(route);
-        let abilities = match capabilities.tools {
-            Tools::Enforced(abilities) => abilities,
-            Tools::Unenforced if !self.grant.is_unrestricted() => {
-                self.warnings.insert(format!("{backend} is a custom backend, so the tool limits of {who} hold only if it enforces SUBAGENT_TASK_TOOLS"));
-                return;
-            }
-            _ => return,
-        };
-        let (fitted, dropped) = self.grant.fit(&abilities, &self.agent.services);
-        if !dropped.is_empty() {
-            let names: Vec<_> = dropped.iter().map(Rule::to_string).collect();
-            let has_commands =
-                names.iter().any(|name| self.agent.services.commands.contains_key(name));
-            let advice = if has_commands { "; command tools need --backend api" } else { "" };
-            self.warnings.insert(format!("dropped from {who}, since {backend} cannot offer it within the file's limits: {}{advice}", names.join(", ")));
+/// Leaves of the route's grant what its backend can enforce, and returns warnings about the rest.
+pub(super) fn fit_tools(route: &mut Route, services: &Services, who: &str) -> Vec<String> {
+    let (capabilities, backend) = (backend::capabilities(route), &route.backend);
+    let abilities = match capabilities.tools {
+        Tools::Enforced(abilities) => abilities,
+        Tools::Unenforced if !route.grant.is_unrestricted() => {
+            return vec![format!(
+                "{backend} is a custom backend, so the tool limits of {who} hold only if it enforces SUBAGENT_TASK_TOOLS"
+            )];
         }
-        if let Some(caveat) = (capabilities.caveat)(&fitted) {
-            self.warnings.insert(format!("{who}: {backend} {caveat}"));
-        }
-        route.grant = fitted;
+        _ => return Vec::new(),
+    };
+    let (fitted, dropped) = route.grant.fit(&abilities, services);
+    let mut warnings = Vec::new();
+    if !dropped.is_empty() {
+        let names: Vec<_> = dropped.iter().map(Rule::to_string).collect();
+        let has_commands = names.iter().any(|name| services.commands.contains_key(name));
+        let advice = if has_commands { "; command tools need --backend api" } else { "" };
+        warnings.push(format!("dropped from {who}, since {backend} cannot offer it within the file's limits: {}{advice}", names.join(", ")));
     }
+    warnings
+        .extend((capabilities.caveat)(&fitted).map(|caveat| format!("{who}: {backend} {caveat}")));
+    route.grant = fitted;
+    warnings
 }

@@ -57,6 +57,8 @@ pub(crate) enum Fact {
     /// What isolated tasks start from.
     Base(Snapshot),
     Checkpoint(Snapshot),
+    /// A patch of the task that the run replies to, on top of the base and any such before it.
+    Inherited(Patch),
     /// The run begins, or is resumed.
     RunStarted,
     RunEnded {
@@ -66,6 +68,10 @@ pub(crate) enum Fact {
     /// `runs restore` has changed the working tree.
     Restored {
         undo: bool,
+    },
+    /// `runs apply` has taken the patches with these files.
+    Applied {
+        patches: Vec<String>,
     },
     Warning {
         message: String,
@@ -181,6 +187,9 @@ pub(crate) struct Patch {
     pub(crate) changes: Vec<FileChange>,
     /// The masks that stand in the file for keys.
     pub(crate) masks: Vec<String>,
+    /// It was made earlier in the conversation, by the run with this id.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) from_run: Option<String>,
 }
 
 impl Fact {

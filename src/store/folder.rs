@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::entry::Patch;
 use super::fault::StoreFault;
 use super::raw::RawStream;
+use crate::config::Home;
 use crate::model::Key;
 use crate::support::files;
 use crate::support::secrets::{Secrets, origin_of};
@@ -47,6 +48,10 @@ impl RunFolder {
         self.path_of(CONVERSATIONS)
     }
 
+    pub(crate) fn conversations_of(home: &Home, run: &str) -> PathBuf {
+        home.runs().join(run).join(CONVERSATIONS)
+    }
+
     pub(super) fn create(&self, name: &str) -> io::Result<File> {
         if self.path.is_none() {
             return Err(io::Error::other("the run is not being recorded"));
@@ -74,7 +79,17 @@ impl RunFolder {
         let (mut out, sealed) = (self.create(&file)?, self.secrets.seal(&changes.patch));
         out.write_all(&sealed)?;
         out.sync_all()?;
-        Ok(Patch { file, on, by, changes: changes.files, masks: self.secrets.masks_in(&sealed) })
+        let masks = self.secrets.masks_in(&sealed);
+        Ok(Patch { file, on, by, changes: changes.files, masks, from_run: None })
+    }
+
+    /// Copies in a patch of the run that this one replies to, so that either can be pruned alone.
+    pub(crate) fn inherit(&self, parent: &Self, patch: &Patch) -> Result<Patch> {
+        let mut out = self.create(&patch.file)?;
+        out.write_all(&parent.sealed_patch(patch)?)?;
+        out.sync_all()?;
+        let from_run = patch.from_run.clone().or_else(|| Some(parent.id.clone()));
+        Ok(Patch { by: Key { node: 0, element: 0 }, from_run, ..patch.clone() })
     }
 
     fn sealed_patch(&self, patch: &Patch) -> Result<Vec<u8>> {

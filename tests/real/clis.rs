@@ -8,7 +8,7 @@ use crate::support::{Cmd, World, assert_has, tokens};
 
 /// What a model would do with a CLI's own tools.
 #[derive(Clone, Copy)]
-enum Act {
+pub(super) enum Act {
     Read(&'static str),
     Write(&'static str),
     Shell(&'static str),
@@ -19,7 +19,7 @@ enum Act {
     Ping,
 }
 
-fn reply(backend: &str, act: Act, project: &str) -> Reply {
+pub(super) fn reply(backend: &str, act: Act, project: &str) -> Reply {
     let path = |name: &str| format!("{project}/{name}");
     let (name, arguments) = match (backend, act) {
         ("claude", Act::Read(name)) => ("Read", json!({"file_path": path(name)})),
@@ -93,7 +93,7 @@ pub(super) fn model(backend: &str) -> &'static str {
     }
 }
 
-fn run(world: &World, backend: &str, flags: &str) -> Cmd {
+pub(super) fn run(world: &World, backend: &str, flags: &str) -> Cmd {
     world.cmd(&format!(
         "run --format json --retries 0 --timeout 4m -b {backend} -m {} {flags}",
         model(backend)
@@ -338,21 +338,6 @@ fn claude_starts_with_a_schema_of_any_draft() {
         assert_eq!(run(&world, "claude", "--schema s.json go").ok().result()["structured"], answer);
         assert_eq!(server.requests()[0].text.contains("StructuredOutput"), is_native);
     }
-}
-
-macro_rules! on_each_cli {
-    ($($check:ident),*) => {$(
-        mod $check {
-            on_each_cli!(@tests $check: claude codex pi gemini copilot opencode);
-        }
-    )*};
-    (@tests $check:ident: $($backend:ident)*) => {$(
-        #[test]
-        #[ignore = "needs the real CLIs"]
-        fn $backend() {
-            super::$check(stringify!($backend));
-        }
-    )*};
 }
 
 on_each_cli!(

@@ -3,7 +3,23 @@
 //! `scripts/check-real` installs them, names their folders in `REAL_PATH`, and runs these tests in
 //! a network namespace that has only loopback.
 
+macro_rules! on_each_cli {
+    ($($check:ident),*) => {$(
+        mod $check {
+            on_each_cli!(@tests $check: claude codex pi gemini copilot opencode);
+        }
+    )*};
+    (@tests $check:ident: $($backend:ident)*) => {$(
+        #[test]
+        #[ignore = "needs the real CLIs"]
+        fn $backend() {
+            super::$check(stringify!($backend));
+        }
+    )*};
+}
+
 mod clis;
+mod conversations;
 mod services;
 mod vendors;
 

@@ -17,6 +17,7 @@ pub(super) struct Finished<'a> {
     pub(super) summary: &'a Summary,
     pub(super) last_step: Option<&'a Node>,
     pub(super) warnings: &'a [String],
+    pub(super) takes_reply: bool,
 }
 
 impl Finished<'_> {
@@ -65,6 +66,8 @@ impl Finished<'_> {
             parts.extend(task::denial_warning(&result));
         }
         parts.extend(self.notes());
+        let run = &self.summary.document.run_id;
+        parts.extend(self.takes_reply.then(|| format!("run_id: {run}")));
         parts.push(if mode == Mode::Single {
             forms::total(&self.summary.document.usage)
         } else {

@@ -1,6 +1,6 @@
 //! What a caller asks for.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -10,6 +10,7 @@ use crate::model::{Mode, Template};
 
 pub(super) enum Wish {
     Run { agent: Option<String>, draft: Box<Draft> },
+    Reply { run: String, task: Option<String>, draft: Box<Draft> },
     Find(String),
 }
 
@@ -21,6 +22,8 @@ struct Arguments {
     agent: Option<String>,
     /// One task. Say all that the agent needs, since it sees nothing of this conversation.
     task: Option<String>,
+    /// The `run_id` of an earlier result. `task` then goes to the same agent, which remembers its work. Add `/ID` to choose one of several tasks.
+    reply_to: Option<String>,
     /// Tasks that run at the same time.
     tasks: Option<Vec<Assignment>>,
     #[schemars(
@@ -47,7 +50,7 @@ pub(super) fn schema() -> Map<String, Value> {
 }
 
 pub(super) fn read(arguments: Map<String, Value>) -> Result<Wish> {
-    let Arguments { agent, task, tasks, chain, find_agents } =
+    let Arguments { agent, task, reply_to, tasks, chain, find_agents } =
         serde_json::from_value(plain(arguments).into()).context("the arguments are wrong")?;
     let (mode, assignments) = match (task, tasks, chain, find_agents) {
         (Some(task), None, None, None) => (Mode::Single, vec![Assignment { agent: None, task }]),
@@ -61,7 +64,12 @@ pub(super) fn read(arguments: Map<String, Value>) -> Result<Wish> {
         _ => TaskEntry::ready(agent, Template::literal(task)),
     };
     let draft = Draft::new(mode, assignments.into_iter().map(entry).collect());
-    Ok(Wish::Run { agent, draft: Box::new(draft) })
+    let draft = Box::new(draft);
+    let Some(to) = reply_to else { return Ok(Wish::Run { agent, draft }) };
+    ensure!(mode == Mode::Single, AppFault::ReplyWithSeveral);
+    let (run, task) =
+        to.trim().split_once('/').map_or((to.trim(), None), |(run, id)| (run, Some(id)));
+    Ok(Wish::Reply { run: run.to_owned(), task: task.map(str::to_owned), draft })
 }
 
 /// Undoes callers' habits: other tools' names, blanks for what is not meant, and lists as text.

@@ -1,8 +1,10 @@
 //! Runs the calls of one client, on one budget and one set of job slots.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Map, Value};
@@ -17,15 +19,17 @@ use crate::app::discovery::Discovery;
 use crate::app::ending::Ending;
 use crate::app::fault::AppFault;
 use crate::app::launch::{self, Origin, Recording};
+use crate::app::reply::{self, Planned};
 use crate::config::{Config, Trust};
 use crate::engine::{Control, Observer, Runtime, State, execute};
+use crate::input::Draft;
 use crate::mcp::{self, Answer, Call, Caller, Offer, Progress, Request};
 use crate::model::{Stop, agent_name};
 use crate::process::Signals;
 use crate::report::{console, forms};
 use crate::resolve::{Checked, Options, Preflight, build};
 use crate::setup::{Setup, discover};
-use crate::store::{Entry, Fact, Place};
+use crate::store::{Entry, Fact, Place, Record};
 use crate::support::fault::{self, Fault, Wording};
 
 pub(crate) fn serve_mcp(
@@ -56,6 +60,7 @@ pub(crate) fn serve_mcp(
             options: Options { limits, ..options },
             runtime: &runtime,
             closing: watch::Sender::new(false),
+            calls: RefCell::default(),
         };
         let mut requests = mcp::serve();
         let mut calls = FuturesUnordered::new();
@@ -93,6 +98,8 @@ struct Server<'a> {
     options: Options,
     runtime: &'a Runtime,
     closing: watch::Sender<bool>,
+    /// The runs that a caller may reply to. Any other may have had more power than this server gives.
+    calls: RefCell<HashSet<String>>,
 }
 
 impl Server<'_> {
@@ -112,7 +119,8 @@ impl Server<'_> {
 
     fn offer(&self, caller: Caller) -> Offer {
         let mut description = "Delegate work to subagents, each with a fresh context, and get their whole answers back. \
-            Pass {agent, task} for one, {tasks: [...]} for several at once, or {chain: [...]} for steps in order.\n\nAgents:\n"
+            Pass {agent, task} for one, {tasks: [...]} for several at once, or {chain: [...]} for steps in order. \
+            Pass {reply_to: RUN_ID, task} to follow up with an agent that has answered.\n\nAgents:\n"
             .to_owned();
         match self.load() {
             Ok(setup) => description += &roster::all(&setup.catalog, caller),
@@ -132,6 +140,19 @@ impl Server<'_> {
         let _ = answer.send(outcome.unwrap_or_else(refusal));
     }
 
+    fn plan(&self, setup: &Setup, agent: Option<String>, draft: Draft) -> Result<Planned> {
+        let built = build(setup, &Options { agent, ..self.options.clone() }, draft);
+        let (graph, warnings) = built.map_err(|error| {
+            let is_unknown = matches!(fault::find(&error), Some(LookupError::Unknown { .. }));
+            if is_unknown && !setup.is_trusted() {
+                AppFault::AgentsUntrusted.caused_by(error)
+            } else {
+                error
+            }
+        })?;
+        Ok(Planned { graph, warnings, inheritance: None })
+    }
+
     async fn perform(
         &self,
         caller: Caller,
@@ -140,22 +161,19 @@ impl Server<'_> {
         answer: &mut oneshot::Sender<Answer>,
     ) -> Result<Answer> {
         let (wish, setup) = (arguments::read(arguments)?, self.load()?);
-        let (agent, draft) = match wish {
-            Wish::Run { agent, draft } => (agent, *draft),
+        let Planned { graph, warnings, inheritance } = match wish {
+            Wish::Run { agent, draft } => self.plan(&setup, agent, *draft)?,
+            Wish::Reply { run, task, draft } => {
+                ensure!(self.calls.borrow().contains(&run), AppFault::NotOurCall { run });
+                let record = Record::find(&setup.home, &setup.project.root, Some(&run))?;
+                // The server's flags are in the record already.
+                reply::plan(&record, task.as_deref(), &setup, &Options::default(), *draft)?
+            }
             Wish::Find(words) => {
                 let text = roster::find(&setup.catalog, &words);
                 return Ok(Answer { text, document: None, failed: false });
             }
         };
-        let (graph, warnings) = build(&setup, &Options { agent, ..self.options.clone() }, draft)
-            .map_err(|error| {
-                let is_unknown = matches!(fault::find(&error), Some(LookupError::Unknown { .. }));
-                if is_unknown && !setup.is_trusted() {
-                    AppFault::AgentsUntrusted.caused_by(error)
-                } else {
-                    error
-                }
-            })?;
         let preflight = Preflight { is_recorded: self.recording.is_on, ..Preflight::new(&setup) };
         let Checked { graph, warnings, .. } = preflight.check(graph, warnings)?;
         let graph = Arc::new(graph);
@@ -172,8 +190,11 @@ impl Server<'_> {
         };
         let run = async {
             let engine = (self.runtime, &control);
-            let mut ledger =
-                launch::open(&graph, Origin::New(self.recording), &setup.home, engine).await?;
+            let origin = Origin::new(self.recording, inheritance);
+            let mut ledger = launch::open(&graph, origin, &setup.home, engine).await?;
+            if ledger.journal.is_recording() {
+                self.calls.borrow_mut().insert(ledger.journal.folder.id.clone());
+            }
             anyhow::Ok(execute(&mut ledger, warnings.clone(), engine, reporter).await)
         };
         let summary = tokio::select! {
@@ -181,8 +202,14 @@ impl Server<'_> {
             never = cancel => never,
             summary = Box::pin(run) => summary?,
         };
-        Finished { summary: &summary, last_step: graph.nodes.last(), warnings: &warnings }
-            .answer(caller)
+        let takes_reply = self.calls.borrow().contains(&summary.document.run_id);
+        Finished {
+            summary: &summary,
+            last_step: graph.nodes.last(),
+            warnings: &warnings,
+            takes_reply,
+        }
+        .answer(caller)
     }
 }
 

@@ -1,6 +1,6 @@
 //! A task under way.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::engine::isolation::Stay;
 use crate::engine::run::Run;
 use crate::engine::shell::{Environment, environment};
 use crate::engine::state::Thread;
-use crate::model::{Failure, Key, Spec};
+use crate::model::{Failure, Key, SessionRef, Spec};
 use crate::store::Fact;
 use crate::support::variables;
 
@@ -29,6 +29,8 @@ pub(crate) struct Job<'a> {
     pub(super) timer: Timer<'a>,
     /// It follows what the job reports.
     pub(super) thread: RefCell<Thread>,
+    /// The backend has failed to open the conversation that the task is a reply to.
+    has_lost_parent: Cell<bool>,
     pub(super) stash: Stash<'a>,
     pub(super) inbox: Rc<Inbox>,
     /// An `each` step goes through its answer.
@@ -64,6 +66,7 @@ impl<'a> Job<'a> {
             env,
             timer,
             thread,
+            has_lost_parent: Cell::new(false),
             stash,
             inbox,
             feeds_list,
@@ -73,6 +76,20 @@ impl<'a> Job<'a> {
     pub(super) fn report(&self, fact: Fact) {
         self.thread.borrow_mut().apply(&fact);
         self.run.report(self.key, fact);
+    }
+
+    /// Where the agent has last replied: in this task, or else in the one that it is a reply to.
+    pub(super) fn session(&self) -> Option<SessionRef> {
+        let thread = self.thread.borrow();
+        if thread.has_reply() {
+            return thread.session.clone();
+        }
+        self.run.graph.parent.as_ref().filter(|_| !self.has_lost_parent.get())?.session.clone()
+    }
+
+    pub(super) fn lose_session(&self) {
+        self.thread.borrow_mut().session = None;
+        self.has_lost_parent.set(true);
     }
 
     pub(super) fn warn(&self, message: String) {

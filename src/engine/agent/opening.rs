@@ -1,12 +1,10 @@
 //! How an attempt enters its task's conversation: at the start, where that stands, or by a retelling.
 
-use std::path::PathBuf;
-
 use super::job::Job;
 use crate::backend::{self, Inbox, Prompt};
 use crate::model::{MAX_MESSAGE_BYTES, Route, SessionRef, Speaker};
 use crate::process::Clipped;
-use crate::store::Fact;
+use crate::store::{Fact, RunFolder};
 use crate::support::text::{digest, head, slug};
 
 const GO_ON: &str = "You were interrupted. Go on with the task from where you were, without repeating what is done, and end with your full answer.";
@@ -18,41 +16,43 @@ pub(super) struct Opening {
     facts: Vec<Fact>,
 }
 
-/// A conversation that the agent has replied in.
-struct Earlier {
-    session: Option<SessionRef>,
-    /// Its folder, if that is another run's, and so is to be forked.
-    original: Option<PathBuf>,
-}
-
 impl Opening {
-    /// Sets the job's stash for the attempt. `feedback` is what the runner has to say to the last
-    /// answer.
+    /// Sets the job's stash for the attempt. `feedback` is what the runner says to the last answer.
     pub(super) fn new(job: &Job<'_>, route: &Route, task: &str, feedback: Option<String>) -> Self {
-        let thread = job.thread.borrow();
+        let (thread, parent, session) = (job.thread.borrow(), &job.run.graph.parent, job.session());
+        let last_place = session.as_ref().map(|session| session.cwd.clone());
+        let goes_on = session.is_some_and(|session| take_up(job, route, session));
+        let is_retold = !goes_on && (thread.has_reply() || parent.is_some());
+        if !goes_on {
+            job.stash.begin(new_session(job, route));
+        }
+
         let (mut facts, mut parts) = (Vec::new(), Vec::new());
         let mut pending = thread.unanswered.clone();
-        let earlier = if thread.has_reply() {
-            Some(Earlier { session: thread.session.clone(), original: None })
-        } else {
+        if is_retold {
+            parts.extend(parent.as_ref().map(|parent| retelling(&parent.retold)));
+            parts.extend(
+                thread
+                    .has_reply()
+                    .then(|| format!("{task}\n\n---\n{}", retelling(&thread.retold()))),
+            );
+            let message = format!(
+                "{} cannot open the earlier conversation, so it gets that retold as text",
+                route.backend
+            );
+            facts.push(Fact::Warning { message });
+        }
+        if !thread.has_reply() {
             let text = Clipped::within(task, MAX_MESSAGE_BYTES);
             facts.push(Fact::Asked { text, digest: digest(task) });
             parts.push(task.to_owned());
             pending.retain(|(by, _)| *by == Speaker::User);
-            None
-        };
-        let last_place =
-            earlier.as_ref().and_then(|earlier| Some(earlier.session.as_ref()?.cwd.clone()));
-        let goes_on = earlier.map(|earlier| take_up(job, route, earlier));
-        let is_retold = goes_on == Some(false);
-        if goes_on != Some(true) {
-            job.stash.begin(new_session(job, route));
         }
 
         let already_said = pending.len();
         pending.extend(feedback.map(|text| (Speaker::Runner, text)));
         pending.extend(std::iter::from_fn(|| job.inbox.take()).map(|text| (Speaker::User, text)));
-        let is_silent = parts.is_empty() && pending.is_empty();
+        let is_silent = thread.has_reply() && pending.is_empty();
         let moved = last_place.filter(|place| place != job.cwd).map(|place| {
             format!(
                 "The working directory is now {}, and has the files as you left them. Use it in place of {}.",
@@ -67,14 +67,6 @@ impl Opening {
         for (place, (by, text)) in pending.into_iter().enumerate() {
             parts.push(if by == Speaker::User { Inbox::worded(&text) } else { text.clone() });
             facts.extend((place >= already_said).then_some(Fact::Said { by, text, is_cut: false }));
-        }
-        if is_retold {
-            parts.insert(0, format!("{task}\n\n---\n{}", retelling(&thread.retold())));
-            let message = format!(
-                "{} cannot open the earlier conversation, so it gets that retold as text",
-                route.backend
-            );
-            facts.push(Fact::Warning { message });
         }
         Self { text: (!parts.is_empty()).then(|| parts.join("\n\n")), facts }
     }
@@ -91,11 +83,16 @@ impl Opening {
 }
 
 /// Says whether the route's backend can go on in it.
-fn take_up(job: &Job<'_>, route: &Route, Earlier { session, original }: Earlier) -> bool {
-    let Some(mut session) = session.filter(|session| session.is_on(route)) else { return false };
-    if original.is_some() {
-        session.name = new_session(job, route).name;
+fn take_up(job: &Job<'_>, route: &Route, mut session: SessionRef) -> bool {
+    if !session.is_on(route) {
+        return false;
     }
+    // The parent's conversation stays as it is, for another reply to fork from.
+    let parent = job.run.graph.parent.as_ref().filter(|_| !job.thread.borrow().has_reply());
+    let original = parent.map(|parent| {
+        let name = std::mem::replace(&mut session.name, new_session(job, route).name);
+        RunFolder::conversations_of(&job.run.runtime.home, &parent.task.run_id).join(name)
+    });
     job.stash.take_up(session, original);
     backend::of(route).can_take_up(&job.stash)
 }

@@ -41,7 +41,7 @@ enum Next {
 impl<'a> Asker<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
         // A conversation stays where it is.
-        let session = job.thread.borrow().session.clone();
+        let session = job.session();
         let holds_it = |route: &Route| session.as_ref().is_some_and(|session| session.is_on(route));
         let on_fallback =
             job.spec.fallback.as_ref().is_some_and(holds_it) && !holds_it(&job.spec.route);
@@ -101,7 +101,7 @@ impl<'a> Asker<'a> {
                 retries = 0;
             }
             let (next, failure) = if attempt.is_lost {
-                job.thread.borrow_mut().session = None;
+                job.lose_session();
                 (Next::Retell, failure)
             } else {
                 self.next(failure, (retries, waits), permit)

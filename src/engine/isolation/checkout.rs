@@ -143,7 +143,7 @@ impl Checkout {
 
     /// What one task has changed in it, by path.
     pub(super) fn changes_by(&self, key: Key) -> Vec<FileChange> {
-        let own = self.pile.iter().filter(|patch| patch.by == key);
+        let own = self.pile.iter().filter(|patch| patch.by == key && patch.from_run.is_none());
         FileChange::sum(own.flat_map(|patch| &patch.changes))
     }
 }

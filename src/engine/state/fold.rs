@@ -39,6 +39,10 @@ pub(crate) struct State {
     lists: HashSet<Key>,
     /// By file, oldest first.
     pub(super) patches: IndexMap<String, Patch>,
+    /// The tree that a reply starts from.
+    pub(super) inherited: Option<Mark>,
+    /// The files of the patches that `runs apply` has taken.
+    pub(crate) applied: HashSet<String>,
     /// The latest state of the shared worktree, and the start in which it was last used.
     pub(super) shared: (Option<Mark>, u32),
 }
@@ -76,6 +80,8 @@ impl State {
             was_restored: false,
             pasts: HashMap::new(),
             patches: IndexMap::new(),
+            inherited: None,
+            applied: HashSet::new(),
             shared: (None, 0),
         }
     }
@@ -127,6 +133,10 @@ impl State {
         match (&entry.fact, entry.key) {
             (Fact::Base(snapshot), _) => self.base = Some(snapshot.clone()),
             (Fact::Checkpoint(snapshot), _) => self.checkpoint = Some(snapshot.clone()),
+            (Fact::Inherited(patch), _) if self.has(patch.by) => {
+                self.inherited = Some(self.record(patch.by, &Tree { top: Some(patch.clone()) }));
+            }
+            (Fact::Applied { patches }, _) => self.applied.extend(patches.iter().cloned()),
             (Fact::RunStarted, _) => self.start(),
             (Fact::RunEnded { success, stopped }, _) => self.ending = Some((*success, *stopped)),
             (Fact::Restored { undo }, _) => {

@@ -17,6 +17,8 @@ const RETOLD_RESULT_BYTES: usize = 2 * 1024;
 pub(crate) struct Thread {
     /// The digest of the task that it began with.
     asked: Option<String>,
+    /// As much of that task as the transcript keeps.
+    task: String,
     /// The session that was opened last. It counts once the agent has replied in it.
     opened: Option<SessionRef>,
     pub(crate) session: Option<SessionRef>,
@@ -35,9 +37,9 @@ pub(crate) struct Thread {
 impl Thread {
     pub(crate) fn apply(&mut self, fact: &Fact) {
         match fact {
-            Fact::Asked { digest, .. } => {
+            Fact::Asked { digest, text } => {
                 self.forget();
-                self.asked = Some(digest.clone());
+                (self.asked, self.task) = (Some(digest.clone()), text.clone());
             }
             Fact::ConversationDropped => self.forget(),
             Fact::TaskStarted { .. } | Fact::AnswerDropped => self.has_answered = false,
@@ -82,6 +84,13 @@ impl Thread {
         self.retold.clone().map(Clipped::into_text).unwrap_or_default()
     }
 
+    /// The same with the task, and with what came before it.
+    pub(crate) fn retold_whole(&self, before: &str) -> String {
+        let task = &self.task;
+        let whole = format!("{before}The user said: {task}\n\n{}", self.retold());
+        Clipped::within(&whole, 3 * MAX_MESSAGE_BYTES)
+    }
+
     /// Keeps only those of the user's messages that the agent has not replied to.
     pub(crate) fn forget(&mut self) {
         let Self { mut unanswered, undelivered, .. } = std::mem::take(self);
@@ -91,6 +100,9 @@ impl Thread {
 
     /// An answer may have no text, and a record of format 1 has nothing else.
     pub(crate) fn note_answer(&mut self, result: &TaskResult) {
+        if self.asked.is_none() {
+            self.task = Clipped::within(&result.task, MAX_MESSAGE_BYTES);
+        }
         let text = if self.has_reply() { "" } else { &result.output };
         self.note_reply(&["You said: ", text][..if text.is_empty() { 0 } else { 2 }]);
         self.has_answered = true;

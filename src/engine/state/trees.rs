@@ -45,6 +45,16 @@ impl State {
         self.pile(self.latest(worktree, is_kept)).into_iter().cloned().collect()
     }
 
+    /// What a task's own worktree holds before the task has done anything.
+    pub(crate) fn inherited_patches(&self) -> Vec<Patch> {
+        self.pile(self.inherited).into_iter().cloned().collect()
+    }
+
+    /// A worktree as this task left it. `None` if that was not recorded.
+    pub(crate) fn patches_after(&self, key: Key) -> Option<Vec<Patch>> {
+        Some(self.pile(Some(self.task(key).tree?)).into_iter().cloned().collect())
+    }
+
     /// Every worktree as the last task that succeeded there left it, in input order.
     pub(crate) fn succeeded_patches(&self) -> Vec<&Patch> {
         let pile =

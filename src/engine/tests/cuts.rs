@@ -128,6 +128,7 @@ impl Simulation {
             by: key,
             changes: vec![],
             masks: vec![],
+            from_run: None,
         };
         let tree =
             self.state.graph.tree(key).map(|_| Tree { top: patches.last().cloned().or(Some(top)) });

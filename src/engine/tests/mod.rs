@@ -35,5 +35,6 @@ fn graph(nodes: Vec<Node>) -> Graph {
         checkpoint: false,
         shard: None,
         needs_trust: false,
+        parent: None,
     }
 }

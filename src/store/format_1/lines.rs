@@ -141,7 +141,7 @@ impl Translator {
             Line::Unjudged { result } => Fact::Answered { result, tree: None },
             Line::Patch { file, changes, masks } => {
                 let on = self.tree(key?).top.map(|patch| patch.file);
-                self.patches.push(Patch { file, on, by: key?, changes, masks });
+                self.patches.push(Patch { file, on, by: key?, changes, masks, from_run: None });
                 Fact::Rescued { tree: self.tree(key?) }
             }
             Line::PatchSuperseded { file } => {

@@ -1,0 +1,83 @@
+//! The graph of a reply: one task, set up as the one that it replies to.
+
+use anyhow::{Result, bail, ensure};
+
+use super::fault::ResolveFault;
+use super::options::Options;
+use super::router::fit_tools;
+use crate::input::{Draft, Step, TaskStep, Text};
+use crate::model::{Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Template, TreePolicy};
+
+/// Makes it from the parent's graph, and returns warnings about it. The options can only narrow.
+pub(crate) fn reply_to(
+    mut graph: Graph,
+    (key, parent): (Key, Parent),
+    options: &Options,
+    message: Draft,
+) -> Result<(Graph, Vec<String>)> {
+    let text = match message.steps.into_iter().next() {
+        Some(Step::Task(TaskStep { entry, .. })) => match entry.task {
+            Text::Ready(template) => template,
+            Text::Written(text) if text.trim().is_empty() => bail!(ResolveFault::EmptyTask),
+            Text::Written(text) => Template::parse(&text, |_| anyhow::Ok(None))?,
+        },
+        _ => bail!(ResolveFault::EmptyTask),
+    };
+    let (setups, index) = (graph.setups(key), graph.task(key).spec);
+    let mut spec = graph.specs.swap_remove(index);
+    let holds_it = |route: &mut Route| parent.session.as_ref().is_some_and(|it| it.is_on(route));
+    if !holds_it(&mut spec.route)
+        && let Some(fallback) = spec.fallback.take_if(holds_it)
+    {
+        spec.route = fallback;
+    }
+    if let [_, _, ..] = setups[..] {
+        let each: Vec<_> = setups.iter().map(|command| format!("(\n{command}\n)")).collect();
+        spec.setup = Some(each.join(" && "));
+    } else {
+        spec.setup = setups.into_iter().next();
+    }
+    let given = &options.settings;
+    spec.check = given.check.clone().or(spec.check);
+    spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
+    spec.isolate |= given.isolate == Some(true);
+    ensure!(
+        !spec.isolate || spec.cwd.starts_with(&graph.root),
+        ResolveFault::OutsideRepository { cwd: spec.cwd, root: graph.root }
+    );
+    let warnings = narrow(&mut spec, options);
+
+    let (id, tree) = ("1".to_owned(), TreePolicy::Own);
+    let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text });
+    let graph = Graph {
+        mode: Mode::Single,
+        specs: vec![spec],
+        nodes: vec![Node { id, needs: Vec::new(), may_fail: false, tree, fan }],
+        stdin: None,
+        fail_on_denied: graph.fail_on_denied || options.fail_on_denied,
+        checkpoint: options.checkpoint,
+        shard: None,
+        parent: Some(parent),
+        ..graph
+    };
+    Ok((graph, warnings))
+}
+
+fn narrow(spec: &mut Spec, options: &Options) -> Vec<String> {
+    if options.tools.is_none() && !options.read_only {
+        return Vec::new();
+    }
+    let (who, mut warnings) = (spec.agent_name().unwrap_or("the task").to_owned(), Vec::new());
+    for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
+        if let Some(wanted) = &options.tools {
+            let unmatched = route.grant.narrow(wanted, &spec.services).join(", ");
+            let warning = format!("--tools can only narrow, and {who} does not have {unmatched}");
+            warnings.extend((!unmatched.is_empty()).then_some(warning));
+        }
+        if options.read_only {
+            route.grant.make_read_only();
+        }
+        warnings.extend(fit_tools(route, &spec.services, &who));
+    }
+    warnings
+}

@@ -1,0 +1,199 @@
+//! Each real CLI goes on in a conversation. The server's log says what it sent.
+
+use serde_json::json;
+
+use super::clis::{Act, reply, run};
+use super::world_on;
+use crate::continuation::RETOLD;
+use crate::support::model_server::{CACHED, INPUT, ModelServer, OUTPUT, Reply, Request};
+use crate::support::{Output, World, assert_has, await_that, files_below, tokens};
+
+/// A model that answers where there is no act. Its answers are single words, so never split.
+fn scene(backend: &'static str, acts: &'static [Option<Act>]) -> (World, ModelServer) {
+    let server = ModelServer::with(move |index, _| match acts.get(index).copied().flatten() {
+        Some(act) => reply(backend, act, "."),
+        None => Reply::text(&format!("Here it is, said as ANSWER_{index}")),
+    });
+    (world_on(&server), server)
+}
+
+#[track_caller]
+fn in_order(request: &Request, words: &[&str]) {
+    let mut rest = &*request.text;
+    for word in words {
+        rest = rest.split_once(word).unwrap_or_else(|| panic!("no {word} in {}", request.text)).1;
+    }
+    assert!(!request.text.contains("earlier_conversation"));
+}
+
+#[track_caller]
+fn goes_on(world: &World, command: &str) -> Output {
+    let output = world.cmd(&format!("{command} --format json")).ok();
+    assert!(!output.stderr.contains(RETOLD), "{}", output.stderr);
+    output
+}
+
+/// No session is left where the CLI would list it, and no program or temporary file of ours.
+fn assert_nothing_is_left(world: &World) {
+    let mut files = files_below(&world.path("../home"));
+    let places = [
+        "/.claude/projects/",
+        "/.codex/sessions/",
+        "/chats/",
+        "/events.jsonl",
+        "/.pi/agent/sessions/",
+        "opencode.db",
+        "/loans/",
+    ];
+    files.retain(|file| {
+        let file = file.to_string_lossy();
+        !file.contains("/conversations/") && places.iter().any(|place| file.contains(place))
+    });
+    let mut temporary = files_below(&world.path("../tmp"));
+    temporary.retain(|file| file.to_string_lossy().contains("inbox"));
+    assert_eq!((files, temporary, world.survivors()), (vec![], vec![], vec![]));
+}
+
+fn a_reply_has_the_history_and_its_own_bill_and_a_second_one_forks(backend: &'static str) {
+    let (world, server) = scene(backend, &[Some(Act::Read("notes.txt"))]);
+    world.file("notes.txt", "tangerine");
+    world.agent("marked", "tools: Read, Grep");
+    let first = run(&world, backend, "-a marked FIRST").ok().json()["run_id"].take();
+    let first = first.as_str().unwrap();
+    for command in ["reply SECOND", "reply THIRD", &format!("reply --to {first} OTHER")] {
+        let usage = &goes_on(&world, command).result()["usage"];
+        assert_eq!(tokens(usage)[..3], [INPUT, OUTPUT, CACHED].map(Some), "{command}");
+        assert!(usage["cost_usd"].as_f64() < Some(0.0075), "{usage}");
+    }
+    let requests = server.requests();
+    in_order(&requests[3], &["FIRST", "tangerine", "ANSWER_1", "SECOND", "ANSWER_2", "THIRD"]);
+    in_order(&requests[4], &["FIRST", "tangerine", "ANSWER_1", "OTHER"]);
+    assert!(requests.len() == 5 && !requests[4].text.contains("SECOND"));
+    assert_has(&requests[4].text, &["You are marked."]);
+    world.cmd("runs log").arg(first).ok().prints(&["FIRST", "← ok", "ANSWER_1"]);
+    assert_nothing_is_left(&world);
+}
+
+fn two_replies_at_once_do_not_see_each_other(backend: &'static str) {
+    const WAIT: Option<Act> = Some(Act::Shell("touch here; until [ -e go ]; do sleep 0.1; done"));
+    let (world, server) = scene(backend, &[None, WAIT]);
+    let first = run(&world, backend, "-a worker FIRST").ok().json()["run_id"].take();
+    let slow = world.cmd("reply SLOW").spawn();
+    await_that("the first reply is at work", || world.has("here"));
+    goes_on(&world, &format!("reply --to {first} QUICK"));
+    goes_on(&world, "reply AGAIN");
+    world.file("go", "");
+    slow.exits(0);
+    let requests = server.requests();
+    let again = requests.iter().find(|request| request.text.contains("AGAIN")).unwrap();
+    in_order(again, &["FIRST", "QUICK", "AGAIN"]);
+    assert!(requests.iter().all(|it| !(it.text.contains("SLOW") && it.text.contains("QUICK"))));
+    assert_nothing_is_left(&world);
+}
+
+fn a_read_only_agent_stays_so_and_a_writer_can_be_made_so(backend: &'static str) {
+    const TRY: [Option<Act>; 2] = [Some(Act::Write("a")), Some(Act::Shell("echo x > b"))];
+    for (agent, narrowing) in [("scout", ""), ("worker", "--read-only")] {
+        let (world, server) = scene(backend, &[None, TRY[0], TRY[1]]);
+        run(&world, backend, &format!("-a {agent} go")).ok();
+        goes_on(&world, &format!("reply {narrowing} write"));
+        let changes = world.sh("git status --porcelain").ok().stdout;
+        assert_eq!((server.requests().len(), &*changes), (4, ""), "{agent}");
+    }
+}
+
+fn a_reply_to_an_isolated_task_writes_in_its_new_worktree(backend: &'static str) {
+    let (world, server) = scene(
+        backend,
+        &[
+            Some(Act::Shell("echo 1 > a")),
+            None,
+            Some(Act::Shell("echo 2 >> a")),
+            Some(Act::Write("b")),
+        ],
+    );
+    run(&world, backend, "-a worker --isolate FIRST").ok();
+    let changes = goes_on(&world, "reply SECOND").result()["changes"].take();
+    in_order(&server.requests()[2], &["FIRST", "ANSWER_1", "SECOND"]);
+    assert_eq!(json!([changes[0]["path"], changes[1]["path"]]), json!(["a", "b"]));
+    assert!(!world.has("a") && files_below(&world.path("../home/subagent/worktrees")).len() == 1);
+    world.cmd("runs apply").ok();
+    assert_eq!([world.read("a"), world.read("b")], ["1\n2\n", "written\n"]);
+    assert_nothing_is_left(&world);
+}
+
+fn a_task_goes_on_after_a_kill_in_a_call(backend: &'static str) {
+    for flags in ["", "--isolate"] {
+        let (world, server) = scene(
+            backend,
+            &[
+                Some(Act::Shell("echo ONE | tr A-Z a-z >> ran; echo x-$(cat ran)")),
+                Some(Act::Shell("echo two >> ran; sleep 300")),
+            ],
+        );
+        let running = run(&world, backend, &format!("-a worker {flags} FIRST")).spawn();
+        await_that("the call runs", || {
+            world.survivors().iter().any(|it| it.starts_with("sleep\x00300"))
+        });
+        running.crash(&world);
+        let usage = goes_on(&world, "resume").result()["usage"].take();
+        in_order(&server.requests()[2], &["FIRST", "x-one", "echo two", "You were interrupted"]);
+        if !flags.is_empty() {
+            world.cmd("runs apply").ok();
+        }
+        assert_eq!((server.requests().len(), &*world.read("ran")), (3, "one\ntwo\n"));
+        // What was not reported before the kill is missing, and the bill says so.
+        let input = usage["input"].as_u64().unwrap();
+        assert!((INPUT..=3 * INPUT).contains(&input) && usage["complete"] == false, "{usage}");
+        assert_nothing_is_left(&world);
+    }
+}
+
+fn a_turn_that_was_stopped_is_not_billed_twice(backend: &'static str) {
+    let (world, server) = scene(backend, &[Some(Act::Shell("sleep 300"))]);
+    let running = run(&world, backend, "-a worker FIRST").spawn();
+    await_that("the call runs", || {
+        world.survivors().iter().any(|it| it.starts_with("sleep\x00300"))
+    });
+    running.end(rustix::process::Signal::TERM, &world);
+    let usage = goes_on(&world, "resume").result()["usage"].take();
+    let requests = server.requests();
+    in_order(requests.last().unwrap(), &["FIRST", "sleep 300", "You were interrupted"]);
+    let all = requests.len() as u64 * INPUT;
+    assert!(
+        usage["input"] == all
+            || (usage["input"].as_u64() < Some(all) && usage["complete"] == false),
+        "{usage}"
+    );
+}
+
+fn a_writer_goes_on_after_a_rate_limit_and_after_its_check(backend: &'static str) {
+    let server = ModelServer::with(move |index, request| match index {
+        0 => reply(backend, Act::Shell("echo once >> ran"), "."),
+        _ if request.text.contains("Fix the cause") => Reply::text(r#"{"word": "RIGHT"}"#),
+        _ if request.text.contains("You were interrupted") => Reply::text(r#"{"word": "WRONG"}"#),
+        _ => Reply { retry_after: Some(1), ..Reply::error(429, "Rate limit reached") },
+    });
+    let world = world_on(&server);
+    let model = super::clis::model(backend);
+    let flags = "-a worker --check 'grep RIGHT' --check-rounds 1 FIRST";
+    let result = goes_on(&world, &format!("run -b {backend} -m {model} {flags}")).result();
+    in_order(
+        server.requests().last().unwrap(),
+        &["FIRST", "echo once", "interrupted", "Fix the cause"],
+    );
+    assert_eq!(
+        json!([result["attempts"], result["usage"]["input"], world.read("ran")]),
+        json!([3, 3 * INPUT, "once\n"])
+    );
+}
+
+on_each_cli!(
+    a_reply_has_the_history_and_its_own_bill_and_a_second_one_forks,
+    two_replies_at_once_do_not_see_each_other,
+    a_read_only_agent_stays_so_and_a_writer_can_be_made_so,
+    a_reply_to_an_isolated_task_writes_in_its_new_worktree,
+    a_task_goes_on_after_a_kill_in_a_call,
+    a_turn_that_was_stopped_is_not_billed_twice,
+    a_writer_goes_on_after_a_rate_limit_and_after_its_check
+);
