@@ -56,6 +56,7 @@ fn a_kill_in_a_call_repeats_no_request_and_no_call() {
         let server = ModelServer::start(vec![three.thinking(), Reply::text("done")]);
         let running = run(&world, &server, model).spawn();
         await_that("the call runs", || world.has("ran") && world.read("ran").contains('2'));
+        await_that("it is recorded", || world.records().contains("\"call\":\"1.2\""));
         running.crash(&world);
         assert!(!world.records().contains(KEY));
 

@@ -6,6 +6,7 @@ mod api;
 mod backends;
 mod batches;
 mod continuation;
+mod detached;
 mod diagnostics;
 mod docs;
 mod files;

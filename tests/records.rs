@@ -9,7 +9,7 @@ use crate::support::{World, assert_has, files_below};
 
 #[test]
 fn fifty_tasks_survive_being_killed_again_and_again() {
-    let world = World::with_pi("sleep 0.05; answer \"answer $task\"");
+    let world = World::with_pi("sleep 0.05; answer \"answer ${task%%[!0-9]*}\"");
     let numbers: Vec<_> = (1..=50).map(|n| n.to_string()).collect();
     world.file("tasks", numbers.join("\n"));
     let starts = |task: &str| {

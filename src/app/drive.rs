@@ -11,13 +11,13 @@ use super::fault::AppFault;
 use super::launch::{self, Origin};
 use crate::backend::{self, Prices};
 use crate::config::Home;
-use crate::engine::{Control, Ledger, Runtime, Summary, UsersFiles, execute};
-use crate::model::{Graph, Stop};
-use crate::process::Signals;
+use crate::engine::{Control, Ledger, Observer, Runtime, State, Summary, UsersFiles, execute};
+use crate::model::{Graph, Key, Stop};
+use crate::process::{Signals, detach};
 use crate::report::{Files, Format, Printer, View, console};
 use crate::resolve::Checked;
-use crate::support::fault::Fault;
-use crate::support::fault::Wording;
+use crate::store::{Entry, Fact, Place, RunFolder};
+use crate::support::fault::{Fault, OrFault, Wording};
 use crate::support::secrets::Secrets;
 
 /// How long a signal waits for a reader that has stopped taking the output.
@@ -28,6 +28,8 @@ const PRINT_PATIENCE: Duration = Duration::from_secs(1);
 pub(crate) struct Output {
     pub(crate) view: View,
     pub(crate) files: Files,
+    /// The run goes on without its caller, who gets its id.
+    pub(crate) is_detached: bool,
 }
 
 impl Output {
@@ -84,17 +86,25 @@ impl<'a> Drive<'a> {
             (opened, _) => opened?,
         };
 
-        let printer = Printer::start(output.view, graph, &ledger.journal.folder)?;
+        let farewell =
+            output.is_detached.then(|| farewell(&mut ledger, &warnings, output)).transpose()?;
+        let view =
+            if output.is_detached { View { quiet: true, ..View::default() } } else { output.view };
+        let printer = Printer::start(view, graph, &ledger.journal.folder)?;
         let on_stop = || printer.remark("Stopping. Interrupt again to skip the grace period.");
-        let (on_resume, mut teller) = (|| printer.resumed(), printer.teller());
+        let on_resume = || printer.resumed();
+        let mut teller = Detacher { farewell, control: &control, then: printer.teller() };
         let summary = tokio::select! {
             biased;
             never = runtime.obey_signals(&mut signals, &control, &on_stop, &on_resume) => match never {},
             summary = execute(&mut ledger, warnings, (&runtime, &control), &mut teller) => Arc::new(summary),
         };
         let reported = output.files.write(&summary, &ledger.journal.folder.secrets);
-        let hints = next_steps(&summary, &ledger);
+        if let Err(error) = &reported {
+            ledger.record(None, Fact::ReportFailed { message: Wording::of(error).to_string() });
+        }
         let is_recorded = ledger.journal.is_recording();
+        let hints = next_steps(&summary, &ledger.state, is_recorded);
         // Its lock goes now, since whatever reads the output may be about to resume the run.
         ledger.journal.close();
 
@@ -124,8 +134,48 @@ impl<'a> Drive<'a> {
     }
 }
 
-fn next_steps(summary: &Summary, Ledger { journal, state }: &Ledger) -> Vec<String> {
-    let id = &journal.folder.id;
+/// Gives the warnings so far, and returns what a run prints as it detaches.
+fn farewell(ledger: &mut Ledger, warnings: &[String], output: &Output) -> Result<String> {
+    let journal = &mut ledger.journal;
+    if journal.socket.is_none() {
+        journal.listen().or_fault(|| AppFault::CannotDetach)?;
+    }
+    let RunFolder { id, secrets, .. } = &journal.folder;
+    for warning in warnings {
+        console::warning(&secrets.mask(warning));
+    }
+    if !output.view.quiet {
+        console::note(&format!("Follow it with `subagent runs watch {id}`."));
+    }
+    Ok(match output.format() {
+        Format::Text => format!("{id}\n"),
+        Format::Json | Format::Jsonl => format!("{}\n", serde_json::json!({"run_id": id})),
+    })
+}
+
+/// Detaches once the start is in the journal, so that `runs wait` finds this start and no older one.
+struct Detacher<'a, O> {
+    farewell: Option<String>,
+    control: &'a Control,
+    then: O,
+}
+
+impl<O: Observer> Observer for Detacher<'_, O> {
+    fn tell(&mut self, entry: Entry, place: Option<Place>, state: &State) {
+        // Nobody would know of a run whose caller has gone.
+        if self.farewell.take().is_some_and(|words| detach::go_on_alone(&words).is_err()) {
+            self.control.stop(Stop::Cancelled);
+        }
+        self.then.tell(entry, place, state);
+    }
+
+    fn hear(&mut self, key: Key, text: String, state: &State) {
+        self.then.hear(key, text, state);
+    }
+}
+
+pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) -> Vec<String> {
+    let id = &summary.document.run_id;
     let mut hints = Vec::new();
     if summary.has_changes {
         let untouched = if summary.users_files == UsersFiles::Untouched {
@@ -138,7 +188,7 @@ fn next_steps(summary: &Summary, Ledger { journal, state }: &Ledger) -> Vec<Stri
     if state.checkpoint.is_some() {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));
     }
-    if !summary.document.success && journal.is_recording() {
+    if !summary.document.success && is_recorded {
         let more = if summary.document.stopped == Some(Stop::Budget) {
             ", with a higher budget"
         } else {

@@ -156,6 +156,37 @@ faults!(
         #[cause("a reply is one `task` to the same agent")]
         #[hint("leave out `tasks` and `chain`")]
         ReplyWithSeveral,
+        #[cause("a detached run is reached through its record")]
+        #[hint("drop --no-record or --detach")]
+        DetachedWithoutRecord,
+        #[cause("the run cannot be detached, since its record takes no socket")]
+        #[hint("set SUBAGENT_HOME to a short path on a local disk")]
+        CannotDetach,
+        #[cause("run {run} is not running")]
+        #[hint("see `subagent runs show {run}`, or follow up with `subagent reply --to {run}`")]
+        NotLive { run: String },
+        #[cause("run {run} cannot be reached")]
+        #[hint(
+            "it may be suspended, on another machine or about to end; see `subagent runs show {run}`"
+        )]
+        Unreachable { run: String },
+        #[cause("task {id} of run {run} has ended")]
+        #[hint("follow up with `subagent reply --to {run} --task {id}`")]
+        TaskIsOver { run: String, id: String },
+        #[cause("step {id} has no tasks yet, since its list is not known")]
+        #[hint("try again once it has started")]
+        NoTaskYet { id: String },
+        #[cause("the message names no task, and the run has these left: {ids}")]
+        #[hint("write `subagent runs send {run} TASK MESSAGE`")]
+        SendToWhich { run: String, ids: String },
+        #[cause("there is no message")]
+        #[hint("write `subagent runs send RUN TASK MESSAGE`, with - for a message on stdin")]
+        NoMessage,
+        #[cause("the message is over the limit of 256 KiB")]
+        #[hint("put the text in a file, and name that")]
+        MessageTooLong,
+        #[cause("run {run} was killed before its end")]
+        Killed { run: String },
         #[cause("`{task}` is a task of the latest run, but the run comes first")]
         #[hint("write `latest {task}`")]
         TaskForRun { task: String },

@@ -79,6 +79,8 @@ pub(super) async fn open(
             ledger
         }
     };
+    // A file system may take no socket. That matters only to a run that is to be detached.
+    let _ = ledger.journal.listen();
     let Some(snapshot) = snapshot else { return Ok(ledger) };
     if needs_checkpoint && ledger.journal.is_recording() {
         let (run, kept) = (ledger.journal.folder.id.clone(), snapshot.clone());

@@ -64,6 +64,9 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
             }
         };
         recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+        if state.ending.is_none() {
+            record.tidy();
+        }
         for (key, task) in state.all_tasks().filter(|(_, task)| task.attempts > 0) {
             let agent = agent_name(state.graph.spec(key).agent_name());
             *totals.agent.entry(agent.to_owned()).or_default() += task.usage;

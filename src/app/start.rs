@@ -157,6 +157,7 @@ impl StartRequest {
 
     fn check_and_run(&self, setup: &Setup, planned: Planned, holds_tasks: bool) -> Result<Ending> {
         let Planned { graph, warnings, inheritance } = planned;
+        ensure!(self.recording.is_on || !self.output.is_detached, AppFault::DetachedWithoutRecord);
         let preflight = Preflight {
             setup,
             is_recorded: self.recording.is_on,

@@ -15,7 +15,6 @@ pub(crate) struct Inbox {
 }
 
 impl Inbox {
-    #[expect(dead_code, reason = "nothing sends a message yet")]
     pub(crate) fn put(&self, message: String) {
         self.waiting.borrow_mut().push_back(message);
         self.arrived.notify_one();

@@ -167,8 +167,14 @@ impl OutputFlags {
         let Self { format, partial, quiet, verbose, junit, summary, output_dir } = self.clone();
         ensure!(!partial || format == Format::Jsonl, FlagFault::PartialWithoutEvents);
         let verbose = verbose > 0;
-        let view = View { format: Some(format), quiet: quiet && !verbose, verbose, partial };
-        Ok(Output { view, files: Files { junit, summary, output_dir } })
+        let view = View {
+            format: Some(format),
+            quiet: quiet && !verbose,
+            verbose,
+            partial,
+            is_still: false,
+        };
+        Ok(Output { view, files: Files { junit, summary, output_dir }, is_detached: false })
     }
 }
 
@@ -208,6 +214,9 @@ pub(super) struct StartFlags {
     /// Exit with 0 if the input is blank, such as an empty diff
     #[arg(long, env = variables::SKIP_EMPTY, value_parser = BoolishValueParser::new())]
     pub(super) skip_empty: bool,
+    /// Once all is checked, print the run's id and go on in the background
+    #[arg(long)]
+    detach: bool,
     /// Snapshot the working tree first, for `runs diff` and `runs restore`
     #[arg(long, env = variables::CHECKPOINT, help_heading = heading(Topic::Record), value_parser = BoolishValueParser::new())]
     pub(super) checkpoint: bool,
@@ -221,13 +230,13 @@ impl StartFlags {
         output: Output,
         discovery: Discovery,
     ) -> StartRequest {
-        let Self { dry_run, confirm, skip_empty, checkpoint } = self;
+        let Self { dry_run, confirm, skip_empty, detach, checkpoint } = self;
         StartRequest {
             options: Options { checkpoint, ..options },
             discovery,
             trust: task.trust,
             recording: task.recording(),
-            output,
+            output: Output { is_detached: detach, ..output },
             dry_run,
             confirm,
             skip_empty,
@@ -246,6 +255,12 @@ fn verbosity(text: &str) -> Result<u8, &'static str> {
     let switch =
         || BoolishValueParser::new().parse_ref(&clap::Command::default(), None, text.as_ref());
     text.parse().or_else(|_| switch().map(u8::from)).map_err(|_| "write true or false")
+}
+
+pub(super) fn asks_to_detach(matches: &ArgMatches) -> bool {
+    matches
+        .subcommand()
+        .is_some_and(|(_, chosen)| matches!(chosen.try_get_one("detach"), Ok(Some(true))))
 }
 
 /// Whether the command that was chosen has `-vv`.

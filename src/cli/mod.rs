@@ -8,6 +8,7 @@ mod completions;
 mod doctor;
 mod exit;
 mod flags;
+mod live;
 mod man;
 mod mcp;
 mod merge;
@@ -24,10 +25,11 @@ mod trust;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::app::Ending;
+use crate::process::detach;
 use crate::report::{console, debug};
 use crate::support::fault::Wording;
 use crate::support::variables;
@@ -72,19 +74,37 @@ enum Command {
 pub(crate) fn main() -> ExitCode {
     completions::answer_shell(Command::command);
     crate::process::survive_file_size_limit();
-    let matches = ignore_blank_variables(Command::command()).get_matches();
+    let is_copy = detach::is_the_copy();
+    let arguments = std::env::args_os().enumerate().filter(|(place, _)| !is_copy || *place != 1);
+    let matches =
+        ignore_blank_variables(Command::command()).get_matches_from(arguments.map(|(_, it)| it));
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    if flags::asks_to_detach(&matches) && !is_copy {
+        return hand_over().unwrap_or_else(|error| refuse(&error));
+    }
     let log = debug::start(flags::asks_for_log(&matches));
     tracing::debug!(version = env!("CARGO_PKG_VERSION"), command = matches.subcommand_name());
     let ending = command.run();
     drop(log);
-    ending.map_or_else(
+    ending.map_or_else(|error| refuse(&error), exit::code)
+}
+
+fn refuse(error: &anyhow::Error) -> ExitCode {
+    console::error(&Wording::of(error));
+    exit::USAGE.into()
+}
+
+/// Has a copy of this process do the work, and ends as soon as that has detached.
+fn hand_over() -> Result<ExitCode> {
+    let (printed, code) = detach::start_copy().context("cannot start the run in the background")?;
+    // The run has begun, whether or not its id can be printed.
+    Ok(console::print_exact(&printed).map_or_else(
         |error| {
             console::error(&Wording::of(&error));
-            exit::USAGE.into()
+            exit::code(Ending::Failure)
         },
-        exit::code,
-    )
+        |()| code,
+    ))
 }
 
 impl Command {

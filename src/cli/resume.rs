@@ -7,7 +7,7 @@ use clap_complete::ArgValueCandidates;
 use super::completions;
 use super::flags::OutputFlags;
 use super::settings::{ForResume, SettingFlags};
-use crate::app::{Ending, ResumeRequest};
+use crate::app::{Ending, Output, ResumeRequest};
 use crate::support::variables;
 
 /// Run what an interrupted or failed run left undone, and print its whole result
@@ -31,6 +31,9 @@ pub(super) struct Args {
     /// Begin each unfinished task anew, instead of going on in its conversation
     #[arg(long)]
     fresh: bool,
+    /// Once all is checked, print the run's id and go on in the background
+    #[arg(long)]
+    detach: bool,
     #[command(flatten)]
     limits: SettingFlags<ForResume>,
     #[command(flatten)]
@@ -39,8 +42,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let Self { run, cwd, trust, keep_raw, fresh, limits, output } = self;
-        let (SettingFlags { settings, limits, .. }, output) = (limits, output.output()?);
+        let Self { run, cwd, trust, keep_raw, fresh, detach, limits, output } = self;
+        let SettingFlags { settings, limits, .. } = limits;
+        let output = Output { is_detached: detach, ..output.output()? };
         ResumeRequest { run, cwd, trust, keep_raw, fresh, settings, limits, output }.resume()
     }
 }

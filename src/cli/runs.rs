@@ -2,11 +2,11 @@ use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
 use super::flags::{ListFlags, OutputFlags};
-use super::{changes, completions, merge};
+use super::{changes, completions, live, merge};
 use crate::app::{Ending, log, runs};
 use crate::support::span::Span;
 
-/// Look at recorded runs, and at what they changed
+/// Look at runs and at what they changed, and steer those that are live
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:\n  subagent runs list\n  subagent runs show")]
 pub(super) enum Command {
@@ -46,6 +46,8 @@ pub(super) enum Command {
         #[command(flatten)]
         flags: ListFlags,
     },
+    #[command(flatten)]
+    Live(live::Command),
     Diff(changes::Diff),
     Apply(changes::Apply),
     Restore(changes::Restore),
@@ -70,6 +72,7 @@ impl Command {
             Self::Log { run, task, whole, flags } => {
                 log(run.as_deref(), task.as_deref(), flags.is_json(), whole)
             }
+            Self::Live(command) => command.run(),
             Self::Diff(args) => args.run(),
             Self::Apply(args) => args.run(),
             Self::Restore(args) => args.run(),

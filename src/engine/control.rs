@@ -1,43 +1,54 @@
-//! How a run is told to stop.
+//! How a run, or one task of it, is told to stop.
+
+use std::collections::HashSet;
 
 use tokio::sync::watch;
 
-use crate::model::{ErrorKind, Failure, Stop};
+use crate::model::{ErrorKind, Failure, Key, Stop};
 
-pub(crate) struct Control(watch::Sender<Option<Stop>>);
+#[derive(Default)]
+pub(crate) struct Control(watch::Sender<Stops>);
 
-impl Default for Control {
-    fn default() -> Self {
-        Self(watch::Sender::new(None))
-    }
+#[derive(Default)]
+struct Stops {
+    run: Option<Stop>,
+    tasks: HashSet<Key>,
 }
 
 impl Control {
     /// The reason can only escalate.
     pub(crate) fn stop(&self, reason: Stop) {
         tracing::debug!(?reason, "stopping the run");
-        self.0.send_modify(|current| *current = (*current).max(Some(reason)));
+        self.0.send_modify(|stops| stops.run = stops.run.max(Some(reason)));
+    }
+
+    pub(super) fn cancel(&self, task: Key) {
+        self.0.send_if_modified(|stops| stops.tasks.insert(task));
     }
 
     pub(crate) fn reason(&self) -> Option<Stop> {
-        *self.0.borrow()
+        self.0.borrow().run
     }
 
-    pub(super) fn failure(&self) -> Option<Failure> {
-        let message = match self.reason()? {
-            Stop::Failure => "another task failed, and --fail-fast is set".to_owned(),
-            Stop::Budget | Stop::Cancelled => "the run was cancelled".to_owned(),
-            signal => {
+    /// `None` asks about the work of no one task.
+    pub(super) fn failure(&self, task: Option<Key>) -> Option<Failure> {
+        let is_cancelled = || task.is_some_and(|task| self.0.borrow().tasks.contains(&task));
+        let message = match self.reason() {
+            None if is_cancelled() => "the task was cancelled".to_owned(),
+            None => return None,
+            Some(Stop::Failure) => "another task failed, and --fail-fast is set".to_owned(),
+            Some(Stop::Budget | Stop::Cancelled) => "the run was cancelled".to_owned(),
+            Some(signal) => {
                 format!("the run was interrupted by {}", format!("{signal:?}").to_uppercase())
             }
         };
         Some(Failure::new(ErrorKind::Cancelled, message))
     }
 
-    pub(super) async fn stopped(&self) -> Failure {
+    pub(super) async fn stopped(&self, task: Option<Key>) -> Failure {
         let mut changes = self.0.subscribe();
         loop {
-            if let Some(failure) = self.failure() {
+            if let Some(failure) = self.failure(task) {
                 return failure;
             }
             let _ = changes.changed().await;

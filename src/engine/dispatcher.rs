@@ -7,21 +7,22 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::sync::mpsc;
+use tokio::sync::{broadcast, mpsc};
 use tracing::Instrument;
 
 use super::control::Control;
 use super::isolation::Isolation;
 use super::ledger::Ledger;
 use super::quota::Quotas;
+use super::remote::{self, PIECES_KEPT};
 use super::run::{Report, Run};
 use super::runtime::Runtime;
 use super::schedule::{self, Move};
-use super::state::State;
+use super::state::{State, TaskProgress};
 use super::summary::{Summary, UsersFiles};
 use super::task::perform;
 use crate::model::{Document, Key, Stop, Usage};
-use crate::store::{Entry, Fact, Place};
+use crate::store::{Entry, Fact, Order, Piece, Place, Receipt};
 
 /// A warning about the whole run is given once, unless there are this many others.
 const WARNINGS_REMEMBERED: usize = 100;
@@ -41,6 +42,7 @@ struct Dispatcher<'a> {
     observer: &'a mut dyn Observer,
     warned: HashSet<String>,
     slots_opened: usize,
+    watchers: &'a broadcast::Sender<Piece>,
 }
 
 /// Runs what the ledger's state leaves undone. `warnings` are about its graph.
@@ -65,10 +67,22 @@ pub(crate) async fn execute(
         reports,
     };
     let isolation = Isolation::new(&ledger.state, &runtime.home, &run.folder.id);
-    let mut dispatcher =
-        Dispatcher { run: &run, ledger, observer, warned: HashSet::new(), slots_opened: 0 };
+    let (socket, watchers) = (ledger.journal.socket.take(), &broadcast::Sender::new(PIECES_KEPT));
+    let mut dispatcher = Dispatcher {
+        run: &run,
+        ledger,
+        observer,
+        warned: HashSet::new(),
+        slots_opened: 0,
+        watchers,
+    };
     dispatcher.begin(warnings);
-    dispatcher.run_tasks(isolation.as_ref(), &mut inbox).await;
+    tokio::select! {
+        biased;
+        () = dispatcher.run_tasks(isolation.as_ref(), &mut inbox) => {}
+        never = remote::serve(socket.as_ref(), &run.reports, watchers) => match never {},
+    }
+    drop(socket);
     let users_files = match &isolation {
         Some(isolation) => Box::pin(isolation.close(&run)).await,
         None => UsersFiles::NotLookedAt,
@@ -152,7 +166,56 @@ impl Dispatcher<'_> {
                     let _ = receipt.send(self.ledger.journal.sync());
                 }
             }
-            Report::Text(key, text) => self.observer.hear(key, text, &self.ledger.state),
+            Report::Text(key, text) => {
+                if self.watchers.receiver_count() > 0 {
+                    let seq = self.ledger.state.seq;
+                    let _ = self.watchers.send(Piece { seq, key, text: text.clone() });
+                }
+                self.observer.hear(key, text, &self.ledger.state);
+            }
+            Report::Order(order, reply) => drop(reply.send(self.obey(order))),
+        }
+    }
+
+    fn obey(&mut self, order: Order) -> Receipt {
+        let (key, message) = match order {
+            Order::Send(key, text) => (key, Some(text)),
+            Order::Cancel(Some(key)) => (key, None),
+            Order::Cancel(None) => {
+                self.run.control.stop(Stop::Cancelled);
+                return Receipt::Taken;
+            }
+            Order::Watch => return Receipt::Taken,
+        };
+        let receipt = self.receipt(key);
+        match (&receipt, message) {
+            (Receipt::TaskIsOver | Receipt::NoTaskYet, _) => {}
+            (_, None) => self.run.control.cancel(key),
+            (_, Some(text)) => {
+                self.record(Some(key), Fact::Sent { text: text.clone() });
+                self.run.inbox(key).put(text);
+            }
+        }
+        receipt
+    }
+
+    /// Whether the task can still take an order.
+    fn receipt(&self, key: Key) -> Receipt {
+        let state = &self.ledger.state;
+        if !state.has(key) {
+            return Receipt::NoTaskYet;
+        }
+        let (task, node) = (state.task(key), &state.nodes[key.node]);
+        let is_closed = self.run.inboxes.borrow().get(&key).is_some_and(|it| it.is_closed.get());
+        match task.progress {
+            TaskProgress::Running if !is_closed => Receipt::Taken,
+            TaskProgress::Queued
+                if node.items.is_none() && state.graph.nodes[key.node].list().is_some() =>
+            {
+                Receipt::NoTaskYet
+            }
+            TaskProgress::Queued if task.success.is_none() => Receipt::Queued,
+            _ => Receipt::TaskIsOver,
         }
     }
 
@@ -174,8 +237,11 @@ impl Dispatcher<'_> {
             }
             _ => {}
         }
-        if let (Fact::TaskFinished { .. }, Some(key)) = (&fact, key) {
-            self.run.inboxes.borrow_mut().remove(&key);
+        let ended = key.filter(|_| matches!(fact, Fact::TaskFinished { .. }));
+        let inbox = ended.and_then(|key| self.run.inboxes.borrow_mut().remove(&key));
+        if inbox.is_some_and(|inbox| !inbox.is_empty()) {
+            let message = "the task ends before a message has reached it; a resume delivers that";
+            self.record(key, Fact::Warning { message: message.to_owned() });
         }
         let (entry, place) = self.ledger.record(key, fact);
         self.observer.tell(entry, place, &self.ledger.state);

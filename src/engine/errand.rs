@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::control::Control;
 use super::runtime::Runtime;
-use crate::model::{ErrorKind, Failure, Graph};
+use crate::model::{ErrorKind, Failure, Graph, Key};
 use crate::support::span::Span;
 
 /// Saving what was paid for gets at least this long, however short the timeout.
@@ -26,6 +26,7 @@ pub(crate) struct Errands<'a> {
     pub(crate) runtime: &'a Runtime,
     pub(crate) control: &'a Control,
     pub(crate) timeout: Span,
+    pub(crate) task: Option<Key>,
 }
 
 impl<'a> Errands<'a> {
@@ -33,7 +34,7 @@ impl<'a> Errands<'a> {
     pub(crate) fn of_run(graph: &Graph, runtime: &'a Runtime, control: &'a Control) -> Self {
         let timeouts = graph.specs.iter().map(|spec| spec.timeout);
         let longest = timeouts.max_by_key(|timeout| timeout.limit().unwrap_or(Duration::MAX));
-        Self { runtime, control, timeout: longest.unwrap_or_default() }
+        Self { runtime, control, timeout: longest.unwrap_or_default(), task: None }
     }
 
     /// If the work is given up, the error is the [`Failure`] that says why.
@@ -49,7 +50,7 @@ impl<'a> Errands<'a> {
             .limit()
             .map(|limit| if is_saving { limit.max(LEAST_FOR_SAVING) } else { limit });
         let stopped = async {
-            let failure = self.control.stopped().await;
+            let failure = self.control.stopped(self.task.filter(|_| !is_saving)).await;
             if is_saving {
                 clock.sleep(clock.grace().max(LEAST_AFTER_STOP)).await;
             }

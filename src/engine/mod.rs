@@ -12,6 +12,7 @@ mod inputs;
 mod isolation;
 mod ledger;
 mod quota;
+mod remote;
 mod run;
 mod runtime;
 mod schedule;

@@ -13,7 +13,7 @@ use super::quota::Quotas;
 use super::runtime::Runtime;
 use crate::backend::Inbox;
 use crate::model::{Failure, Graph, Key};
-use crate::store::{Fact, RunFolder};
+use crate::store::{Fact, Order, Receipt, RunFolder};
 use crate::support::schema::Schema;
 
 pub(super) struct Run<'a> {
@@ -42,6 +42,8 @@ pub(super) enum Report {
     },
     /// A piece of a reply that is under way. It is shown and not recorded.
     Text(Key, String),
+    /// From another command.
+    Order(Order, oneshot::Sender<Receipt>),
 }
 
 impl Run<'_> {
@@ -73,23 +75,25 @@ impl Run<'_> {
     /// `None` is for the work of no one task.
     pub(super) fn errands(&self, key: Option<Key>) -> Errands<'_> {
         let Self { graph, runtime, control, .. } = *self;
-        let of_task = |key| Errands { runtime, control, timeout: graph.spec(key).timeout };
+        let of_task =
+            |key| Errands { runtime, control, timeout: graph.spec(key).timeout, task: Some(key) };
         key.map_or_else(|| Errands::of_run(graph, runtime, control), of_task)
     }
 
     /// Why nothing more may be started, if that is so.
     pub(super) fn halt(&self) -> Option<Failure> {
-        self.control.failure().or_else(|| self.runtime.budget.exhausted())
+        self.control.failure(None).or_else(|| self.runtime.budget.exhausted())
     }
 
-    /// Waits for `future`, unless the run is stopped or out of budget first.
+    /// Waits for `future`, unless the task is stopped or the budget is spent first.
     pub(super) async fn unless_halted<T>(
         &self,
+        task: Key,
         future: impl Future<Output = T>,
     ) -> Result<T, Failure> {
         tokio::select! {
             biased;
-            failure = self.control.stopped() => Err(failure),
+            failure = self.control.stopped(Some(task)) => Err(failure),
             failure = self.runtime.budget.runs_out() => Err(failure),
             value = future => Ok(value),
         }

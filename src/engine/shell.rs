@@ -3,9 +3,8 @@
 use std::path::Path;
 
 use super::run::Run;
-use crate::model::{ErrorKind, Failure};
+use crate::model::{ErrorKind, Failure, Key};
 use crate::process::Program;
-use crate::support::span::Span;
 use crate::workspace::GIT_VARIABLES;
 
 const OUTPUT_BYTES: usize = 16 * 1024;
@@ -40,7 +39,7 @@ impl Shell<'_> {
     pub(super) async fn run(
         self,
         run: &Run<'_>,
-        timeout: Span,
+        task: Key,
         input: &[u8],
     ) -> Result<String, Failure> {
         let Self { role, command, cwd, env } = self;
@@ -48,12 +47,13 @@ impl Shell<'_> {
             Role::Check => ("check", ErrorKind::Check),
             Role::Setup => ("setup", ErrorKind::Workspace),
         };
+        let timeout = run.graph.spec(task).timeout;
         let scope = run.runtime.supervisor.scope();
         let mut program = Program::new("/bin/sh", &["-c", command], cwd);
         program.env.clone_from(env);
         let outcome = tokio::select! {
             biased;
-            failure = run.control.stopped() => Err(failure),
+            failure = run.control.stopped(Some(task)) => Err(failure),
             captured = scope.capture(program, input, OUTPUT_BYTES) => {
                 let message = format!("the {name} `{command}` {}\n{}", captured.exit, captured.output());
                 if captured.exit.success() { Ok(captured.output()) } else { Err(Failure::new(kind, message.trim_end())) }

@@ -23,7 +23,7 @@ pub(super) async fn perform(
         result.skip(refusal);
         return run.report(key, finished(result));
     }
-    let waited = run.unless_halted(async {
+    let waited = run.unless_halted(key, async {
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }

@@ -6,6 +6,7 @@
 mod captured;
 mod child;
 mod descriptors;
+pub(crate) mod detach;
 mod direct;
 mod errand;
 pub(crate) mod keeper;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::engine::Tally;
-use crate::model::{CallEnd, Document, Failure, Graph, Mode, TaskResult, Usage};
+use crate::model::{CallEnd, Document, Failure, Graph, Mode, Speaker, TaskResult, Usage};
 use crate::store::{Entry, Fact, Stored};
 
 /// A line of `--format jsonl`.
@@ -65,6 +65,11 @@ pub(super) enum Event<'a> {
         /// The gist of what a call that failed gave back.
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<String>,
+    },
+    /// A message of `runs send` has reached the agent.
+    Message {
+        id: &'a str,
+        text: &'a str,
     },
     /// A piece of what the agent is writing, with `--partial`.
     Text {
@@ -154,6 +159,7 @@ impl<'a> Told<'a> {
                 let error = status.error(output);
                 Event::ToolFinished { id, call_id: call_id(call), status: *status, error }
             }
+            Fact::Said { by: Speaker::User, text, .. } => Event::Message { id, text },
             Fact::Usage { usage } => Event::Usage { id, usage },
             Fact::Phase { phase, text } => Event::Phase { id, phase, text },
             Fact::SetupStarted { command } => Event::SetupStarted { id, command },

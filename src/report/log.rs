@@ -10,6 +10,7 @@ use super::console::{BAD, FAINT, NOTABLE, Painter, STRONG};
 use super::{forms, harmless};
 use crate::model::{CallEnd, Failure, Speaker, Status, Usage};
 use crate::store::Fact;
+use crate::support::text::shorten;
 
 /// How many lines of a result the text has at each end, unless it is to be whole.
 const LINES_AT_EACH_END: usize = 5;
@@ -28,6 +29,7 @@ pub(crate) struct LogLine {
 enum Item {
     Attempt { attempt: u32, backend: String, model: Option<String> },
     Message { role: Speaker, text: String, cut: bool },
+    Sent { text: String },
     ToolCall { call_id: String, name: String, arguments: Value },
     ToolResult { call_id: String, status: CallEnd, output: String },
     Check { command: String },
@@ -47,6 +49,7 @@ impl LogLine {
             }
             Fact::Asked { text, .. } => Item::Message { role: Speaker::User, text, cut: false },
             Fact::Said { by, text, is_cut } => Item::Message { role: by, text, cut: is_cut },
+            Fact::Sent { text } => Item::Sent { text },
             Fact::ToolCall { call, name, arguments } => {
                 Item::ToolCall { call_id: call_id(call), name, arguments }
             }
@@ -96,6 +99,7 @@ impl LogText {
             Item::Message { role, text, cut } => {
                 (STRONG, format!("{role}{}", if cut { " (cut short)" } else { "" }), text)
             }
+            Item::Sent { text } => (FAINT, format!("sent: {}", shorten(&text, 60)), String::new()),
             Item::ToolCall { call_id, name, arguments } => {
                 let call = forms::tool_call(&name, &arguments);
                 self.open.insert(call_id.clone(), call.clone());

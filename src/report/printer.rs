@@ -18,7 +18,7 @@ use super::progress::Progress;
 use super::view::{Format, View};
 use super::{answers, task};
 use crate::engine::{NodeState, Observer, State, Summary, Tally, TaskProgress};
-use crate::model::{Graph, Key, Mode};
+use crate::model::{Graph, Key, Mode, Speaker};
 use crate::store::{Entry, Fact, Place, RunFolder, Stored};
 use crate::support::fault::OrFault;
 use crate::support::text::count;
@@ -117,7 +117,7 @@ impl Observer for Teller {
         match &mut entry.fact {
             Fact::TaskScheduled
             | Fact::Asked { .. }
-            | Fact::Said { .. }
+            | Fact::Said { by: Speaker::Agent | Speaker::Runner, .. }
             | Fact::Conversation(_)
             | Fact::Answered { .. }
             | Fact::CheckEnded { .. } => return,

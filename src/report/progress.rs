@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
 use super::console::{self, FAINT, NOTABLE, Painter};
@@ -25,7 +26,8 @@ const WRITING_BYTES: usize = 2048;
 
 struct Active {
     label: String,
-    since: Instant,
+    /// By the journal, since a watcher may come late.
+    since: Timestamp,
     doing: String,
     /// The end of the reply that is under way.
     writing: String,
@@ -43,6 +45,8 @@ pub(super) struct Progress {
     /// Lines that are yet to be written.
     pending: String,
     drawn: Instant,
+    /// The time of the last entry.
+    latest: Timestamp,
     mode: Mode,
     pub(super) tally: Tally,
     active: IndexMap<String, Active>,
@@ -53,10 +57,11 @@ impl Progress {
         Self {
             view,
             secrets,
-            live: if view.quiet { None } else { Live::open() },
+            live: if view.quiet || view.is_still { None } else { Live::open() },
             painter: Painter::stderr(),
             pending: String::new(),
             drawn: Instant::now(),
+            latest: Timestamp::now(),
             mode,
             tally: Tally::default(),
             active: IndexMap::new(),
@@ -65,10 +70,13 @@ impl Progress {
 
     pub(super) fn take(&mut self, told: &Told<'_>) {
         let (id, agent) = (told.id.unwrap_or_default(), agent_name(told.agent()));
-        self.tally = told.tally;
+        (self.tally, self.latest) = (told.tally, told.entry.at);
         let ends_reply = matches!(
             told.entry.fact,
-            Fact::ToolCall { .. } | Fact::CheckStarted { .. } | Fact::Retry { .. }
+            Fact::ToolCall { .. }
+                | Fact::CheckStarted { .. }
+                | Fact::Retry { .. }
+                | Fact::Said { .. }
         );
         if let Some(active) = self.active.get_mut(id).filter(|_| ends_reply) {
             active.writing.clear();
@@ -101,6 +109,10 @@ impl Progress {
                 } else if let Some(active) = self.active.get_mut(id) {
                     active.doing = format!("{} {error}", fit(&active.doing, 30));
                 }
+            }
+            Fact::Said { text, .. } => {
+                let text = fit(&harmless::line(&self.secrets.mask(text)), 200);
+                self.say(id, &format!("got the message: {text}"));
             }
             Fact::Usage { usage } => {
                 self.active.get_mut(id).into_iter().for_each(|active| active.usage = *usage);
@@ -171,7 +183,7 @@ impl Progress {
         let now = Instant::now();
         let fresh = Active {
             label,
-            since: now,
+            since: self.latest,
             doing: String::new(),
             writing: String::new(),
             usage: Usage::ZERO,
@@ -207,7 +219,9 @@ impl Progress {
     }
 
     fn say(&mut self, id: &str, what: &str) {
-        if let Some(active) = self.active.get(id).filter(|_| !self.view.quiet) {
+        if let Some(active) =
+            self.active.get(id).filter(|_| !self.view.quiet && !self.view.is_still)
+        {
             self.pending += &format!(
                 "⏳ {} {}\n",
                 active.label,
@@ -300,7 +314,7 @@ impl Progress {
         let cells = |active: &Active| {
             [
                 fit(&active.label, (columns / 3).max(12)),
-                forms::elapsed(active.since.elapsed()),
+                forms::elapsed(Timestamp::now().duration_since(active.since).unsigned_abs()),
                 brief(&active.usage, columns >= 80),
                 // It stands for the activity, which gets all the room that is left.
                 "…".to_owned(),

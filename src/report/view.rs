@@ -23,6 +23,8 @@ pub(crate) struct View {
     pub(crate) verbose: bool,
     /// The events include text as it arrives.
     pub(crate) partial: bool,
+    /// Nothing is said of a task until it has ended.
+    pub(crate) is_still: bool,
 }
 
 impl Format {

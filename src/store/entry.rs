@@ -65,6 +65,10 @@ pub(crate) enum Fact {
         success: bool,
         stopped: Option<Stop>,
     },
+    /// After its end, the run could not write a report.
+    ReportFailed {
+        message: String,
+    },
     /// `runs restore` has changed the working tree.
     Restored {
         undo: bool,

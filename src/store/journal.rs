@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use super::entry::{Entry, GraphLine, Header, JOURNAL, VERSION};
 use super::folder::RunFolder;
 use super::record::Lock;
+use super::socket::Socket;
 use super::stored::Place;
 use crate::config::Home;
 use crate::model::Graph;
@@ -33,6 +34,8 @@ pub(crate) struct Journal {
     unjournaled: usize,
     synced: Instant,
     problem: Option<String>,
+    /// Until the engine takes it.
+    pub(crate) socket: Option<Socket>,
 }
 
 struct Appender {
@@ -66,6 +69,7 @@ impl Journal {
             unjournaled: 0,
             synced: Instant::now(),
             problem: None,
+            socket: None,
         }
     }
 
@@ -104,6 +108,14 @@ impl Journal {
             file.append(Vec::new())?;
         }
         Ok(Self { file: Some(file), ..Self::off(folder) })
+    }
+
+    /// Opens the way by which other commands reach the run.
+    pub(crate) fn listen(&mut self) -> io::Result<()> {
+        let folder = self.folder.path.as_ref().filter(|_| self.is_recording());
+        let unrecorded = || io::Error::other(self.problem.clone().unwrap_or_default());
+        self.socket = Some(Socket::open(folder.ok_or_else(unrecorded)?)?);
+        Ok(())
     }
 
     /// Fails if the disk is full, and leaves the journal as it was.

@@ -7,10 +7,12 @@ mod format_1;
 mod journal;
 mod raw;
 mod record;
+mod socket;
 mod stored;
 
 pub(crate) use entry::{Entry, Fact, Patch, Tree};
 pub(crate) use folder::RunFolder;
 pub(crate) use journal::Journal;
 pub(crate) use record::Record;
+pub(crate) use socket::{Order, Piece, Receipt, Socket};
 pub(crate) use stored::{Place, Stored};

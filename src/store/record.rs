@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::{self, File, TryLockError};
 use std::io::{BufRead, BufReader, Read};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,6 +14,7 @@ use super::entry::{Entry, GraphLine, Header, JOURNAL, VERSION};
 use super::fault::StoreFault;
 use super::folder::RunFolder;
 use super::format_1;
+use super::socket;
 use super::stored::Place;
 use crate::config::Home;
 use crate::model::Graph;
@@ -92,6 +94,19 @@ impl Record {
             .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
+    pub(crate) fn connect(&self) -> std::io::Result<UnixStream> {
+        socket::connect(&self.folder)
+    }
+
+    /// Removes the socket of a run that was killed.
+    pub(crate) fn tidy(&self) {
+        if let Ok(journal) = File::open(self.journal())
+            && journal.try_lock_shared().is_ok()
+        {
+            socket::remove(&self.folder);
+        }
+    }
+
     pub(crate) fn lock(&mut self) -> Result<Lock> {
         if self.header.version == VERSION {
             return self.lock_as_it_is();
@@ -141,12 +156,18 @@ impl Record {
     }
 
     /// The lines after the header, in the present format, each with its place if it is stored so.
-    fn lines(&self) -> Result<Lines> {
+    /// With `is_growing`, a last line is left until it is whole, and more may follow their end.
+    fn lines(&self, is_growing: bool) -> Result<Lines> {
         let path = self.journal();
         let unreadable = || format!("cannot read {}", path.display());
         tracing::debug!(?path, "reading");
         let file = Arc::new(File::open(&path).with_context(unreadable)?);
-        let mut lines = BufReader::new(Arc::clone(&file)).split(b'\n').map_while(Result::ok);
+        let (mut reader, mut line) = (BufReader::new(Arc::clone(&file)), Vec::new());
+        let mut lines = std::iter::from_fn(move || {
+            reader.read_until(b'\n', &mut line).ok()?;
+            let is_whole = line.pop_if(|last| *last == b'\n').is_some();
+            (is_whole || (!is_growing && !line.is_empty())).then(|| std::mem::take(&mut line))
+        });
         // Another command may have migrated the journal since its header was read.
         let first = lines.next().unwrap_or_default();
         let header: Header = serde_json::from_slice(&first).with_context(unreadable)?;
@@ -163,7 +184,7 @@ impl Record {
 
     /// `secrets` are put back where they were masked.
     pub(crate) fn graph(&self, secrets: &Secrets) -> Result<Graph> {
-        let (line, _) = self.lines()?.next().unwrap_or_default();
+        let (line, _) = self.lines(false)?.next().unwrap_or_default();
         let line = read_own::<GraphLine<Graph>>(&secrets.unseal_json(&line));
         line.ok()
             .map(|line| line.graph)
@@ -176,7 +197,23 @@ impl Record {
         &self,
         secrets: &Secrets,
     ) -> Result<impl Iterator<Item = (Entry, Option<Place>)>> {
-        Ok(self.lines()?.skip(1).filter_map(|(line, place)| {
+        self.read_entries(secrets, false)
+    }
+
+    /// The same for a run that may go on: after their end, they can be asked for more.
+    pub(crate) fn follow(
+        &self,
+        secrets: &Secrets,
+    ) -> Result<impl Iterator<Item = (Entry, Option<Place>)>> {
+        self.read_entries(secrets, true)
+    }
+
+    fn read_entries(
+        &self,
+        secrets: &Secrets,
+        is_growing: bool,
+    ) -> Result<impl Iterator<Item = (Entry, Option<Place>)>> {
+        Ok(self.lines(is_growing)?.skip(1).filter_map(|(line, place)| {
             let unmasked = secrets.unseal_json(&line);
             let place = place.filter(|_| matches!(unmasked, Cow::Borrowed(_)));
             Some((read_own(&unmasked).ok()?, place))
@@ -198,7 +235,7 @@ impl Record {
                 )
                 .find_map(|part| secrets.first_lost(&part.to_string()))
         };
-        Ok(self.lines()?.find_map(lost))
+        Ok(self.lines(false)?.find_map(lost))
     }
 
     /// Bytes on disk below `folder`.

@@ -33,6 +33,13 @@ fn goes_on(world: &World, command: &str) -> Output {
     output
 }
 
+/// Codex and Copilot take a moment to tell of a call and to write it down.
+fn await_the_long_call(world: &World) {
+    let is_long = |command: &String| command.starts_with("sleep\x00300");
+    await_that("the call runs", || world.survivors().iter().any(is_long));
+    std::thread::sleep(std::time::Duration::from_secs(2));
+}
+
 /// No session is left where the CLI would list it, and no program or temporary file of ours.
 fn assert_nothing_is_left(world: &World) {
     let mut files = files_below(&world.path("../home"));
@@ -132,9 +139,7 @@ fn a_task_goes_on_after_a_kill_in_a_call(backend: &'static str) {
             ],
         );
         let running = run(&world, backend, &format!("-a worker {flags} FIRST")).spawn();
-        await_that("the call runs", || {
-            world.survivors().iter().any(|it| it.starts_with("sleep\x00300"))
-        });
+        await_the_long_call(&world);
         running.crash(&world);
         let usage = goes_on(&world, "resume").result()["usage"].take();
         in_order(&server.requests()[2], &["FIRST", "x-one", "echo two", "You were interrupted"]);
@@ -152,9 +157,7 @@ fn a_task_goes_on_after_a_kill_in_a_call(backend: &'static str) {
 fn a_turn_that_was_stopped_is_not_billed_twice(backend: &'static str) {
     let (world, server) = scene(backend, &[Some(Act::Shell("sleep 300"))]);
     let running = run(&world, backend, "-a worker FIRST").spawn();
-    await_that("the call runs", || {
-        world.survivors().iter().any(|it| it.starts_with("sleep\x00300"))
-    });
+    await_the_long_call(&world);
     running.end(rustix::process::Signal::TERM, &world);
     let usage = goes_on(&world, "resume").result()["usage"].take();
     let requests = server.requests();
@@ -188,7 +191,43 @@ fn a_writer_goes_on_after_a_rate_limit_and_after_its_check(backend: &'static str
     );
 }
 
+fn a_message_reaches_it_in_mid_turn_or_as_the_next(backend: &'static str) {
+    const WAIT: Option<Act> = Some(Act::Shell("touch here; until [ -e go ]; do sleep 0.1; done"));
+    let (world, server) = scene(backend, &[WAIT]);
+    run(&world, backend, "-a worker --detach FIRST").ok();
+    await_that("the call runs", || world.has("here"));
+    world.cmd("runs send latest 'use \"tangerine\" é'").ok();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    world.file("go", "");
+    let result = goes_on(&world, "runs wait").result();
+    let (requests, turns) =
+        (server.requests(), if matches!(backend, "claude" | "pi") { 1 } else { 2 });
+    in_order(&requests[turns], &["FIRST", "touch here", "tangerine"]);
+    assert_eq!(requests[turns].text.matches("tangerine").count(), 1);
+    assert_eq!(
+        json!([result["attempts"], requests.len(), result["usage"]["input"]]),
+        json!([turns, turns + 1, (turns as u64 + 1) * INPUT])
+    );
+    assert!(result["output"].as_str().unwrap().ends_with(&format!("ANSWER_{turns}")));
+    await_that("the run has gone", || world.survivors().is_empty());
+    assert_nothing_is_left(&world);
+}
+
+fn a_message_during_the_last_reply_is_answered_too(backend: &'static str) {
+    let slow = Reply { delay: std::time::Duration::from_secs(3), ..Reply::text("Too early.") };
+    let server = ModelServer::start(vec![slow.clone(), Reply { text: "Heeded.".into(), ..slow }]);
+    let world = world_on(&server);
+    run(&world, backend, "--detach FIRST").ok();
+    await_that("the model is asked", || server.requests().len() == 1);
+    world.cmd("runs send latest tangerine").ok();
+    let result = goes_on(&world, "runs wait").result();
+    in_order(&server.requests()[1], &["FIRST", "early", "tangerine"]);
+    assert_eq!(json!([result["output"], result["usage"]["input"]]), json!(["Heeded.", 2 * INPUT]));
+}
+
 on_each_cli!(
+    a_message_reaches_it_in_mid_turn_or_as_the_next,
+    a_message_during_the_last_reply_is_answered_too,
     a_reply_has_the_history_and_its_own_bill_and_a_second_one_forks,
     two_replies_at_once_do_not_see_each_other,
     a_read_only_agent_stays_so_and_a_writer_can_be_made_so,

@@ -202,6 +202,7 @@ impl World {
     pub(crate) fn records(&self) -> String {
         files_below(&self.path("../home/subagent/runs"))
             .iter()
+            .filter(|path| !path.ends_with("control"))
             .map(|path| fs::read_to_string(path).unwrap())
             .collect()
     }

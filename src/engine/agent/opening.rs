@@ -2,12 +2,11 @@
 
 use super::job::Job;
 use crate::backend::{self, Inbox, Prompt};
+use crate::engine::state::Thread;
 use crate::model::{MAX_MESSAGE_BYTES, Route, SessionRef, Speaker};
 use crate::process::Clipped;
 use crate::store::{Fact, RunFolder};
 use crate::support::text::{digest, head, slug};
-
-const GO_ON: &str = "You were interrupted. Go on with the task from where you were, without repeating what is done, and end with your full answer.";
 
 pub(super) struct Opening {
     /// `None` goes on without a word.
@@ -62,7 +61,7 @@ impl Opening {
         });
         let needs_words = moved.is_some() || is_retold || backend::capabilities(route).is_program;
         pending.extend(moved.map(|text| (Speaker::Runner, text)));
-        pending.extend((is_silent && needs_words).then(|| (Speaker::Runner, GO_ON.to_owned())));
+        pending.extend((is_silent && needs_words).then(|| (Speaker::Runner, nudge(&thread))));
 
         for (place, (by, text)) in pending.into_iter().enumerate() {
             parts.push(if by == Speaker::User { Inbox::worded(&text) } else { text.clone() });
@@ -105,6 +104,16 @@ fn new_session(job: &Job<'_>, route: &Route) -> SessionRef {
         cwd: job.cwd.to_owned(),
         ..SessionRef::default()
     }
+}
+
+/// A CLI that was killed may not have written its last calls down.
+fn nudge(thread: &Thread) -> String {
+    let calls = thread.last_calls();
+    let calls = if calls.is_empty() { calls } else { format!(" Your last calls were:\n{calls}") };
+    format!(
+        "You were interrupted. Go on with the task from where you were, without repeating what is \
+         done, and end with your full answer.{calls}"
+    )
 }
 
 fn retelling(conversation: &str) -> String {

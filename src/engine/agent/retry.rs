@@ -141,7 +141,7 @@ impl<'a> Asker<'a> {
             }
             let slept = match next {
                 Next::Wait(_) => self.wait_for_quota(delay).await,
-                _ => run.unless_halted(tokio::time::sleep(delay)).await,
+                _ => run.unless_halted(job.key, tokio::time::sleep(delay)).await,
             };
             if let Err(halt) = slept {
                 break Err(halt);
@@ -191,7 +191,9 @@ impl<'a> Asker<'a> {
                 // The route may close while this waits, so it is asked about again.
                 (Way::Open, None) => {
                     let throttle = run.runtime.throttle(&self.route().backend);
-                    permit = Some(job.timer.excluding(run.unless_halted(throttle.admit())).await?);
+                    permit = Some(
+                        job.timer.excluding(run.unless_halted(job.key, throttle.admit())).await?,
+                    );
                 }
                 (Way::Fallback(first_reopens_in), _) => {
                     let closed = &self.route().backend;
@@ -222,7 +224,7 @@ impl<'a> Asker<'a> {
             self.route().backend,
             time_after(delay)
         ));
-        job.timer.excluding(job.run.unless_halted(tokio::time::sleep(delay))).await
+        job.timer.excluding(job.run.unless_halted(job.key, tokio::time::sleep(delay))).await
     }
 
     /// `retries` and `waits` have been made already. The failure gains why no retry follows.

@@ -147,10 +147,10 @@ impl Reviewer<'_> {
     }
 
     async fn check(&self, command: &str) -> Result<(), Failure> {
-        let Job { run, spec, cwd, env, stay, .. } = self.job;
+        let Job { run, key, cwd, env, stay, .. } = self.job;
         self.job.report(Fact::CheckStarted { command: command.to_owned() });
         let shell = Shell { role: Role::Check, command, cwd, env };
-        let outcome = shell.run(run, spec.timeout, self.result.output.as_bytes()).await;
+        let outcome = shell.run(run, *key, self.result.output.as_bytes()).await;
         let output = outcome.as_ref().unwrap_or_else(|failure| &failure.cause).clone();
         self.job.report(Fact::CheckEnded { passed: outcome.is_ok(), output });
         if let Some(stay) = stay {

@@ -41,7 +41,7 @@ async fn go_through_rounds(
             rounds.schema_asked_again |= asker.asked_again;
             record_answer(job, result).await?;
         }
-        let has_message = || !job.inbox.is_empty() && job.run.halt().is_none();
+        let has_message = || !job.inbox.is_empty();
         match (Reviewer { job, result }).review(&mut rounds).await {
             Review::Passed if job.inbox.is_empty() => return Ok(()),
             // A message has come during the check.

@@ -45,7 +45,7 @@ impl Watchdog<'_, '_> {
         let overall = self.job.timer.deadline();
         let mut heard = clock.now();
         let mut settled = None;
-        let mut stopped = pin!(run.control.stopped());
+        let mut stopped = pin!(run.control.stopped(Some(self.job.key)));
         let mut over_budget = pin!(run.runtime.budget.runs_out());
         loop {
             let idle = spec.idle_timeout.limit().map(|limit| heard + limit);

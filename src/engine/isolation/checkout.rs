@@ -64,7 +64,7 @@ impl Checkout {
             run.report(key, Fact::SetupStarted { command: command.clone() });
             let env = environment(&self.path, true);
             let shell = Shell { role: Role::Setup, command, cwd: &self.path, env: &env };
-            shell.run(run, run.graph.spec(key).timeout, &[]).await?;
+            shell.run(run, key, &[]).await?;
         }
         if self.setups.is_empty() {
             return Ok(());

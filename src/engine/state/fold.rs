@@ -95,8 +95,13 @@ impl State {
         for (entry, place) in entries {
             state.apply(&entry, place.as_ref());
         }
-        state.nodes.iter_mut().flat_map(|node| &mut node.tasks).for_each(TaskState::cut_short);
+        state.cut_short();
         state
+    }
+
+    /// No more entries follow.
+    pub(crate) fn cut_short(&mut self) {
+        self.nodes.iter_mut().flat_map(|node| &mut node.tasks).for_each(TaskState::cut_short);
     }
 
     /// The same with the conversation of each task that has not succeeded, and of `also`.

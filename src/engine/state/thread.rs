@@ -3,14 +3,17 @@
 use std::collections::VecDeque;
 
 use crate::model::{
-    ErrorKind, Failure, MAX_MESSAGE_BYTES, SessionRef, Speaker, Status, TaskResult,
+    CallEnd, ErrorKind, Failure, MAX_MESSAGE_BYTES, SessionRef, Speaker, Status, TaskResult,
 };
 use crate::process::Clipped;
 use crate::store::Fact;
+use crate::support::secrets::shorten_unmasked;
 use crate::support::text::digest;
 
 /// What a retelling keeps of the start. Of the end, it keeps as much as one message may have.
 const RETOLD_START_BYTES: usize = 32 * 1024;
+const CALLS_RECALLED: usize = 5;
+const RECALLED_CALL_CHARS: usize = 300;
 const RETOLD_RESULT_BYTES: usize = 2 * 1024;
 
 #[derive(Clone, Default)]
@@ -24,6 +27,8 @@ pub(crate) struct Thread {
     pub(crate) session: Option<SessionRef>,
     /// All after the task, as text. `None` until the agent has replied to that.
     retold: Option<Clipped>,
+    /// The last few calls, by their id, with how each ended.
+    last_calls: VecDeque<(String, String, CallEnd)>,
     /// The messages since the agent's last word.
     pub(crate) unanswered: Vec<(Speaker, String)>,
     /// The user's messages that have not reached the agent.
@@ -58,10 +63,17 @@ impl Thread {
                 self.objection = None;
             }
             Fact::Replying => self.note_reply(&[]),
-            Fact::ToolCall { name, arguments, .. } => {
-                self.note_reply(&["You called ", name, ": ", &arguments.to_string()]);
+            Fact::ToolCall { call, name, arguments } => {
+                let what = format!("{name}: {arguments}");
+                self.note_reply(&["You called ", &what]);
+                self.last_calls.drain(..self.last_calls.len().saturating_sub(CALLS_RECALLED - 1));
+                let what = shorten_unmasked(&what, RECALLED_CALL_CHARS);
+                self.last_calls.push_back((call.clone(), what, CallEnd::Unfinished));
             }
-            Fact::ToolEnded { status, output, .. } => {
+            Fact::ToolEnded { call, status, output } => {
+                if let Some((.., end)) = self.last_calls.iter_mut().find(|(id, ..)| id == call) {
+                    *end = *status;
+                }
                 let output = Clipped::within(output, RETOLD_RESULT_BYTES);
                 self.retell(&["The result (", &status.to_string(), "): ", &output]);
             }
@@ -84,7 +96,13 @@ impl Thread {
         self.retold.clone().map(Clipped::into_text).unwrap_or_default()
     }
 
-    /// The same with the task, and with what came before it.
+    /// A line for each of the last few calls.
+    pub(crate) fn last_calls(&self) -> String {
+        let lines = self.last_calls.iter().map(|(_, what, end)| format!("- {what} ({end})"));
+        lines.collect::<Vec<_>>().join("\n")
+    }
+
+    /// The retelling with the task, and with what came before it.
     pub(crate) fn retold_whole(&self, before: &str) -> String {
         let task = &self.task;
         let whole = format!("{before}The user said: {task}\n\n{}", self.retold());
