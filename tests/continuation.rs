@@ -246,7 +246,8 @@ pub(crate) fn keeper_of_sessions(world: &World, backend: &str, then: &str) {
     };
     let recorded = repository("tests/fixtures/continued").join(backend);
     let script = format!(
-        "{find_id}
+        "[ \"$1\" = delete ] && rm \"$HOME/{file}\" && exit
+        {find_id}
         if grep -q resume \"$call/args\"; then part=continued; find \"$HOME\"/.c* -type f > ../lent; else
             part=first; file=\"$HOME/{file}\"; mkdir -p \"${{file%/*}}\"; echo '{content}' > \"$file\"
         fi

@@ -77,6 +77,11 @@ fn a_reply_has_the_history_and_its_own_bill_and_a_second_one_forks(backend: &'st
     in_order(&requests[4], &["FIRST", "tangerine", "ANSWER_1", "OTHER"]);
     assert!(requests.len() == 5 && !requests[4].text.contains("SECOND"));
     assert_has(&requests[4].text, &["You are marked."]);
+    if backend == "codex" {
+        let rows = "python3 -c \"import glob, sqlite3; [print(*sqlite3.connect(f).iterdump()) for f in glob.glob('../home/.codex/*.sqlite')]\"";
+        let rows = world.sh(rows).ok().stdout;
+        assert!(rows.contains("CREATE TABLE") && !rows.contains("ANSWER_"));
+    }
     world.cmd("runs log").arg(first).ok().prints(&["FIRST", "← ok", "ANSWER_1"]);
     assert_nothing_is_left(&world);
 }

@@ -78,6 +78,7 @@ pub(super) static CLI: Cli = Cli {
             root: || folder_of("CLAUDE_CONFIG_DIR", ".claude"),
             patterns: &["projects/*/{id}.jsonl", "projects/*/{id}"],
             place: None,
+            removal: &[],
         }),
         total: stored_total,
         ..Sessions::PLAIN

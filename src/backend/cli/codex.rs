@@ -63,6 +63,7 @@ pub(super) static CLI: Cli = Cli {
             root: || folder_of("CODEX_HOME", ".codex"),
             patterns: &["sessions/*/*/*/rollout-*-{id}.jsonl"],
             place: Some(folder_of_day),
+            removal: &["delete", "--force"],
         }),
         ..Sessions::PLAIN
     },

@@ -73,6 +73,7 @@ pub(super) static CLI: Cli = Cli {
             root: || folder_of("COPILOT_HOME", ".copilot"),
             patterns: &["session-state/{id}"],
             place: Some(|_| "session-state".into()),
+            removal: &[],
         }),
         ..Sessions::PLAIN
     },

@@ -58,6 +58,7 @@ pub(super) static CLI: Cli = Cli {
             root: || Some(folder_of("GEMINI_CLI_HOME", "")?.join(".gemini")),
             patterns: &["tmp/*/chats/session-*-{short}.jsonl"],
             place: None,
+            removal: &[],
         }),
         ..Sessions::PLAIN
     },

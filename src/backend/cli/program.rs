@@ -7,7 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use futures::future::LocalBoxFuture;
+use futures::future::{LocalBoxFuture, OptionFuture};
 use tokio::sync::Notify;
 
 use super::adapter::{Cli, boxed};
@@ -55,10 +55,11 @@ impl Session for ProgramSession<'_> {
                 Err(error) => return self.not_started(error.into(), stash.goes_on.get()),
             };
             let mut end = self.run(prompt.text(), visit.as_mut()).await;
+            inbox.put_back(std::mem::take(&mut feed.read().handed));
+            let totals = std::mem::take(&mut feed.read().meter.totals);
+            let kept = OptionFuture::from(visit.map(|visit| visit.end(totals))).await;
             let transcript = &mut *feed.read();
-            inbox.put_back(std::mem::take(&mut transcript.handed));
-            let totals = std::mem::take(&mut transcript.meter.totals);
-            if let Some(Err(error)) = visit.map(|visit| visit.end(totals)) {
+            if let Some(Err(error)) = kept {
                 let backend = &route.backend;
                 transcript.warn(&format!(
                     "cannot move the conversation out of {backend}'s own folder: {error}"

@@ -2,15 +2,18 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::shelf::{self, Loan, Shelf};
 use crate::backend::interface::Assignment;
 use crate::backend::stash::Stash;
 use crate::model::{SessionRef, Total};
+use crate::process::Program;
 use crate::support::files::{self, MIB};
 use crate::support::text::is_plain_name;
 
 pub(super) const MAX_HISTORY_BYTES: usize = 1024 * MIB;
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What the CLIs say of a conversation that they cannot open.
 const NOT_FOUND: [&str; 7] = [
@@ -162,13 +165,32 @@ impl<'a> Visit<'a> {
         }
     }
 
+    /// Says whether the CLI has removed the session itself.
+    async fn have_it_removed(&self) -> bool {
+        let Assignment { route, scope, .. } = self.assignment;
+        let removal = self.sessions.shelf.as_ref().map(|shelf| shelf.removal).unwrap_or_default();
+        if removal.is_empty() {
+            return false;
+        }
+        // Away from the project, whose files it would otherwise read.
+        let arguments = [removal, &[&self.id]].concat();
+        let program = Program::new(&route.program, &arguments, Path::new("/"));
+        tokio::select! {
+            ended = scope.capture(program, &[], 0) => ended.exit.success(),
+            () = scope.sleep(REMOVAL_PATIENCE) => false,
+        }
+    }
+
     /// The CLI has ended. `totals` are those that it reported.
-    pub(super) fn end(self, totals: Vec<Total>) -> io::Result<()> {
+    pub(super) async fn end(self, totals: Vec<Total>) -> io::Result<()> {
         if !totals.is_empty() {
             self.assignment.stash.update(|reference| reference.totals = totals);
         }
         let Some(loan) = &self.loan else { return Ok(()) };
-        loan.collect()?;
+        let fetched = loan.fetch()?;
+        if !fetched.is_empty() && !Box::pin(self.have_it_removed()).await {
+            shelf::remove(&fetched)?;
+        }
         // Under a new id, the CLI has written all of it anew.
         let now = self.sessions.history_in(&self.folder, &self.id);
         let outdated = self.stored().filter(|_| now.is_some() && now != self.history);

@@ -24,6 +24,8 @@ pub(super) struct Shelf {
     pub(super) patterns: &'static [&'static str],
     /// Where a file of that name must be for the CLI to go on. `None` if it takes any path.
     pub(super) place: Option<fn(&str) -> PathBuf>,
+    /// The arguments that, with an id, remove a session together with the copies in its databases.
+    pub(super) removal: &'static [&'static str],
 }
 
 /// The folder that `name` holds, or else `in_home`.
@@ -120,24 +122,26 @@ impl Loan {
         Ok(note)
     }
 
-    /// Moves the conversation from the CLI's folder to its own.
-    pub(super) fn collect(&self) -> io::Result<()> {
-        for path in self.patterns.iter().flat_map(|pattern| find(&self.root, pattern, &self.id)) {
-            if self.owner.exists() {
-                let (arriving, own) =
-                    (self.folder.join("arriving"), self.folder.join(name_of(&path)));
-                files::create_private_folder(&self.folder)?;
-                files::remove_tree(&arriving)?;
-                files::copy_tree(&path, &arriving, &|_, content| Some(content))?;
-                if own.is_dir() {
-                    files::remove_tree(&own)?;
-                }
-                fs::rename(arriving, own)?;
+    /// Copies the conversation from the CLI's folder to its own, and returns what it has found.
+    pub(super) fn fetch(&self) -> io::Result<Vec<PathBuf>> {
+        let patterns = self.patterns.iter();
+        let found: Vec<_> = patterns.flat_map(|it| find(&self.root, it, &self.id)).collect();
+        for path in found.iter().filter(|_| self.owner.exists()) {
+            let (arriving, own) = (self.folder.join("arriving"), self.folder.join(name_of(path)));
+            files::create_private_folder(&self.folder)?;
+            files::remove_tree(&arriving)?;
+            files::copy_tree(path, &arriving, &|_, content| Some(content))?;
+            if own.is_dir() {
+                files::remove_tree(&own)?;
             }
-            files::remove_tree(&path)?;
+            fs::rename(arriving, own)?;
         }
-        Ok(())
+        Ok(found)
     }
+}
+
+pub(super) fn remove(fetched: &[PathBuf]) -> io::Result<()> {
+    fetched.iter().try_for_each(|path| files::remove_tree(path))
 }
 
 /// Ends the loans of runs that were killed.
@@ -156,7 +160,7 @@ pub(crate) fn collect_abandoned(home: &Home) {
         if !std::mem::replace(&mut has_waited, true) {
             std::thread::sleep(LAST_WRITES);
         }
-        if loan.collect().is_ok() {
+        if loan.fetch().and_then(|fetched| remove(&fetched)).is_ok() {
             let _ = fs::remove_file(path);
         }
     }
