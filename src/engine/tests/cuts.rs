@@ -66,8 +66,11 @@ impl Simulation {
     fn open(graph: &Arc<Graph>, journal: &[Entry], seed: u64) -> Self {
         let reread = |entry| serde_json::from_value(json!(entry)).unwrap();
         let journal: Vec<Entry> = journal.iter().map(reread).collect();
-        let state =
-            State::replay(Arc::clone(graph), journal.iter().map(|entry| (entry.clone(), None)));
+        let state = State::reopen(
+            Arc::clone(graph),
+            journal.iter().map(|entry| (entry.clone(), None)),
+            None,
+        );
         Self { state, journal, random: fastrand::Rng::with_seed(seed) }
     }
 
@@ -118,7 +121,7 @@ impl Simulation {
     /// What a task reports. Its answer is a list that follows from its text, and costs a token.
     fn facts(
         &self,
-        Start { key, mut result, has_answer, patches, .. }: Start,
+        Start { key, mut result, has_answer, patches, thread, .. }: Start,
         fails: bool,
     ) -> Vec<Fact> {
         let (mut facts, word) = (Vec::new(), digest(&result.task));
@@ -132,22 +135,26 @@ impl Simulation {
         };
         let tree =
             self.state.graph.tree(key).map(|_| Tree { top: patches.last().cloned().or(Some(top)) });
-        if has_answer {
+        if has_answer || thread.has_reply() {
             assert!(
                 tree.is_none() || patches[0].file.starts_with(&word),
                 "an answer lost its edits"
             );
-        } else {
+        }
+        if !has_answer {
             result.attempts += 1;
             result.usage.tokens.input = Some(result.attempts.into());
             result.output =
                 json!(vec![&word[..6]; usize::from(word.as_bytes()[0] % 3)]).to_string();
+            let (backend, attempt) = ("scripted".into(), result.attempts);
+            facts.push(Fact::TaskStarted { backend, model: None, attempt });
+            if !thread.has_reply() {
+                facts.extend([
+                    Fact::Asked { text: result.task.clone(), digest: word.clone() },
+                    Fact::ToolCall { call: "1".into(), name: word, arguments: json!({}) },
+                ]);
+            }
             facts.extend([
-                Fact::TaskStarted {
-                    backend: "scripted".into(),
-                    model: None,
-                    attempt: result.attempts,
-                },
                 Fact::Usage { usage: result.usage },
                 Fact::Answered { result: Arc::new(result.clone()), tree: tree.clone() },
             ]);
@@ -173,8 +180,13 @@ impl Simulation {
     /// No task is asked the same again unless its answer has failed, and the bill has every request.
     fn assert_nothing_was_paid_twice(&self) {
         let (mut standing, mut paid) = (std::collections::HashMap::new(), 0);
+        let mut calls = std::collections::HashMap::new();
         for Entry { key, fact, .. } in &self.journal {
             match fact {
+                // Here nothing rescues the worktree of a task that is cut, so that one begins anew.
+                Fact::ToolCall { name, .. } if !self.state.graph.isolates() => {
+                    assert_ne!(calls.insert(key, name), Some(name), "a call was made twice");
+                }
                 Fact::Usage { .. } => paid += 1,
                 Fact::Answered { result, .. } => {
                     assert_ne!(
