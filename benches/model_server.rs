@@ -3,6 +3,7 @@
 //!
 //! - `delay MS` answers after so many milliseconds.
 //! - `cache TURNS` models Anthropic's prompt cache, and has each task read files until that turn.
+//! - `turns TURNS` has a task read as many files, at once and with its tokens counted.
 //! - `deltas BYTES` streams a call's arguments in pieces of 4 bytes.
 //! - `frame BYTES` streams an answer in two events.
 
@@ -25,15 +26,18 @@ fn main() -> anyhow::Result<()> {
     let script = arguments.next().context("name a script")?;
     let number: usize = arguments.next().context("give the script's number")?.parse()?;
     let hello = Reply::text("Hello from the scripted server.");
-    let server = match &*script {
+    let server = match &*script.clone() {
         "delay" => {
             ModelServer::start(vec![Reply { delay: Duration::from_millis(number as u64), ..hello }])
         }
-        "cache" => ModelServer::with(move |_, request| {
+        "cache" | "turns" => ModelServer::with(move |_, request| {
             let turn = request.body["messages"].as_array().map_or(0, Vec::len).div_ceil(2);
             let read = Reply::call("read", json!({"path": format!("part-{turn}.txt")}));
             let reply = if turn < number { read } else { hello.clone() };
-            Reply { is_cached: true, delay: FIRST_TOKEN, ..reply }
+            if script == "cache" {
+                return Reply { is_cached: true, delay: FIRST_TOKEN, ..reply };
+            }
+            Reply { input: Some([request.text.len() as u64 / 4, 0, 0]), ..reply }
         }),
         "deltas" => ModelServer::with(move |_, request| {
             if request.text.contains("xxxx") { hello.clone() } else { deltas(request, number) }

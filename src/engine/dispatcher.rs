@@ -129,13 +129,18 @@ impl Dispatcher<'_> {
                     }
                 }
             }
+            self.flush();
             if running.is_empty() {
                 return;
             }
-            tokio::select! {
+            let report = tokio::select! {
                 biased;
-                Some(report) = inbox.recv() => self.take(report),
-                _ = running.next() => {}
+                report = inbox.recv() => report,
+                _ = running.next() => None,
+            };
+            self.ledger.journal.hold();
+            if let Some(report) = report {
+                self.take(report);
             }
         }
     }
@@ -163,6 +168,7 @@ impl Dispatcher<'_> {
             Report::Fact { key, fact, receipt } => {
                 self.record(key, fact);
                 if let Some(receipt) = receipt {
+                    self.flush();
                     let _ = receipt.send(self.ledger.journal.sync());
                 }
             }
@@ -193,6 +199,7 @@ impl Dispatcher<'_> {
             (_, None) => self.run.control.cancel(key),
             (_, Some(text)) => {
                 self.record(Some(key), Fact::Sent { text: text.clone() });
+                self.flush();
                 self.run.inbox(key).put(text);
             }
         }
@@ -245,6 +252,15 @@ impl Dispatcher<'_> {
         }
         let (entry, place) = self.ledger.record(key, fact);
         self.observer.tell(entry, place, &self.ledger.state);
+        self.warn_of_problem();
+    }
+
+    fn flush(&mut self) {
+        self.ledger.journal.flush();
+        self.warn_of_problem();
+    }
+
+    fn warn_of_problem(&mut self) {
         if let Some(problem) = self.ledger.journal.take_problem() {
             let message = format!(
                 "{problem}. The answers are still delivered, but this run cannot be resumed."

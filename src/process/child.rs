@@ -18,6 +18,8 @@ use super::link::Link;
 use super::protocol::{Exit, Program, Request};
 
 const READ_BYTES: usize = 64 * 1024;
+/// After so many, what was read is dealt with, so that it cannot pile up.
+const READS_IN_A_ROW: usize = 16;
 /// More than a pipe holds, yet an end even if some outsider keeps writing to it.
 const READS_AFTER_EXIT: usize = 64;
 
@@ -190,7 +192,7 @@ impl Drop for Child<'_> {
 async fn pump(pipe: &mut pipe::Receiver, each: &mut impl FnMut(&[u8])) {
     std::future::poll_fn(|context| {
         BUFFER.with_borrow_mut(|buffer| {
-            loop {
+            for _ in 0..READS_IN_A_ROW {
                 let mut read = ReadBuf::new(buffer);
                 let result = ready!(Pin::new(&mut *pipe).poll_read(context, &mut read));
                 if result.is_err() || read.filled().is_empty() {
@@ -198,6 +200,8 @@ async fn pump(pipe: &mut pipe::Receiver, each: &mut impl FnMut(&[u8])) {
                 }
                 each(read.filled());
             }
+            context.waker().wake_by_ref();
+            Poll::Pending
         })
     })
     .await;

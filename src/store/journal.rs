@@ -32,6 +32,7 @@ pub(crate) struct Journal {
     /// Takes the results that the journal cannot.
     spool: Option<Appender>,
     unjournaled: usize,
+    holds: bool,
     synced: Instant,
     problem: Option<String>,
     /// Until the engine takes it.
@@ -41,21 +42,37 @@ pub(crate) struct Journal {
 struct Appender {
     file: Arc<File>,
     length: u64,
+    /// Lines that go out with the next write.
+    held: Vec<u8>,
     is_broken: bool,
 }
 
 impl Appender {
     fn new(file: File, length: u64) -> Self {
-        Self { file: Arc::new(file), length, is_broken: false }
+        Self { file: Arc::new(file), length, held: Vec::new(), is_broken: false }
     }
 
-    /// One write for each line, so that a kill can tear only the last.
-    fn append(&mut self, mut line: Vec<u8>) -> io::Result<Place> {
+    /// A write has only whole lines, so that a kill can tear only the last.
+    fn append(&mut self, line: Vec<u8>) -> io::Result<Place> {
+        let place = self.hold(line);
+        self.flush().map(|()| place)
+    }
+
+    fn hold(&mut self, mut line: Vec<u8>) -> Place {
         line.push(b'\n');
-        (&*self.file).write_all(&line).inspect_err(|_| self.is_broken = true)?;
         let place = Place { file: Arc::clone(&self.file), offset: self.length, length: line.len() };
         self.length += line.len() as u64;
-        Ok(place)
+        if self.held.is_empty() {
+            self.held = line;
+        } else {
+            self.held.extend(line);
+        }
+        place
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let lines = std::mem::take(&mut self.held);
+        (&*self.file).write_all(&lines).inspect_err(|_| self.is_broken = true)
     }
 }
 
@@ -67,6 +84,7 @@ impl Journal {
             file: None,
             spool: None,
             unjournaled: 0,
+            holds: false,
             synced: Instant::now(),
             problem: None,
             socket: None,
@@ -140,21 +158,38 @@ impl Journal {
         self.problem.take()
     }
 
-    /// Returns where an entry with a result can be read back, if anywhere.
+    /// Returns where an entry with a result can be read back, if anywhere. While the journal
+    /// [holds](Self::hold) lines, one without a result is not yet written.
     pub(crate) fn append(&mut self, entry: &Entry) -> Option<Place> {
         let has_result = entry.fact.result().is_some();
         let json =
             (has_result || self.is_recording()).then(|| serde_json::to_vec(entry).ok())??;
         let sealed = self.folder.secrets.seal_json(&json);
         let (is_exact, line) = (sealed.is_none(), sealed.unwrap_or(json));
-        let written =
-            self.file.as_mut().filter(|file| !file.is_broken).map(|file| file.append(line));
+        let is_held = self.holds && !has_result;
+        let write =
+            |file: &mut Appender| if is_held { Ok(file.hold(line)) } else { file.append(line) };
+        let written = self.file.as_mut().filter(|file| !file.is_broken).map(write);
         let place = written.and_then(|written| written.inspect_err(|error| self.fail(error)).ok());
         if !has_result {
             return None;
         }
         self.sync_soon();
         place.filter(|_| is_exact).or_else(|| self.spool(entry))
+    }
+
+    /// Lets the entries of one moment share a write, until the next [`Self::flush`].
+    pub(crate) fn hold(&mut self) {
+        self.holds = true;
+    }
+
+    pub(crate) fn flush(&mut self) {
+        self.holds = false;
+        if let Some(Err(error)) =
+            self.file.as_mut().filter(|file| !file.is_broken).map(Appender::flush)
+        {
+            self.fail(&error);
+        }
     }
 
     fn spool(&mut self, entry: &Entry) -> Option<Place> {

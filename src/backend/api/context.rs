@@ -73,7 +73,8 @@ impl<'a> Window<'a> {
                     for result in results {
                         if result.text.len() > TRIMMED.len() && self.is_over(50) {
                             self.free(result.text.len() - TRIMMED.len());
-                            TRIMMED.clone_into(&mut result.text);
+                            // A new string, since the old one would keep its memory.
+                            result.text = TRIMMED.into();
                             trimmed += 1;
                         }
                     }

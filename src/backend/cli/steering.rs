@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
+use bytes::Buf;
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::Notify;
@@ -49,9 +50,7 @@ impl Steering {
             }
             return;
         }
-        for part in task {
-            let _ = stdin.write_all(part.as_bytes()).await;
-        }
+        let _ = stdin.write_all_buf(&mut task[0].as_bytes().chain(task[1].as_bytes())).await;
         drop(stdin);
         while let Self::File(path) = self {
             let line = format!("{}\n", serde_json::Value::from(next().await));
