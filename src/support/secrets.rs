@@ -187,7 +187,18 @@ impl Secrets {
     }
 
     pub(crate) fn add(&mut self, origin: &str, value: &str) {
-        let (mask, value) = (format!("{MASK_START}{origin}]"), value.trim());
+        let value = value.trim();
+        self.add_spelling(origin, value);
+        // The arguments of a call are often JSON inside a string.
+        let quoted = Value::from(value).to_string();
+        let escaped = &quoted[1..quoted.len() - 1];
+        if escaped != value && value.len() >= SHORTEST_SECRET {
+            self.add_spelling(&format!("{origin}:json"), escaped);
+        }
+    }
+
+    fn add_spelling(&mut self, origin: &str, value: &str) {
+        let mask = format!("{MASK_START}{origin}]");
         let is_known = |known: &Secret| known.mask == mask && known.value == value;
         if value.len() < SHORTEST_SECRET || self.known.iter().any(is_known) {
             return;
