@@ -76,7 +76,8 @@ pub(super) static CLI: Cli = Cli {
         takes_id: true,
         shelf: Some(Shelf {
             root: || folder_of("CLAUDE_CONFIG_DIR", ".claude"),
-            patterns: &["projects/*/{id}.jsonl", "projects/*/{id}"],
+            pattern: "projects/*/{id}.jsonl",
+            outputs: Some("projects/*/{id}"),
             place: None,
             removal: &[],
         }),

@@ -61,7 +61,8 @@ pub(super) static CLI: Cli = Cli {
         reply_mark: r#""type":"response_item""#,
         shelf: Some(Shelf {
             root: || folder_of("CODEX_HOME", ".codex"),
-            patterns: &["sessions/*/*/*/rollout-*-{id}.jsonl"],
+            pattern: "sessions/*/*/*/rollout-*-{id}.jsonl",
+            outputs: None,
             place: Some(folder_of_day),
             removal: &["delete", "--force"],
         }),

@@ -71,7 +71,8 @@ pub(super) static CLI: Cli = Cli {
         takes_id: true,
         shelf: Some(Shelf {
             root: || folder_of("COPILOT_HOME", ".copilot"),
-            patterns: &["session-state/{id}"],
+            pattern: "session-state/{id}",
+            outputs: None,
             place: Some(|_| "session-state".into()),
             removal: &[],
         }),

@@ -56,7 +56,8 @@ pub(super) static CLI: Cli = Cli {
         reply_mark: r#""type":"gemini""#,
         shelf: Some(Shelf {
             root: || Some(folder_of("GEMINI_CLI_HOME", "")?.join(".gemini")),
-            patterns: &["tmp/*/chats/session-*-{short}.jsonl"],
+            pattern: "tmp/*/chats/session-*-{short}.jsonl",
+            outputs: Some("tmp/*/tool-outputs/session-{id}"),
             place: None,
             removal: &[],
         }),

@@ -56,8 +56,7 @@ impl Session for ProgramSession<'_> {
             };
             let mut end = self.run(prompt.text(), visit.as_mut()).await;
             inbox.put_back(std::mem::take(&mut feed.read().handed));
-            let totals = std::mem::take(&mut feed.read().meter.totals);
-            let kept = OptionFuture::from(visit.map(|visit| visit.end(totals))).await;
+            let kept = OptionFuture::from(visit.map(Visit::end)).await;
             let transcript = &mut *feed.read();
             if let Some(Err(error)) = kept {
                 let backend = &route.backend;
@@ -146,8 +145,8 @@ impl ProgramSession<'_> {
                     *lines = None;
                     transcript.news.push(News::Abort(line_too_long()));
                 }
-                if let (Some(id), Some(visit)) = (transcript.session_id.take(), &mut visit) {
-                    visit.name(id);
+                if let Some(visit) = &mut visit {
+                    visit.take_note(transcript);
                 }
                 if transcript.verdict.is_final() {
                     concluded.notify_one();

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::shelf::{self, Loan, Shelf};
 use crate::backend::interface::Assignment;
 use crate::backend::stash::Stash;
+use crate::backend::transcript::Transcript;
 use crate::model::{SessionRef, Total};
 use crate::process::Program;
 use crate::support::files::{self, MIB};
@@ -123,6 +124,7 @@ impl<'a> Visit<'a> {
                 let id = shelf::lend(&stored, &root.join(place(&name)), &visit.id)?;
                 visit.name(id);
             }
+            (Some(_), None) if sessions.takes_id => visit.name(visit.id.clone()),
             (None, _) if sessions.takes_id => visit.name(shelf::new_id()),
             _ => {}
         }
@@ -149,8 +151,19 @@ impl<'a> Visit<'a> {
         Some(self.assignment.cwd.join((self.sessions.shelf.as_ref()?.root)()?))
     }
 
+    /// Keeps what the stream has told of the conversation, since a kill may come before its end.
+    pub(super) fn take_note(&mut self, transcript: &mut Transcript) {
+        if let Some(id) = transcript.session_id.take() {
+            self.name(id);
+        }
+        let (stash, totals) = (self.assignment.stash, &transcript.meter.totals);
+        if !totals.is_empty() && stash.reference().totals != *totals {
+            stash.update(|reference| reference.totals.clone_from(totals));
+        }
+    }
+
     /// Takes the id under which the CLI keeps the conversation in this turn.
-    pub(super) fn name(&mut self, id: String) {
+    fn name(&mut self, id: String) {
         // It goes into commands and patterns.
         let is_sound = is_plain_name(&id) && (16..100).contains(&id.len()) && !id.starts_with('-');
         if !is_sound || self.loan.is_some() {
@@ -181,11 +194,10 @@ impl<'a> Visit<'a> {
         }
     }
 
-    /// The CLI has ended. `totals` are those that it reported.
-    pub(super) async fn end(self, totals: Vec<Total>) -> io::Result<()> {
-        if !totals.is_empty() {
-            self.assignment.stash.update(|reference| reference.totals = totals);
-        }
+    /// The CLI has ended.
+    pub(super) async fn end(mut self) -> io::Result<()> {
+        let feed = self.assignment.feed;
+        self.take_note(&mut feed.read());
         let Some(loan) = &self.loan else { return Ok(()) };
         let fetched = loan.fetch()?;
         if !fetched.is_empty() && !Box::pin(self.have_it_removed()).await {

@@ -17,11 +17,16 @@ use crate::support::text::{head, replace_bytes, variable, wildcard_match};
 /// The keepers of a run that was killed just now need this long to end its CLIs.
 const LAST_WRITES: Duration = Duration::from_millis(300);
 
+/// Holds a CLI's long tool outputs in a conversation's folder, at their places below the CLI's.
+const OUTPUTS: &str = "outputs";
+
 pub(super) struct Shelf {
     /// The CLI's folder, by the variables.
     pub(super) root: fn() -> Option<PathBuf>,
-    /// What belongs to one conversation below that. See [`find`].
-    pub(super) patterns: &'static [&'static str],
+    /// One conversation below that. See [`find`].
+    pub(super) pattern: &'static str,
+    /// Its folders of long tool outputs, which the history names by their whole path.
+    pub(super) outputs: Option<&'static str>,
     /// Where a file of that name must be for the CLI to go on. `None` if it takes any path.
     pub(super) place: Option<fn(&str) -> PathBuf>,
     /// The arguments that, with an id, remove a session together with the copies in its databases.
@@ -89,7 +94,8 @@ pub(super) fn lend(stored: &Path, folder: &Path, id: &str) -> io::Result<String>
 #[derive(Serialize, Deserialize)]
 pub(super) struct Loan {
     root: PathBuf,
-    patterns: Vec<String>,
+    pattern: String,
+    outputs: Vec<String>,
     id: String,
     /// The conversation's own folder.
     folder: PathBuf,
@@ -101,9 +107,14 @@ pub(super) struct Loan {
 
 impl Loan {
     pub(super) fn open(shelf: &Shelf, root: PathBuf, id: &str, folder: &Path, home: &Home) -> Self {
+        let kept = folder.join(OUTPUTS);
+        let earlier = shelf.outputs.into_iter().flat_map(|pattern| find(&kept, pattern, "*"));
+        let earlier =
+            earlier.filter_map(|path| Some(path.strip_prefix(&kept).ok()?.to_str()?.to_owned()));
         let mut loan = Self {
             root,
-            patterns: shelf.patterns.iter().map(ToString::to_string).collect(),
+            pattern: shelf.pattern.to_owned(),
+            outputs: earlier.chain(shelf.outputs.map(str::to_owned)).collect(),
             id: id.to_owned(),
             folder: folder.to_owned(),
             owner: folder.ancestors().nth(2).unwrap_or(folder).to_owned(),
@@ -111,6 +122,8 @@ impl Loan {
         };
         // Without a note, only a kill would leave something behind.
         loan.note = loan.write_note(&home.loans()).ok();
+        // Without them the agent would only have to run a command again.
+        let _ = merge(&kept, &loan.root);
         loan
     }
 
@@ -124,8 +137,7 @@ impl Loan {
 
     /// Copies the conversation from the CLI's folder to its own, and returns what it has found.
     pub(super) fn fetch(&self) -> io::Result<Vec<PathBuf>> {
-        let patterns = self.patterns.iter();
-        let found: Vec<_> = patterns.flat_map(|it| find(&self.root, it, &self.id)).collect();
+        let mut found = find(&self.root, &self.pattern, &self.id);
         for path in found.iter().filter(|_| self.owner.exists()) {
             let (arriving, own) = (self.folder.join("arriving"), self.folder.join(name_of(path)));
             files::create_private_folder(&self.folder)?;
@@ -136,8 +148,26 @@ impl Loan {
             }
             fs::rename(arriving, own)?;
         }
+        for path in self.outputs.iter().flat_map(|pattern| find(&self.root, pattern, &self.id)) {
+            if let (true, Ok(place)) = (self.owner.exists(), path.strip_prefix(&self.root)) {
+                merge(&path, &self.folder.join(OUTPUTS).join(place))?;
+            }
+            found.push(path);
+        }
         Ok(found)
     }
+}
+
+/// Copies the files that `to` lacks.
+fn merge(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.symlink_metadata()?.is_dir() {
+        return if to.exists() { Ok(()) } else { files::copy_tree(from, to, &|_, it| Some(it)) };
+    }
+    files::create_private_folder(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let name = entry?.file_name();
+        merge(&from.join(&name), &to.join(&name))
+    })
 }
 
 pub(super) fn remove(fetched: &[PathBuf]) -> io::Result<()> {
@@ -146,6 +176,9 @@ pub(super) fn remove(fetched: &[PathBuf]) -> io::Result<()> {
 
 /// Ends the loans of runs that were killed.
 pub(crate) fn collect_abandoned(home: &Home) {
+    // A second command must not go on from the record while the first is still bringing it up to date.
+    let Ok(notes) = File::open(home.loans()) else { return };
+    let _ = notes.lock();
     let mut has_waited = false;
     for path in files::list(&home.loans()).unwrap_or_default() {
         let Ok(note) = File::open(&path) else { continue };
