@@ -332,3 +332,23 @@ fn a_phased_agent_goes_on_from_its_phase() {
     assert_eq!((server.requests().len(), &*world.read("ran")), (4, "1\n"));
     assert_has(&server.requests()[2].text, &["unknown outcome", "echo 1"]);
 }
+
+#[test]
+fn what_an_agent_or_a_check_has_written_mentions_no_file() {
+    let world = World::with_pi(r#"tool grep '{"pattern": "@a"}'; fail '500 oops'"#);
+    world.recording("claude", "answer");
+    let check = r"printf '%s\n' @b '\@c' '\\@d'; exit 1";
+    world
+        .cmd("run -b pi --retries 0 --fallback claude --check-rounds 1 'see @mine' --check")
+        .arg(check)
+        .exits(1);
+    let sent = &world.calls()[2].stdin;
+    assert_has(sent, &["Task: see @mine", r#""pattern":"\@a""#, "\n\\@b\n\\@c\n\\\\\\@d"]);
+}
+
+#[test]
+fn a_conversation_that_is_refused_names_the_way_out() {
+    let world = World::with_pi("remember; once a && tool read '{}'; fail '400 bad history'");
+    assert!(!world.cmd("run go").exits(1).stderr.contains("--fresh"));
+    world.cmd("resume").exits(1).says(&["resume --fresh"]);
+}

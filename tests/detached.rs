@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::api::{WIRES, run};
+use crate::api::{KEY, WIRES, run};
 use crate::continuation::bash;
-use crate::support::model_server::{ModelServer, Reply};
+use crate::support::model_server::{Ending, ModelServer, Reply};
 use crate::support::{Terminal, World, assert_has, await_that, files_below};
 use crate::transcripts::log;
 
@@ -186,6 +186,7 @@ fn one_task_can_be_cancelled_at_work_or_in_the_queue() {
     world.cmd("runs send latest 2 -").stdin("x".repeat(300_000)).refused(&["256 KiB"]);
     world.cmd("runs cancel 2").refused(&["write `latest 2`"]);
     world.cmd("runs cancel latest 3").ok().says(&["will not start"]);
+    world.cmd("runs send latest 3 x").refused(&["is cancelled"]);
     world.cmd("runs send latest 1 unheard").ok();
     world.cmd("runs cancel latest 1").ok();
     world.cmd("runs send latest 1 x").refused(&["has ended", "subagent reply"]);
@@ -221,4 +222,43 @@ fn watch_shows_the_live_view_and_leaving_it_stops_nothing() {
     assert_has(&frames.concat().join("\n"), &["chain 1/2 done, 1 running", "more words"]);
     assert_has(&screen, &["step 1", "→ read a.rs", "said b", "chain 2/2 steps"]);
     assert_eq!((terminal.code, watching.wait().code), (Some(0), Some(0)));
+}
+
+#[test]
+fn a_run_that_ends_at_once_when_it_is_cancelled_still_gives_its_receipt() {
+    for task in ["", "latest 1"] {
+        let world = World::new();
+        let server = ModelServer::start(vec![Reply::broken(Ending::Stalled)]);
+        let running = run(&world, &server, WIRES[0]).spawn();
+        await_that("the model is asked", || server.requests().len() == 1);
+        world.cmd(&format!("runs cancel {task}")).ok();
+        running.exits(1);
+    }
+}
+
+#[test]
+fn a_watcher_gets_no_key_even_if_its_own_shell_does_not_know_it() {
+    let (start, end) = KEY.split_at(14);
+    let world = World::with_pi(&format!(
+        "touch $STAND_IN/hanging.1; until [ -e ../go ]; do delta 'a {start}'; sleep 0.05; delta '{end} b '; done; answer ok"
+    ));
+    world.cmd("run --detach go").env("MY_TOKEN", KEY).ok();
+    world.await_hanging(1);
+    let watched =
+        world.sh("(sleep 1; touch ../go) & subagent runs watch --format jsonl --partial").ok();
+    assert!(watched.stdout.contains("[redacted:MY_TOKEN]") && !watched.stdout.contains(start));
+}
+
+#[test]
+fn a_task_that_begins_anew_gets_the_users_messages_again() {
+    let world = world();
+    detach(&world, "run wait --check false");
+    world.await_hanging(1);
+    world.cmd("runs send latest 'leave X alone'").ok();
+    world.cmd("run -b echo newer").ok();
+    world.cmd("runs cancel").refused(&["but the older run"]);
+    world.file("../go", "");
+    await_that("it has ended", || !world.cmd("runs list").ok().stdout.contains("running"));
+    world.cmd("resume --fresh").exits(1);
+    assert_has(&world.calls()[2].stdin, &["Task: wait\n", "leave X alone"]);
 }

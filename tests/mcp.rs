@@ -294,6 +294,10 @@ fn a_caller_can_follow_up_on_its_own_calls_and_on_no_other_run() {
     for (arguments, refusal) in [
         (json!({"reply_to": users, "task": "x"}), "no recorded call to this server"),
         (json!({"reply_to": run, "task": "x"}), "several tasks"),
+        (
+            json!({"reply_to": format!("{run}/1"), "agent": "worker", "task": "x"}),
+            "is not `worker`",
+        ),
         (json!({"reply_to": run, "tasks": ["x"]}), "a reply is one `task`"),
     ] {
         assert_has(text(&client.call(&arguments)), &["Nothing was started", refusal]);

@@ -179,3 +179,74 @@ fn a_program_of_ones_own_and_a_record_of_the_first_release_get_the_conversation_
     world.cmd("reply --task 2 more").ok().says(&[RETOLD]);
     assert_has(&world.calls()[0].stdin, &["The user said: b\n\nYou said: old b", "more"]);
 }
+
+#[test]
+fn an_apply_takes_only_what_no_earlier_one_has() {
+    let world = World::with_pi(AGENT);
+    world.file("f", "base\n");
+    world.commit();
+    world.cmd("run --isolate 'echo one >> f; touch n'").ok();
+    world.cmd("runs apply").ok();
+    let undoing = world.cmd("reply 'echo base > f; rm n'").ok().says(&["Your files are untouched"]);
+    assert!(!undoing.stderr.contains("warning"), "{}", undoing.stderr);
+    world.cmd("runs apply").ok().says(&["applied before"]);
+    assert!(world.read("f") == "base\n" && !world.has("n"));
+
+    world.cmd("runs apply --undo").ok();
+    world.cmd("runs apply --undo").ok();
+    world.cmd("reply 'echo two >> f'").ok();
+    assert!(!world.cmd("runs apply").ok().stderr.contains("applied before"));
+    assert!(world.read("f") == "base\ntwo\n" && !world.has("n"));
+}
+
+#[test]
+fn a_reply_keeps_its_tasks_id_and_check_whatever_the_variables_say() {
+    let world = World::with_pi(AGENT);
+    world.cmd("parallel --check 'grep -v why' --task '' a --task '' b").ok();
+    world
+        .cmd("reply --task 2 why")
+        .env("SUBAGENT_CHECK", "true")
+        .exits(1)
+        .says(&["In reply to task 2"]);
+    world.cmd("reply --task 1 x").refused(&["has no task `1`"]);
+    assert_eq!(world.cmd("reply --no-check --task 2 so").ok().stdout, "b|why|so|\n");
+    world.cmd("reply again").exits(1);
+}
+
+#[test]
+fn commands_that_would_miss_a_reply_name_the_run_that_is_meant() {
+    let world = World::with_pi(AGENT);
+    world.commit();
+    let first = id(&world.cmd("run --checkpoint --check false --format json a").exits(1));
+    world.cmd("reply --check true b").ok();
+    world.cmd("runs restore").refused(&[&format!("runs restore {first}")]);
+    world.cmd("resume").refused(&["may do its work again", &format!("resume {first}")]);
+    assert_eq!(world.calls().len(), 2);
+}
+
+#[test]
+fn a_key_that_json_escapes_is_masked_in_the_conversation_too() {
+    let mut world = World::new();
+    world.set("DB_PASSWORD", "hunter\"two\\Abc123");
+    let server = ModelServer::start(vec![bash("echo 'hunter\"two\\Abc123'"), Reply::text("ok")]);
+    run(&world, &server, GPT).ok();
+    world.cmd("reply more").ok();
+    let requests = server.requests();
+    assert_eq!(requests[2].body["messages"][2], requests[1].body["messages"][2]);
+    assert!(!world.records().contains("Abc123"));
+}
+
+#[test]
+fn a_total_that_was_billed_before_a_kill_is_not_billed_to_the_reply() {
+    let world = World::new();
+    keeper_of_sessions(&world, "codex", "[ $part = continued ] || { trap '' TERM; hang; }");
+    let running = world.cmd("run --grace 1m go").spawn();
+    crate::support::await_that("it has answered", || world.records().contains("\"answered\""));
+    running.crash(&world);
+    // Of two commands, the second waits until the first has fetched the conversation.
+    let listing = world.cmd("runs list").spawn();
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    let output = world.cmd("reply --format json more").ok();
+    assert!(output.result()["usage"]["input"] == 1000 && !output.stderr.contains(RETOLD));
+    listing.exits(0);
+}

@@ -100,3 +100,16 @@ fn the_live_view_shows_the_end_of_what_is_being_written() {
     assert!(frames.iter().all(|line| line.chars().count() < 80));
     assert!(!terminal.raw.contains(start) && !left.contains("newest"));
 }
+
+#[test]
+fn a_step_stands_for_its_tasks() {
+    let world = World::new();
+    world
+        .cmd("chain -b echo -f -")
+        .stdin("- {id: l, task: '[7, 8]'}\n- {id: e, each: l, task: '{item}'}")
+        .ok();
+    let mut said = log(&world, "latest e");
+    said.retain(|line| line.starts_with("message agent"));
+    said.sort();
+    assert_eq!(said, ["message agent 7", "message agent 8"]);
+}

@@ -108,19 +108,18 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
         }
     }
     let read = |patch: &&Patch| Ok((state.id(patch.by), journal.folder.read_patch(patch)?));
-    let pile_up = |patches: &[&Patch]| -> Result<Vec<Pile>> {
-        let piles = patches.chunk_by(|below, patch| patch.on.as_ref() == Some(&below.file));
-        piles.map(|pile| pile.iter().map(read).collect()).collect()
-    };
-    let (piles, taken) = (pile_up(&patches)?, taken_before(&root, &patches));
-    let rest = (taken > 0).then(|| pile_up(&patches[taken..])).transpose()?;
+    let taken = taken_before(&root, &patches);
+    if let Some(run) = patches[..taken].last().and_then(|patch| patch.from_run.as_ref()) {
+        console::note(&format!(
+            "The changes up to run {run} were applied before, and are left out."
+        ));
+    }
+    let piles = patches[taken..].chunk_by(|below, patch| patch.on.as_ref() == Some(&below.file));
+    let piles: Vec<Pile> =
+        piles.map(|pile| pile.iter().map(read).collect()).collect::<Result<_>>()?;
     let pins = Pins::of(&root, id);
     let (_held, applied) = with_signals_held(move |may_write| {
-        let apply = |piles: &[Pile], skips| workspace::apply(&root, &pins, piles, skips, may_write);
-        match (apply(&piles, skips_conflicts && rest.is_none()), rest) {
-            (Err(error), Some(rest)) if !error.is::<Unsettled>() => apply(&rest, skips_conflicts),
-            (applied, _) => applied,
-        }
+        workspace::apply(&root, &pins, &piles, skips_conflicts, may_write)
     })?;
     let (written, misfits) = match applied {
         Ok(outcome) => outcome,
@@ -133,7 +132,9 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
     };
     let fits = |patch: &&&Patch| misfits.iter().all(|misfit| misfit.task != state.id(patch.by));
     let patches = patches.iter().filter(fits).map(|patch| patch.file.clone()).collect();
-    ledger.record(None, Fact::Applied { patches });
+    if let Some(Written { saved_as, .. }) = &written {
+        ledger.record(None, Fact::Applied { saved_as: saved_as.clone(), patches });
+    }
     console::print(&match written {
         None => format!("Applied: {}.\n", forms::diffstat(&[])),
         Some(Written { files, saved_as }) => format!(
@@ -155,13 +156,14 @@ fn taken_before(root: &Path, patches: &[&Patch]) -> usize {
     if patches.iter().all(|patch| patch.from_run.is_none()) {
         return 0;
     }
-    let runs: IndexSet<_> = Applied::all(root).into_iter().flatten().map(|it| it.run).collect();
-    let read = |run: &String| recorded::read(&Record::open(&Home::locate()?.runs().join(run))?);
-    let taken: HashSet<_> = runs.iter().flat_map(read).flat_map(|state| state.applied).collect();
-    patches
-        .iter()
-        .take_while(|patch| patch.from_run.is_some() && taken.contains(&patch.file))
-        .count()
+    let files_of = |applied: Applied| {
+        let record = Record::open(&Home::locate().ok()?.runs().join(&applied.run)).ok()?;
+        recorded::read(&record).ok()?.applied.remove(&applied.before)
+    };
+    let taken: HashSet<_> =
+        Applied::all(root).into_iter().flatten().filter_map(files_of).flatten().collect();
+    let is_taken = |patch: &&Patch| patch.from_run.is_some() && taken.contains(&patch.file);
+    patches.iter().copied().take_while(is_taken).count()
 }
 
 /// Takes back the last apply of this run, or of any in this project.
@@ -200,7 +202,13 @@ pub(crate) fn restore(run: Option<&str>, undo: bool) -> Result<Ending> {
     let mut ledger = recorded::reopen(&mut record)?;
     let run = record.header.id;
     let snapshot =
-        ledger.state.checkpoint.clone().or_fault(|| AppFault::NoCheckpoint { run: run.clone() })?;
+        ledger.state.checkpoint.clone().or_fault(|| match &ledger.state.graph.parent {
+            Some(parent) => AppFault::ReplyWithoutCheckpoint {
+                run: run.clone(),
+                parent: parent.task.run_id.clone(),
+            },
+            None => AppFault::NoCheckpoint { run: run.clone() },
+        })?;
     let id = run.clone();
     let (_held, restored) = with_signals_held(move |may_write| {
         Checkpoint { run: &id, snapshot: &snapshot }.restore(undo, may_write)

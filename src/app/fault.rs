@@ -170,7 +170,7 @@ faults!(
             "it may be suspended, on another machine or about to end; see `subagent runs show {run}`"
         )]
         Unreachable { run: String },
-        #[cause("task {id} of run {run} has ended")]
+        #[cause("task {id} of run {run} has ended, or is cancelled")]
         #[hint("follow up with `subagent reply --to {run} --task {id}`")]
         TaskIsOver { run: String, id: String },
         #[cause("step {id} has no tasks yet, since its list is not known")]
@@ -187,6 +187,20 @@ faults!(
         MessageTooLong,
         #[cause("run {run} was killed before its end")]
         Killed { run: String },
+        #[cause("run {run} is a reply, and has no checkpoint of its own")]
+        #[hint("name the run that has one, as in `subagent runs restore {parent}`")]
+        ReplyWithoutCheckpoint { run: String, parent: String },
+        #[cause("run {run} is not running, but the older run {live} is")]
+        #[hint("name that, if you mean it")]
+        OlderIsLive { run: String, live: String },
+        #[cause(
+            "run {reply} has gone on from task {id} of run {run}, so a resume may do its work again"
+        )]
+        #[hint("to resume all the same, write `subagent resume {run}`")]
+        TakenOver { run: String, id: String, reply: String },
+        #[cause("a reply goes to the agent of its run, which is not `{agent}`")]
+        #[hint("leave out `agent`")]
+        ReplyToOtherAgent { agent: String },
         #[cause("`{task}` is a task of the latest run, but the run comes first")]
         #[hint("write `latest {task}`")]
         TaskForRun { task: String },

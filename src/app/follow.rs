@@ -1,6 +1,6 @@
 //! `runs watch` and `runs wait`: another process's run, shown from its journal.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 
@@ -14,6 +14,7 @@ use super::recorded;
 use super::runs::locate;
 use super::steer::{self, INTERVAL};
 use crate::engine::{Observer, State, Summary};
+use crate::process::HeldSignals;
 use crate::report::{Printer, View, console};
 use crate::store::{Entry, Fact, Order, Piece, Place, Record};
 use crate::support::fault::Wording;
@@ -73,8 +74,15 @@ impl<Entries: Iterator<Item = (Entry, Option<Place>)>, O: Observer> Follower<Ent
         }
     }
 
-    fn read_to_the_end(&mut self, record: &Record, mut pieces: Option<Receiver<Piece>>) {
+    /// Fails if `may_stay` does.
+    fn read_to_the_end(
+        &mut self,
+        record: &Record,
+        mut pieces: Option<Receiver<Piece>>,
+        may_stay: impl Fn() -> io::Result<()>,
+    ) -> io::Result<()> {
         while !self.is_superseded && record.is_running() {
+            may_stay()?;
             match pieces.as_ref().map(|pieces| pieces.recv_timeout(INTERVAL)) {
                 Some(Ok(Piece { seq, key, text })) => {
                     self.read_up_to(seq);
@@ -91,6 +99,7 @@ impl<Entries: Iterator<Item = (Entry, Option<Place>)>, O: Observer> Follower<Ent
         }
         self.read_up_to(u64::MAX);
         self.state.cut_short();
+        Ok(())
     }
 }
 
@@ -114,7 +123,16 @@ fn follow(
         is_superseded: false,
         report_failure: None,
     };
-    follower.read_to_the_end(record, pieces);
+    // Only a live view leaves anything to tidy up, and then the signal ends this process.
+    let signals = printer.is_live().then(HeldSignals::hold).transpose()?;
+    let check = signals.as_ref().map(HeldSignals::check);
+    if follower
+        .read_to_the_end(record, pieces, || check.as_ref().map_or(Ok(()), |check| check()))
+        .is_err()
+    {
+        let remark = format!("The run goes on. Stop it with `subagent runs cancel {}`.", folder.id);
+        return block_on(printer.leave(&remark)).map(|()| Ending::Failure);
+    }
     record.tidy();
 
     let Follower { state, report_failure, .. } = follower;

@@ -57,7 +57,8 @@ pub(super) async fn open(
     let (needs_base, needs_checkpoint) =
         (graph.isolates() && !has_base, graph.checkpoint && !has_checkpoint);
     let mut snapshot = None;
-    if needs_base || needs_checkpoint {
+    let is_heir = matches!(origin, Origin::Heir(..));
+    if needs_base || needs_checkpoint || is_heir {
         home.hide_from_git();
         let root = graph.root.clone();
         let taken = errands.run(Purpose::Preparing, move || Snapshot::take(&root)).await;
@@ -75,7 +76,6 @@ pub(super) async fn open(
                 ledger.record(None, Fact::Inherited(patch));
             }
             ledger.record(None, Fact::Base(inheritance.base));
-            ensure_recorded(&mut ledger)?;
             ledger
         }
     };
@@ -91,6 +91,8 @@ pub(super) async fn open(
     }
     if needs_base {
         ledger.record(None, Fact::Base(snapshot));
+    } else if is_heir {
+        ledger.record(None, Fact::UsersFiles(snapshot));
     }
     ensure_recorded(&mut ledger).map(|()| ledger)
 }

@@ -9,7 +9,7 @@ use super::ending::Ending;
 use super::recorded;
 use super::runs::locate;
 use crate::engine::State;
-use crate::model::{Key, Speaker, TaskResult};
+use crate::model::{Key, Mode, Speaker, TaskResult};
 use crate::report::console;
 use crate::report::log::{LogLine, LogText};
 use crate::store::{Fact, Record};
@@ -19,7 +19,8 @@ use crate::support::secrets::Secrets;
 struct Transcript<'a> {
     record: &'a Record,
     state: &'a State,
-    task: Option<Key>,
+    /// `None` is all of them.
+    tasks: Option<Vec<Key>>,
 }
 
 #[derive(Serialize)]
@@ -39,8 +40,9 @@ pub(crate) fn log(
     let record = recorded::find(&home, &root, run)?;
     let state = recorded::read(&record)?;
     recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
-    let task = task.map(|task| recorded::task(&record, &state, task)).transpose()?;
-    let transcript = Transcript { record: &record, state: &state, task };
+    let tasks = task.map(|id| tasks_named(&record, &state, id)).transpose()?;
+    let count = tasks.as_ref().map_or_else(|| state.keys().count(), Vec::len);
+    let transcript = Transcript { record: &record, state: &state, tasks };
     if as_json {
         console::print_json(&Document {
             version: 1,
@@ -48,7 +50,7 @@ pub(crate) fn log(
             entries: transcript,
         })?;
     } else {
-        let mut text = LogText::new(is_whole, task.is_none() && state.keys().nth(1).is_some());
+        let mut text = LogText::new(is_whole, count > 1);
         let mut lines = transcript.lines()?;
         console::write(|out| {
             lines.try_for_each(|line| out.write_all(text.render(line).as_bytes()))
@@ -57,13 +59,22 @@ pub(crate) fn log(
     Ok(Ending::Success)
 }
 
+/// One task, or those of a step.
+fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
+    let is_member =
+        |key: &Key| state.graph.mode == Mode::Chain && state.graph.nodes[key.node].id == id;
+    let members: Vec<_> = state.keys().filter(is_member).collect();
+    if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }
+}
+
 impl Transcript<'_> {
     fn lines(&self) -> Result<impl Iterator<Item = LogLine>> {
         static MASKED: Secrets = Secrets::NONE;
         let mut told = HashSet::new();
         Ok(self.record.entries(&MASKED)?.flat_map(move |(entry, _)| {
-            let is_wanted =
-                |key: &Key| self.state.has(*key) && self.task.is_none_or(|task| task == *key);
+            let is_wanted = |key: &Key| {
+                self.state.has(*key) && self.tasks.as_ref().is_none_or(|tasks| tasks.contains(key))
+            };
             let Some(key) = entry.key.filter(is_wanted) else { return Vec::new() };
             let mut facts = match &entry.fact {
                 Fact::Asked { .. } => {

@@ -67,7 +67,8 @@ pub(super) fn plan(
         }
         None => None,
     };
-    let parent = Parent { task, session, retold, is_isolated: inheritance.is_some() };
+    let parent =
+        Parent { task, session, retold, is_isolated: inheritance.is_some(), skipped_check: None };
     let (mut graph, more) = reply_to(revive::read(record)?, (key, parent), options, message)?;
     warnings.extend(more);
     warnings.extend(revive::revive(&mut graph, setup, (&options.settings, options.limits))?);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::drive::{Drive, Output};
 use super::ending::Ending;
@@ -62,9 +62,6 @@ impl ResumeRequest {
         let mut ledger = Ledger { journal: Journal::reopen(lock, folder)?, state };
         ledger.journal.try_room().or_fault(|| AppFault::NoRoom { id: record.header.id.clone() })?;
         drive.warnings.extend(recorded::doubt(&record, &ledger.state));
-        for key in self.dropped_conversations(&ledger.state) {
-            ledger.record(Some(key), Fact::ConversationDropped);
-        }
         if ledger.state.is_restored {
             for key in undone_tasks(&ledger.state)? {
                 ledger.record(Some(key), Fact::AnswerDropped);
@@ -74,23 +71,39 @@ impl ResumeRequest {
                     .to_owned(),
             );
         }
+        for key in self.dropped_conversations(&ledger.state) {
+            ledger.record(Some(key), Fact::ConversationDropped);
+        }
         drive.run(Origin::Resumed(Box::new(ledger))).map(|(_, ending)| ending)
     }
 
     /// After a restore, a writer's conversation tells of edits that are gone.
     fn dropped_conversations(&self, state: &State) -> Vec<Key> {
         let is_undone = |spec: &Spec| state.is_restored && !spec.isolate && is_writer(spec);
-        let open = state.keys().filter(|key| state.can_go_on(*key));
+        let open =
+            state.keys().filter(|key| state.can_go_on(*key) && state.task(*key).answer.is_none());
         open.filter(|key| self.fresh || is_undone(state.graph.spec(*key))).collect()
     }
 }
 
 /// A run that is still going is returned too, so that it is refused and not silently passed over.
 fn latest_unfinished(home: &Home, root: &Path) -> Result<Record> {
-    let unfinished = |record: &Record| {
-        recorded::read(record).is_ok_and(|state| RunState::of(&state, record) != RunState::Ok)
-    };
-    Record::of_project(home, root)?.find(unfinished).or_fault(|| AppFault::NothingToResume)
+    let mut replies = Vec::new();
+    for record in Record::of_project(home, root)? {
+        let Ok(state) = recorded::read(&record) else { continue };
+        let run = record.header.id.clone();
+        if RunState::of(&state, &record) == RunState::Ok {
+            replies.extend(state.graph.parent.as_ref().map(|parent| (parent.task.clone(), run)));
+            continue;
+        }
+        let is_open =
+            |id: &str| state.find(id).is_some_and(|key| state.task(key).success.is_none());
+        return match replies.into_iter().find(|(task, _)| task.run_id == run && is_open(&task.id)) {
+            Some((task, reply)) => bail!(AppFault::TakenOver { run, id: task.id, reply }),
+            None => Ok(record),
+        };
+    }
+    bail!(AppFault::NothingToResume)
 }
 
 /// The tasks whose answers may speak of edits in the user's own working tree.

@@ -125,6 +125,12 @@ impl StartRequest {
             let mut setup = Setup::load(Some(&record.header.project), Scope::Both, &[])?;
             setup.trusted_once = self.trust;
             let planned = reply::plan(&record, task, &setup, &self.options, message.read()?)?;
+            if let (Some(parent), false) = (&planned.graph.parent, self.output.view.quiet) {
+                console::note(&format!(
+                    "In reply to task {} of run {}.",
+                    parent.task.id, parent.task.run_id
+                ));
+            }
             self.check_and_run(&setup, planned, false)
         };
         self.unless_empty(Mode::Single, reply())

@@ -80,8 +80,15 @@ pub(super) fn find_live(run: Option<&str>) -> Result<(Record, State)> {
     let state = recorded::read(&record)?;
     record.tidy();
     let is_live = RunState::of(&state, &record) == RunState::Running;
-    ensure!(is_live, AppFault::NotLive { run: record.header.id });
-    Ok((record, state))
+    if is_live {
+        return Ok((record, state));
+    }
+    let mut others = Record::of_project(&home, &root)?.filter(|_| Record::means_latest(run));
+    let (run, live) = (record.header.id, others.find(Record::is_running));
+    match live.map(|live| live.header.id).filter(|live| *live != run) {
+        Some(live) => bail!(AppFault::OlderIsLive { run, live }),
+        None => bail!(AppFault::NotLive { run }),
+    }
 }
 
 fn only_task(record: &Record, state: &State) -> Result<Key> {

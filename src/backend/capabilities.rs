@@ -63,6 +63,20 @@ impl Capabilities {
         expands_paths: false,
     };
 
+    /// `text` with each `@` escaped, where the backend would send the file behind it.
+    pub(crate) fn without_mentions(&self, text: &str) -> String {
+        let mut escaped = String::with_capacity(text.len());
+        let mut is_escaped = false;
+        for c in text.chars() {
+            if c == '@' && !is_escaped && self.expands_paths {
+                escaped.push('\\');
+            }
+            is_escaped = c == '\\' && !is_escaped;
+            escaped.push(c);
+        }
+        escaped
+    }
+
     /// A file that the backend would send, because the task mentions it with `@`.
     pub(crate) fn expanded_path<'a>(&self, task: &'a str, cwd: &Path) -> Option<&'a str> {
         let mentions = task

@@ -22,7 +22,7 @@ pub(crate) struct Stash<'a> {
     /// The folder that it is a fork of, until its own has been filled.
     pub(super) original: RefCell<Option<PathBuf>>,
     /// The next turn goes on from what is there.
-    pub(super) goes_on: Cell<bool>,
+    pub(crate) goes_on: Cell<bool>,
     /// What a backend in this process remembers of it.
     pub(super) memory: RefCell<Option<Box<dyn Any>>>,
 }

@@ -8,6 +8,7 @@ use super::completions;
 use super::flags::{OutputFlags, StartFlags, TaskFlags};
 use super::settings::ForReply;
 use crate::app::{Discovery, Ending, Tasks};
+use crate::resolve::Options;
 use crate::support::variables;
 
 /// Follow up with an agent that has answered, in its own conversation and with its own set-up
@@ -31,6 +32,9 @@ pub(super) struct Args {
     /// The task's id [default: the only one, or the last step of a chain]
     #[arg(long = "task", value_name = "ID")]
     id: Option<String>,
+    /// Go without the task's check this once, as for a plain question
+    #[arg(long, conflicts_with = "check")]
+    no_check: bool,
     /// Look for the run in the project of this directory
     #[arg(short = 'C', long, value_name = "DIR", env = variables::CWD, value_hint = ValueHint::DirPath)]
     cwd: Option<PathBuf>,
@@ -44,9 +48,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let Self { text, task_file, to, id, cwd, start, flags, output } = self;
+        let Self { text, task_file, to, id, no_check, cwd, start, flags, output } = self;
         let discovery = Discovery { cwd, ..Discovery::default() };
-        let request = start.request(flags.options()?, &flags, output.output()?, discovery);
+        let options = Options { skips_check: no_check, ..flags.options()? };
+        let request = start.request(options, &flags, output.output()?, discovery);
         let message = task_file.map_or(Tasks::Text(text), Tasks::TextFile);
         request.reply(to.as_deref(), id.as_deref(), message)
     }

@@ -38,7 +38,7 @@ pub(super) enum Command {
         /// The run's id, or its start or end [default: this project's latest]
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
-        /// Only this task
+        /// Only this task, or the tasks of this step
         task: Option<String>,
         /// Show all that is kept of each call and result
         #[arg(short = 'v', long = "verbose")]

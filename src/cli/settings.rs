@@ -20,6 +20,8 @@ pub(super) struct SettingFlags<For = ForNewRun> {
 
 /// Which settings a command takes.
 pub(super) trait Choice: Clone + Default {
+    const TAKES_VARIABLES: bool = true;
+
     fn takes(name: &str, topic: Topic) -> bool;
 }
 
@@ -45,6 +47,9 @@ impl Choice for ForResume {
 }
 
 impl Choice for ForReply {
+    // A default in the environment must not beat the flags that the parent was given.
+    const TAKES_VARIABLES: bool = false;
+
     fn takes(name: &str, topic: Topic) -> bool {
         topic == Topic::Limits || matches!(name, "check" | "check_rounds" | "isolate")
     }
@@ -112,9 +117,9 @@ impl<For: Choice> SettingFlags<For> {
 
 impl<For: Choice> clap::Args for SettingFlags<For> {
     fn augment_args(command: Command) -> Command {
-        command
-            .args(Self::offered::<Settings>().map(flag))
-            .args(Self::offered::<Limits>().map(flag))
+        let flags =
+            Self::offered::<Settings>().map(flag).chain(Self::offered::<Limits>().map(flag));
+        command.args(flags.map(|flag| if For::TAKES_VARIABLES { flag } else { flag.env(None) }))
     }
 
     fn augment_args_for_update(command: Command) -> Command {

@@ -26,15 +26,20 @@ impl Control {
         self.0.send_if_modified(|stops| stops.tasks.insert(task));
     }
 
+    pub(super) fn is_cancelled(&self, task: Key) -> bool {
+        self.0.borrow().tasks.contains(&task)
+    }
+
     pub(crate) fn reason(&self) -> Option<Stop> {
         self.0.borrow().run
     }
 
     /// `None` asks about the work of no one task.
     pub(super) fn failure(&self, task: Option<Key>) -> Option<Failure> {
-        let is_cancelled = || task.is_some_and(|task| self.0.borrow().tasks.contains(&task));
         let message = match self.reason() {
-            None if is_cancelled() => "the task was cancelled".to_owned(),
+            None if task.is_some_and(|task| self.is_cancelled(task)) => {
+                "the task was cancelled".to_owned()
+            }
             None => return None,
             Some(Stop::Failure) => "another task failed, and --fail-fast is set".to_owned(),
             Some(Stop::Budget | Stop::Cancelled) => "the run was cancelled".to_owned(),

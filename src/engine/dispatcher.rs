@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use tokio::sync::{broadcast, mpsc};
 use tracing::Instrument;
 
@@ -14,7 +14,7 @@ use super::control::Control;
 use super::isolation::Isolation;
 use super::ledger::Ledger;
 use super::quota::Quotas;
-use super::remote::{self, PIECES_KEPT};
+use super::remote::{self, PIECES_KEPT, Watchers};
 use super::run::{Report, Run};
 use super::runtime::Runtime;
 use super::schedule::{self, Move};
@@ -22,7 +22,7 @@ use super::state::{State, TaskProgress};
 use super::summary::{Summary, UsersFiles};
 use super::task::perform;
 use crate::model::{Document, Key, Stop, Usage};
-use crate::store::{Entry, Fact, Order, Piece, Place, Receipt};
+use crate::store::{Entry, Fact, Order, Place, Receipt};
 
 /// A warning about the whole run is given once, unless there are this many others.
 const WARNINGS_REMEMBERED: usize = 100;
@@ -42,7 +42,7 @@ struct Dispatcher<'a> {
     observer: &'a mut dyn Observer,
     warned: HashSet<String>,
     slots_opened: usize,
-    watchers: &'a broadcast::Sender<Piece>,
+    watchers: Watchers<'a>,
 }
 
 /// Runs what the ledger's state leaves undone. `warnings` are about its graph.
@@ -67,7 +67,8 @@ pub(crate) async fn execute(
         reports,
     };
     let isolation = Isolation::new(&ledger.state, &runtime.home, &run.folder.id);
-    let (socket, watchers) = (ledger.journal.socket.take(), &broadcast::Sender::new(PIECES_KEPT));
+    let (socket, pieces) = (ledger.journal.socket.take(), &broadcast::Sender::new(PIECES_KEPT));
+    let watchers = Watchers::new(pieces, &run.folder.secrets);
     let mut dispatcher = Dispatcher {
         run: &run,
         ledger,
@@ -77,11 +78,14 @@ pub(crate) async fn execute(
         watchers,
     };
     dispatcher.begin(warnings);
+    let mut serving = Box::pin(remote::serve(socket.as_ref(), &run.reports, pieces));
     tokio::select! {
         biased;
         () = dispatcher.run_tasks(isolation.as_ref(), &mut inbox) => {}
-        never = remote::serve(socket.as_ref(), &run.reports, watchers) => match never {},
+        never = &mut serving => match never {},
     }
+    // The order that has ended the run is yet to get its receipt.
+    serving.now_or_never();
     drop(socket);
     let users_files = match &isolation {
         Some(isolation) => Box::pin(isolation.close(&run)).await,
@@ -166,6 +170,9 @@ impl Dispatcher<'_> {
     fn take(&mut self, report: Report) {
         match report {
             Report::Fact { key, fact, receipt } => {
+                if let (Some(key), Fact::Said { .. }) = (key, &fact) {
+                    self.watchers.finish(self.ledger.state.seq, key);
+                }
                 self.record(key, fact);
                 if let Some(receipt) = receipt {
                     self.flush();
@@ -173,10 +180,7 @@ impl Dispatcher<'_> {
                 }
             }
             Report::Text(key, text) => {
-                if self.watchers.receiver_count() > 0 {
-                    let seq = self.ledger.state.seq;
-                    let _ = self.watchers.send(Piece { seq, key, text: text.clone() });
-                }
+                self.watchers.hear(self.ledger.state.seq, key, &text);
                 self.observer.hear(key, text, &self.ledger.state);
             }
             Report::Order(order, reply) => drop(reply.send(self.obey(order))),
@@ -215,6 +219,7 @@ impl Dispatcher<'_> {
         let (task, node) = (state.task(key), &state.nodes[key.node]);
         let is_closed = self.run.inboxes.borrow().get(&key).is_some_and(|it| it.is_closed.get());
         match task.progress {
+            _ if self.run.control.is_cancelled(key) => Receipt::TaskIsOver,
             TaskProgress::Running if !is_closed => Receipt::Taken,
             TaskProgress::Queued
                 if node.items.is_none() && state.graph.nodes[key.node].list().is_some() =>

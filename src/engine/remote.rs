@@ -1,5 +1,6 @@
 //! Serves the run's socket: takes other commands' orders to the dispatcher, and text to watchers.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
@@ -13,8 +14,9 @@ use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::sync::{mpsc, oneshot};
 
 use super::run::Report;
-use crate::model::MAX_MESSAGE_BYTES;
+use crate::model::{Key, MAX_MESSAGE_BYTES};
 use crate::store::{Order, Piece, Socket};
+use crate::support::secrets::{Secrets, before_cut};
 
 /// The run needs its open files for its tasks.
 const MAX_CALLERS: usize = 32;
@@ -22,6 +24,41 @@ const MAX_CALLERS: usize = 32;
 const MAX_ORDER_BYTES: u64 = 7 * MAX_MESSAGE_BYTES as u64;
 /// A watcher that is further behind misses some text.
 pub(super) const PIECES_KEPT: usize = 64;
+
+/// Hands them text with its keys masked, since a watcher's shell may not know those.
+pub(super) struct Watchers<'a> {
+    pieces: &'a broadcast::Sender<Piece>,
+    secrets: &'a Secrets,
+    /// The last word of each task's text, which may be the start of a key.
+    held: HashMap<Key, String>,
+}
+
+impl<'a> Watchers<'a> {
+    pub(super) fn new(pieces: &'a broadcast::Sender<Piece>, secrets: &'a Secrets) -> Self {
+        Self { pieces, secrets, held: HashMap::new() }
+    }
+
+    pub(super) fn hear(&mut self, seq: u64, key: Key, text: &str) {
+        if self.pieces.receiver_count() > 0 {
+            let mut text = self.held.remove(&key).unwrap_or_default() + text;
+            self.held.insert(key, text.split_off(before_cut(&text).len()));
+            self.send(seq, key, &text);
+        }
+    }
+
+    /// The task's message is whole.
+    pub(super) fn finish(&mut self, seq: u64, key: Key) {
+        if let Some(rest) = self.held.remove(&key) {
+            self.send(seq, key, &rest);
+        }
+    }
+
+    fn send(&self, seq: u64, key: Key, text: &str) {
+        if !text.is_empty() {
+            let _ = self.pieces.send(Piece { seq, key, text: self.secrets.mask(text) });
+        }
+    }
+}
 
 pub(super) async fn serve(
     socket: Option<&Socket>,

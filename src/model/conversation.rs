@@ -78,4 +78,6 @@ pub(crate) struct Parent {
     pub(crate) retold: String,
     /// The reply starts from the tree that the task left.
     pub(crate) is_isolated: bool,
+    /// The check that this reply goes without, and the next one has again.
+    pub(crate) skipped_check: Option<String>,
 }

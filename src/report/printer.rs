@@ -45,6 +45,8 @@ enum Message {
     Remark(String),
     /// The shell has written to the terminal while the run was suspended.
     Resumed,
+    /// The run goes on without this view.
+    Leave,
     /// The summary, and what to tell the user to do next.
     Finish(Arc<Summary>, Vec<String>),
 }
@@ -52,6 +54,7 @@ enum Message {
 pub(crate) struct Printer {
     messages: Sender<Message>,
     thread: Thread,
+    is_live: bool,
     /// The bytes of text that wait to be shown, if any is.
     text_waiting: Option<Arc<AtomicUsize>>,
     done: oneshot::Receiver<Result<()>>,
@@ -71,12 +74,12 @@ impl Printer {
             written: Ok(()),
             text_waiting: Arc::default(),
         };
-        let shows_text = view.partial || screen.progress.is_live();
-        let text_waiting = shows_text.then(|| Arc::clone(&screen.text_waiting));
+        let is_live = screen.progress.is_live();
+        let text_waiting = (view.partial || is_live).then(|| Arc::clone(&screen.text_waiting));
         let spawned = thread::Builder::new()
             .spawn(move || report.send(screen.serve(&inbox)))
             .or_fault(|| ReportFault::NoThread)?;
-        Ok(Self { messages, thread: spawned.thread().clone(), text_waiting, done })
+        Ok(Self { messages, thread: spawned.thread().clone(), is_live, text_waiting, done })
     }
 
     pub(crate) fn teller(&self) -> Teller {
@@ -96,6 +99,16 @@ impl Printer {
     pub(crate) async fn finish(self, summary: Arc<Summary>, hints: Vec<String>) -> Result<()> {
         self.send_at_once(Message::Finish(summary, hints));
         self.done.await.context("the output was cut short")?
+    }
+
+    pub(crate) async fn leave(self, remark: &str) -> Result<()> {
+        self.remark(remark);
+        self.send_at_once(Message::Leave);
+        self.done.await.context("the output was cut short")?
+    }
+
+    pub(crate) fn is_live(&self) -> bool {
+        self.is_live
     }
 
     fn send_at_once(&self, message: Message) {
@@ -189,6 +202,10 @@ impl Screen {
                     Message::Answer(result) => self.print(|| answers::print(&result, headed)),
                     Message::Remark(text) => self.progress.add(&format!("{text}\n")),
                     Message::Resumed => self.progress.abandon(),
+                    Message::Leave => {
+                        self.progress.clear();
+                        return self.written;
+                    }
                     Message::Finish(summary, hints) => return self.finish(&summary, &hints),
                 }
             }

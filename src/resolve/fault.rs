@@ -26,6 +26,8 @@ faults!(
         #[cause("`task` is empty")]
         #[hint("say what the agent should do")]
         EmptyTask,
+        #[cause("the message is empty")]
+        EmptyReply,
         #[cause("an `each` step must use {{item}} or {{item.FIELD}} in its task")]
         ItemUnused,
         #[cause(

@@ -18,6 +18,8 @@ pub(crate) struct Options {
     pub(crate) input: Option<String>,
     pub(crate) context: IndexMap<String, String>,
     pub(crate) fail_on_denied: bool,
+    /// Of a reply, and not of those after it.
+    pub(crate) skips_check: bool,
     pub(crate) checkpoint: bool,
     /// Index, from 1, and count.
     pub(crate) shard: Option<(usize, usize)>,

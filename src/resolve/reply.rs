@@ -11,17 +11,17 @@ use crate::model::{Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Templ
 /// Makes it from the parent's graph, and returns warnings about it. The options can only narrow.
 pub(crate) fn reply_to(
     mut graph: Graph,
-    (key, parent): (Key, Parent),
+    (key, mut parent): (Key, Parent),
     options: &Options,
     message: Draft,
 ) -> Result<(Graph, Vec<String>)> {
     let text = match message.steps.into_iter().next() {
         Some(Step::Task(TaskStep { entry, .. })) => match entry.task {
             Text::Ready(template) => template,
-            Text::Written(text) if text.trim().is_empty() => bail!(ResolveFault::EmptyTask),
+            Text::Written(text) if text.trim().is_empty() => bail!(ResolveFault::EmptyReply),
             Text::Written(text) => Template::parse(&text, |_| anyhow::Ok(None))?,
         },
-        _ => bail!(ResolveFault::EmptyTask),
+        _ => bail!(ResolveFault::EmptyReply),
     };
     let (setups, index) = (graph.setups(key), graph.task(key).spec);
     let mut spec = graph.specs.swap_remove(index);
@@ -38,7 +38,9 @@ pub(crate) fn reply_to(
         spec.setup = setups.into_iter().next();
     }
     let given = &options.settings;
-    spec.check = given.check.clone().or(spec.check);
+    let skipped = graph.parent.take().and_then(|parent| parent.skipped_check);
+    spec.check = given.check.clone().or(spec.check).or(skipped);
+    parent.skipped_check = spec.check.take_if(|_| options.skips_check);
     spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
     spec.isolate |= given.isolate == Some(true);
     ensure!(
@@ -47,7 +49,7 @@ pub(crate) fn reply_to(
     );
     let warnings = narrow(&mut spec, options);
 
-    let (id, tree) = ("1".to_owned(), TreePolicy::Own);
+    let (id, tree) = (parent.task.id.clone(), TreePolicy::Own);
     let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text });
     let graph = Graph {
         mode: Mode::Single,

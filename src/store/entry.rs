@@ -59,6 +59,8 @@ pub(crate) enum Fact {
     Checkpoint(Snapshot),
     /// A patch of the task that the run replies to, on top of the base and any such before it.
     Inherited(Patch),
+    /// The user's files when such a run began, to tell whether it has left them alone.
+    UsersFiles(Snapshot),
     /// The run begins, or is resumed.
     RunStarted,
     RunEnded {
@@ -73,8 +75,9 @@ pub(crate) enum Fact {
     Restored {
         undo: bool,
     },
-    /// `runs apply` has taken the patches with these files.
+    /// `runs apply` has taken the patches with these files, and saved the state before under that ref.
     Applied {
+        saved_as: String,
         patches: Vec<String>,
     },
     Warning {

@@ -14,7 +14,7 @@ const APPLIED: &str = "refs/subagent-applied/";
 
 pub(crate) struct Applied {
     pub(crate) run: String,
-    pub(super) before: String,
+    pub(crate) before: String,
     pub(super) after: String,
     order: u64,
 }

@@ -10,7 +10,7 @@ use crate::model::{Mode, Template};
 
 pub(super) enum Wish {
     Run { agent: Option<String>, draft: Box<Draft> },
-    Reply { run: String, task: Option<String>, draft: Box<Draft> },
+    Reply { agent: Option<String>, run: String, task: Option<String>, draft: Box<Draft> },
     Find(String),
 }
 
@@ -69,7 +69,7 @@ pub(super) fn read(arguments: Map<String, Value>) -> Result<Wish> {
     ensure!(mode == Mode::Single, AppFault::ReplyWithSeveral);
     let (run, task) =
         to.trim().split_once('/').map_or((to.trim(), None), |(run, id)| (run, Some(id)));
-    Ok(Wish::Reply { run: run.to_owned(), task: task.map(str::to_owned), draft })
+    Ok(Wish::Reply { agent, run: run.to_owned(), task: task.map(str::to_owned), draft })
 }
 
 /// Undoes callers' habits: other tools' names, blanks for what is not meant, and lists as text.

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use serde_json::{Map, Value};
@@ -163,11 +163,17 @@ impl Server<'_> {
         let (wish, setup) = (arguments::read(arguments)?, self.load()?);
         let Planned { graph, warnings, inheritance } = match wish {
             Wish::Run { agent, draft } => self.plan(&setup, agent, *draft)?,
-            Wish::Reply { run, task, draft } => {
+            Wish::Reply { agent, run, task, draft } => {
                 ensure!(self.calls.borrow().contains(&run), AppFault::NotOurCall { run });
                 let record = Record::find(&setup.home, &setup.project.root, Some(&run))?;
                 // The server's flags are in the record already.
-                reply::plan(&record, task.as_deref(), &setup, &Options::default(), *draft)?
+                let planned =
+                    reply::plan(&record, task.as_deref(), &setup, &Options::default(), *draft)?;
+                let own = agent_name(planned.graph.specs[0].agent_name());
+                if let Some(agent) = agent.filter(|agent| !agent.eq_ignore_ascii_case(own)) {
+                    bail!(AppFault::ReplyToOtherAgent { agent });
+                }
+                planned
             }
             Wish::Find(words) => {
                 let text = roster::find(&setup.catalog, &words);

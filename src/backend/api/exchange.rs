@@ -39,6 +39,12 @@ impl Exchange {
 
     pub(super) fn apply(&mut self, change: Change) {
         self.running = 0;
+        // The providers refuse a reply without content.
+        if matches!(change, Change::Added(_))
+            && self.answer().is_some_and(|it| it.trim().is_empty())
+        {
+            self.messages.pop();
+        }
         match (change, self.messages.last_mut()) {
             (Change::Added(message), _) => self.messages.push(message),
             (Change::Replied(reply, counted), _) => {
@@ -99,11 +105,7 @@ impl Exchange {
         {
             self.messages.pop();
         }
-        // The providers refuse a reply without content.
-        if self.answer().is_some_and(|answer| answer.trim().is_empty()) {
-            self.messages.pop();
-        }
-        self.messages.push(Message::user(text));
+        self.apply(Change::Added(Message::user(text)));
     }
 
     fn close_calls(&mut self) {

@@ -113,6 +113,16 @@ impl<'a> Attempt<'a> {
         feed.read().calls.acted && backend::capabilities(route).hides_calls
     }
 
+    /// A resume would send the same conversation, and so may be refused in the same way.
+    pub(super) fn advise_on(&self, failure: Failure) -> Failure {
+        if failure.kind != ErrorKind::Request || !self.assignment.stash.goes_on.get() {
+            return failure;
+        }
+        failure.advise(
+            "If it is the conversation that is refused, `subagent resume --fresh` begins anew.",
+        )
+    }
+
     /// Makes ready to go on after `failure`, if the session can.
     pub(super) fn go_on_after(&mut self, failure: &Failure) -> bool {
         let can = self.session.can_go_on();

@@ -28,12 +28,14 @@ impl Opening {
 
         let (mut facts, mut parts) = (Vec::new(), Vec::new());
         let mut pending = thread.unanswered.clone();
+        // What agents, tools and checks have written must not make a CLI send a file.
+        let quoted = |text: &str| backend::capabilities(route).without_mentions(text);
         if is_retold {
-            parts.extend(parent.as_ref().map(|parent| retelling(&parent.retold)));
+            parts.extend(parent.as_ref().map(|parent| retelling(&quoted(&parent.retold))));
             parts.extend(
                 thread
                     .has_reply()
-                    .then(|| format!("{task}\n\n---\n{}", retelling(&thread.retold()))),
+                    .then(|| format!("{task}\n\n---\n{}", retelling(&quoted(&thread.retold())))),
             );
             let message = format!(
                 "{} cannot open the earlier conversation, so it gets that retold as text",
@@ -64,7 +66,7 @@ impl Opening {
         pending.extend((is_silent && needs_words).then(|| (Speaker::Runner, nudge(&thread))));
 
         for (place, (by, text)) in pending.into_iter().enumerate() {
-            parts.push(if by == Speaker::User { Inbox::worded(&text) } else { text.clone() });
+            parts.push(if by == Speaker::User { Inbox::worded(&text) } else { quoted(&text) });
             facts.extend((place >= already_said).then_some(Fact::Said { by, text, is_cut: false }));
         }
         Self { text: (!parts.is_empty()).then(|| parts.join("\n\n")), facts }

@@ -110,7 +110,7 @@ impl<'a> Asker<'a> {
             let goes_on =
                 matches!(next, Next::Retry(_) | Next::Wait(_)) && attempt.go_on_after(&failure);
             let delay = match next {
-                Next::GiveUp => break Err(failure),
+                Next::GiveUp => break Err(attempt.advise_on(failure)),
                 _ if attempt.has_acted_unseen() => break Err(failure.advise(HAS_ACTED)),
                 Next::Retell => Duration::ZERO,
                 Next::Retry(delay) => {
@@ -133,7 +133,12 @@ impl<'a> Asker<'a> {
                 attempt.end(result, false).await;
                 let failure = match next {
                     Next::Fallback => {
-                        failure.advise(&format!("falling back to {}", self.route().backend))
+                        let Route { backend, model, .. } = self.route();
+                        let model = model.as_ref().map(|model| format!(":{model}"));
+                        failure.advise(&format!(
+                            "falling back to {backend}{}",
+                            model.unwrap_or_default()
+                        ))
                     }
                     _ => failure,
                 };

@@ -23,6 +23,8 @@ use crate::workspace::{Snapshot, Worktree};
 
 pub(crate) struct Isolation {
     base: Snapshot,
+    /// What the run is to leave as it is.
+    users_files: Snapshot,
     folder: PathBuf,
     /// It is made on first use.
     shared: tokio::sync::OnceCell<Rc<Mutex<Checkout>>>,
@@ -51,6 +53,7 @@ impl Isolation {
     pub(crate) fn new(state: &State, home: &Home, run: &str) -> Option<Self> {
         Some(Self {
             base: state.base.clone()?,
+            users_files: state.users_files.clone().or_else(|| state.base.clone())?,
             folder: home.worktrees().join(run),
             shared: tokio::sync::OnceCell::new(),
             kept: state.kept_patches(None),
@@ -145,8 +148,8 @@ impl Isolation {
         if writers.peek().is_none() || writers.any(|spec| !spec.isolate) {
             return UsersFiles::NotLookedAt;
         }
-        let base = self.base.clone();
-        let changed = run.errands(None).run(Purpose::Saving, move || base.changed_since()).await;
+        let before = self.users_files.clone();
+        let changed = run.errands(None).run(Purpose::Saving, move || before.changed_since()).await;
         let Some(warning) = self.strays.warning(&self.base, changed) else {
             return UsersFiles::Untouched;
         };

@@ -41,8 +41,10 @@ pub(crate) struct State {
     pub(super) patches: IndexMap<String, Patch>,
     /// The tree that a reply starts from.
     pub(super) inherited: Option<Mark>,
-    /// The files of the patches that `runs apply` has taken.
-    pub(crate) applied: HashSet<String>,
+    /// The files of the patches that each `runs apply` has taken, by the ref of the state before it.
+    pub(crate) applied: HashMap<String, Vec<String>>,
+    /// The user's files when the run began, where they are not its base.
+    pub(crate) users_files: Option<Snapshot>,
     /// The latest state of the shared worktree, and the start in which it was last used.
     pub(super) shared: (Option<Mark>, u32),
 }
@@ -81,7 +83,8 @@ impl State {
             pasts: HashMap::new(),
             patches: IndexMap::new(),
             inherited: None,
-            applied: HashSet::new(),
+            applied: HashMap::new(),
+            users_files: None,
             shared: (None, 0),
         }
     }
@@ -141,7 +144,10 @@ impl State {
             (Fact::Inherited(patch), _) if self.has(patch.by) => {
                 self.inherited = Some(self.record(patch.by, &Tree { top: Some(patch.clone()) }));
             }
-            (Fact::Applied { patches }, _) => self.applied.extend(patches.iter().cloned()),
+            (Fact::Applied { saved_as, patches }, _) => {
+                self.applied.insert(saved_as.clone(), patches.clone());
+            }
+            (Fact::UsersFiles(snapshot), _) => self.users_files = Some(snapshot.clone()),
             (Fact::RunStarted, _) => self.start(),
             (Fact::RunEnded { success, stopped }, _) => self.ending = Some((*success, *stopped)),
             (Fact::Restored { undo }, _) => {

@@ -31,6 +31,8 @@ pub(crate) struct Thread {
     last_calls: VecDeque<(String, String, CallEnd)>,
     /// The messages since the agent's last word.
     pub(crate) unanswered: Vec<(Speaker, String)>,
+    /// The user's messages before those.
+    heeded: Vec<String>,
     /// The user's messages that have not reached the agent.
     pub(crate) undelivered: VecDeque<String>,
     /// The agent has answered, and not been asked again.
@@ -109,10 +111,11 @@ impl Thread {
         Clipped::within(&whole, 3 * MAX_MESSAGE_BYTES)
     }
 
-    /// Keeps only those of the user's messages that the agent has not replied to.
+    /// Keeps only the user's messages, which the agent is to get again with the task.
     pub(crate) fn forget(&mut self) {
-        let Self { mut unanswered, undelivered, .. } = std::mem::take(self);
+        let Self { heeded, mut unanswered, undelivered, .. } = std::mem::take(self);
         unanswered.retain(|(by, _)| *by == Speaker::User);
+        unanswered.splice(..0, heeded.into_iter().map(|text| (Speaker::User, text)));
         *self = Self { unanswered, undelivered, ..Self::default() };
     }
 
@@ -145,8 +148,9 @@ impl Thread {
             self.session = Some(opened);
         }
         self.retold.get_or_insert_with(|| Clipped::new(RETOLD_START_BYTES, MAX_MESSAGE_BYTES));
-        for (_, text) in std::mem::take(&mut self.unanswered) {
+        for (by, text) in std::mem::take(&mut self.unanswered) {
             self.retell(&["You were told: ", &text]);
+            self.heeded.extend((by == Speaker::User).then_some(text));
         }
         self.retell(words);
     }
