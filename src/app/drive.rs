@@ -6,18 +6,19 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::blocking::block_on;
+use super::detached::{Detacher, farewell};
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::launch::{self, Origin};
 use crate::backend::{self, Prices};
 use crate::config::Home;
-use crate::engine::{Control, Ledger, Observer, Runtime, State, Summary, UsersFiles, execute};
-use crate::model::{Graph, Key, Stop};
-use crate::process::{Signals, detach};
+use crate::engine::{Control, Runtime, State, Summary, UsersFiles, execute};
+use crate::model::{Graph, Stop};
+use crate::process::Signals;
 use crate::report::{Files, Format, Printer, View, console};
 use crate::resolve::Checked;
-use crate::store::{Entry, Fact, Place, RunFolder};
-use crate::support::fault::{Fault, OrFault, Wording};
+use crate::store::Fact;
+use crate::support::fault::{Fault, Wording};
 use crate::support::secrets::Secrets;
 
 /// How long a signal waits for a reader that has stopped taking the output.
@@ -86,8 +87,10 @@ impl<'a> Drive<'a> {
             (opened, _) => opened?,
         };
 
-        let farewell =
-            output.is_detached.then(|| farewell(&mut ledger, &warnings, output)).transpose()?;
+        let farewell = output
+            .is_detached
+            .then(|| farewell(&mut ledger, &warnings, output.view))
+            .transpose()?;
         let view =
             if output.is_detached { View { quiet: true, ..View::default() } } else { output.view };
         let printer = Printer::start(view, graph, &ledger.journal.folder)?;
@@ -131,46 +134,6 @@ impl<'a> Drive<'a> {
         };
         console::error(&Wording::of(&error));
         Ok((Some(summary), if ending == Ending::Success { Ending::Failure } else { ending }))
-    }
-}
-
-/// Gives the warnings so far, and returns what a run prints as it detaches.
-fn farewell(ledger: &mut Ledger, warnings: &[String], output: &Output) -> Result<String> {
-    let journal = &mut ledger.journal;
-    if journal.socket.is_none() {
-        journal.listen().or_fault(|| AppFault::CannotDetach)?;
-    }
-    let RunFolder { id, secrets, .. } = &journal.folder;
-    for warning in warnings {
-        console::warning(&secrets.mask(warning));
-    }
-    if !output.view.quiet {
-        console::note(&format!("Follow it with `subagent runs watch {id}`."));
-    }
-    Ok(match output.format() {
-        Format::Text => format!("{id}\n"),
-        Format::Json | Format::Jsonl => format!("{}\n", serde_json::json!({"run_id": id})),
-    })
-}
-
-/// Detaches once the start is in the journal, so that `runs wait` finds this start and no older one.
-struct Detacher<'a, O> {
-    farewell: Option<String>,
-    control: &'a Control,
-    then: O,
-}
-
-impl<O: Observer> Observer for Detacher<'_, O> {
-    fn tell(&mut self, entry: Entry, place: Option<Place>, state: &State) {
-        // Nobody would know of a run whose caller has gone.
-        if self.farewell.take().is_some_and(|words| detach::go_on_alone(&words).is_err()) {
-            self.control.stop(Stop::Cancelled);
-        }
-        self.then.tell(entry, place, state);
-    }
-
-    fn hear(&mut self, key: Key, text: String, state: &State) {
-        self.then.hear(key, text, state);
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod agents;
 pub(crate) mod authoring;
 mod blocking;
 pub(crate) mod changes;
+mod detached;
 mod discovery;
 mod doctor;
 mod drive;
