@@ -271,7 +271,39 @@ fn long_outputs_that_a_cli_has_set_aside_move_with_the_conversation() {
     }
 }
 
+fn an_answer_that_misses_its_schema_is_mended_in_the_conversation(backend: &'static str) {
+    let server = ModelServer::with(|_, request| {
+        let answer =
+            json!({"word": if request.text.contains("will not do") { "right" } else { "wrong" }});
+        Reply::text(&answer.to_string())
+    });
+    let world = world_on(&server);
+    // Codex sends this one as strict. Claude Code would keep to it by itself, so it gets another.
+    let word = json!({"type": "string", "enum": ["right"]});
+    let word = if backend == "claude" { json!({"type": "string", "pattern": "^r"}) } else { word };
+    let schema = json!({"type": "object", "properties": {"word": word}, "required": ["word"], "additionalProperties": false});
+    world.file("s.json", schema.to_string());
+    let output = run(&world, backend, "--schema s.json FIRST").ok();
+    assert_eq!(
+        json!([output.result()["structured"], output.result()["attempts"]]),
+        json!([{"word": "right"}, 2])
+    );
+    in_order(server.requests().last().unwrap(), &["FIRST", "will not do"]);
+    assert_eq!(goes_on(&world, "reply more").result()["structured"]["word"], "right");
+}
+
+#[test]
+#[ignore = "needs the real CLIs"]
+fn claude_gives_its_own_structured_result_in_a_reply_too() {
+    let server = ModelServer::with(|index, _| Reply::call("StructuredOutput", json!({"n": index})));
+    let world = world_on(&server);
+    world.file("s.json", r#"{"type": "object", "properties": {"n": {"type": "integer"}}}"#);
+    run(&world, "claude", "--schema s.json FIRST").ok();
+    assert_eq!(goes_on(&world, "reply more").result()["structured"], json!({"n": 1}));
+}
+
 on_each_cli!(
+    an_answer_that_misses_its_schema_is_mended_in_the_conversation,
     a_checks_output_cannot_make_it_send_a_file,
     a_message_reaches_it_in_mid_turn_or_as_the_next,
     a_message_during_the_last_reply_is_answered_too,
