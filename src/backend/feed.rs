@@ -29,6 +29,13 @@ impl Feed {
         tokio::task::yield_now().await;
     }
 
+    /// Lets what was written reach the journal, so that a kill cannot hide a call that has begun.
+    /// The reader needs one pass of the executor to report it, and the dispatcher one to write it.
+    pub(super) async fn await_record(&self) {
+        self.checkpoint().await;
+        self.checkpoint().await;
+    }
+
     pub(crate) fn read(&self) -> RefMut<'_, Transcript> {
         self.transcript.borrow_mut()
     }

@@ -221,6 +221,7 @@ impl<'a> Toolbox<'a> {
             // A command tool may be called `search` and still change things.
             transcript.calls.acted |= matches!(meant, Some((_, Handler::Command(_))));
         });
+        feed.await_record().await;
         let outcome = match (meant, arguments) {
             (None, _) => {
                 let offered: Vec<_> = self.handlers.keys().map(String::as_str).collect();
