@@ -47,17 +47,17 @@ pub(super) async fn open(
     (runtime, control): (&Runtime, &Control),
 ) -> Result<Ledger> {
     let errands = Errands::of_run(graph, runtime, control);
+    let is_heir = matches!(origin, Origin::Heir(..));
     let (has_base, has_checkpoint) = match &origin {
         Origin::New(_) | Origin::Heir(..) => {
             recover(home, &runtime.supervisor).await;
-            (matches!(origin, Origin::Heir(..)), false)
+            (is_heir, false)
         }
         Origin::Resumed(ledger) => (ledger.state.base.is_some(), ledger.state.checkpoint.is_some()),
     };
     let (needs_base, needs_checkpoint) =
         (graph.isolates() && !has_base, graph.checkpoint && !has_checkpoint);
     let mut snapshot = None;
-    let is_heir = matches!(origin, Origin::Heir(..));
     if needs_base || needs_checkpoint || is_heir {
         home.hide_from_git();
         let root = graph.root.clone();

@@ -55,8 +55,13 @@ impl Shell<'_> {
             biased;
             failure = run.control.stopped(Some(task)) => Err(failure),
             captured = scope.capture(program, input, OUTPUT_BYTES) => {
-                let message = format!("the {name} `{command}` {}\n{}", captured.exit, captured.output());
-                if captured.exit.success() { Ok(captured.output()) } else { Err(Failure::new(kind, message.trim_end())) }
+                let output = captured.output();
+                if captured.exit.success() {
+                    Ok(output)
+                } else {
+                    let message = format!("the {name} `{command}` {}\n{output}", captured.exit);
+                    Err(Failure::new(kind, message.trim_end()))
+                }
             }
             () = scope.sleep(timeout.0), if timeout.limit().is_some() => {
                 let message = format!("the {name} `{command}` timed out after {timeout}");

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::fault::ResolveFault;
 use super::options::Options;
-use super::router::fit_tools;
+use super::router::{fit_tools, narrow_tools};
 use crate::input::{Draft, Step, TaskStep, Text};
 use crate::model::{Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Template, TreePolicy};
 
@@ -72,9 +72,7 @@ fn narrow(spec: &mut Spec, options: &Options) -> Vec<String> {
     let (who, mut warnings) = (spec.agent_name().unwrap_or("the task").to_owned(), Vec::new());
     for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
         if let Some(wanted) = &options.tools {
-            let unmatched = route.grant.narrow(wanted, &spec.services).join(", ");
-            let warning = format!("--tools can only narrow, and {who} does not have {unmatched}");
-            warnings.extend((!unmatched.is_empty()).then_some(warning));
+            warnings.extend(narrow_tools(&mut route.grant, wanted, &spec.services, &who));
         }
         if options.read_only {
             route.grant.make_read_only();

@@ -254,6 +254,19 @@ impl Router<'_> {
     }
 }
 
+/// Leaves of the grant what is `wanted`, and returns a warning if it lacks some of that.
+pub(super) fn narrow_tools(
+    grant: &mut Grant,
+    wanted: &[String],
+    services: &Services,
+    who: &str,
+) -> Option<String> {
+    let unmatched = grant.narrow(wanted, services);
+    (!unmatched.is_empty()).then(|| {
+        format!("--tools can only narrow, and {who} does not have {}", unmatched.join(", "))
+    })
+}
+
 /// Leaves of the route's grant what its backend can enforce, and returns warnings about the rest.
 pub(super) fn fit_tools(route: &mut Route, services: &Services, who: &str) -> Vec<String> {
     let (capabilities, backend) = (backend::capabilities(route), &route.backend);

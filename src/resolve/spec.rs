@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::fault::ResolveFault;
 use super::layers::{Layer, Layers, Origin};
 use super::options::Options;
-use super::router::Router;
+use super::router::{Router, narrow_tools};
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workflow};
 use crate::backend::{self, Turns};
 use crate::config::{Claim, Profile, Project};
@@ -223,14 +223,8 @@ impl<'a> Resolver<'a> {
             }
         }
         for wanted in [&own.tools, &self.options.tools].into_iter().flatten() {
-            let unmatched = grant.narrow(wanted, &agent.services);
-            if !unmatched.is_empty() {
-                let who = if agent.name.is_empty() { "the standard set" } else { &agent.name };
-                self.warnings.insert(format!(
-                    "--tools can only narrow, and {who} does not have {}",
-                    unmatched.join(", ")
-                ));
-            }
+            let who = if agent.name.is_empty() { "the standard set" } else { &agent.name };
+            self.warnings.extend(narrow_tools(&mut grant, wanted, &agent.services, who));
         }
         if own.read_only || self.options.read_only {
             grant.make_read_only();

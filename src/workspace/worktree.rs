@@ -1,7 +1,6 @@
 //! One isolated working tree. A state file beside it lets a later command finish what a crash left.
 
-use std::fs::{self, DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -58,11 +57,7 @@ impl Worktree {
     /// Only notes where it will be. Whatever follows, [`Self::remove`] cleans up.
     pub(crate) fn reserve(base: Snapshot, path: PathBuf) -> Result<Self> {
         let folder = path.parent().unwrap_or(&path);
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(folder)
-            .map_err(|error| files::write_error(folder, &error))?;
+        files::create_private_folder(folder).map_err(|error| files::write_error(folder, &error))?;
         let worktree = Self {
             path,
             base,

@@ -120,7 +120,7 @@ impl<'a> Visit<'a> {
         let place = sessions.shelf.as_ref().and_then(|shelf| shelf.place);
         match (visit.stored(), place.zip(visit.root())) {
             (Some(stored), Some((place, root))) => {
-                let name = stored.file_name().unwrap_or_default().to_string_lossy();
+                let name = shelf::name_of(&stored);
                 let id = shelf::lend(&stored, &root.join(place(&name)), &visit.id)?;
                 visit.name(id);
             }

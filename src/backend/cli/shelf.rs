@@ -69,7 +69,7 @@ pub(super) fn find(root: &Path, pattern: &str, id: &str) -> Vec<PathBuf> {
     found
 }
 
-fn name_of(path: &Path) -> String {
+pub(super) fn name_of(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 

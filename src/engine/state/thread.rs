@@ -124,8 +124,11 @@ impl Thread {
         if self.asked.is_none() {
             self.task = Clipped::within(&result.task, MAX_MESSAGE_BYTES);
         }
-        let text = if self.has_reply() { "" } else { &result.output };
-        self.note_reply(&["You said: ", text][..if text.is_empty() { 0 } else { 2 }]);
+        if self.has_reply() || result.output.is_empty() {
+            self.note_reply(&[]);
+        } else {
+            self.note_reply(&["You said: ", &result.output]);
+        }
         self.has_answered = true;
     }
 
