@@ -354,3 +354,16 @@ fn one_sigterm_is_enough_when_nobody_reads_the_output() {
          kill $run; wait $run")
         .exits(143);
 }
+
+#[test]
+fn an_agent_is_stopped_before_its_tools_so_that_it_makes_no_further_request() {
+    let world = World::with_pi(
+        r#"setsid sh -c 'trap "echo tool >>order; exit" TERM; touch ready; sleep 60 & wait' &
+        trap 'sleep 0.1; echo agent >>order; exit' TERM
+        sleep 60 & wait"#,
+    );
+    let running = world.cmd("run go").spawn();
+    await_that("the tool runs", || world.has("ready"));
+    running.end(Signal::TERM, &world);
+    assert_eq!(world.read("order"), "agent\ntool\n");
+}

@@ -28,7 +28,9 @@ pub(crate) const ARGUMENT: &str = "__keeper";
 /// as a wrapper's `tee` needs, and as long again after SIGTERM.
 const LEFTOVER_GRACE: Duration = Duration::from_millis(500);
 /// Once the runner is dead nobody records the work, so this only lets programs drop their locks.
-const ORPHAN_GRACE: Duration = Duration::from_millis(100);
+const ORPHAN_GRACE: Duration = Duration::from_millis(200);
+/// An agent that saw its tool's command die before its own signal would pay for one more request.
+const HEAD_START: Duration = Duration::from_millis(500);
 const KILL_INTERVAL: Duration = Duration::from_millis(5);
 /// A process that belongs to another user or is stuck in the kernel cannot be killed.
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
@@ -93,11 +95,9 @@ impl Keeper {
     }
 
     fn wait(&self) -> (bool, bool) {
-        let timeout =
-            self.job.as_ref().and_then(|job| job.kill_at.or(job.terminate_at)).and_then(|at| {
-                Timespec::try_from(at.saturating_duration_since(Instant::now()).max(KILL_INTERVAL))
-                    .ok()
-            });
+        let timeout = self.job.as_ref().and_then(Job::next_deadline).and_then(|at| {
+            Timespec::try_from(at.saturating_duration_since(Instant::now()).max(KILL_INTERVAL)).ok()
+        });
         let mut sources = vec![PollFd::new(&self.wakeups, PollFlags::IN)];
         sources.extend(self.runner.as_ref().map(|runner| PollFd::new(runner, PollFlags::IN)));
         let _ = poll(&mut sources, timeout.as_ref());
@@ -162,11 +162,19 @@ fn receive(runner: &mut UnixStream) -> Option<(Request, Vec<OwnedFd>)> {
     Some((serde_json::from_slice(&body).ok()?, streams))
 }
 
+/// A stopped process would not see the request.
+fn ask_to_stop(pids: &[Pid]) {
+    tree::signal(pids, Signal::TERM);
+    tree::signal(pids, Signal::CONT);
+}
+
 struct Job {
     leader: Pid,
     exit: Option<Exit>,
     is_success_told: bool,
     terminate_at: Option<Instant>,
+    /// When the processes outside the program's group are asked to stop, if they have not been.
+    others_at: Option<Instant>,
     kill_at: Option<Instant>,
     /// Without a subreaper, the descendants that could be traced when the stop began.
     traced: Vec<Pid>,
@@ -191,6 +199,7 @@ impl Job {
             exit: None,
             is_success_told: false,
             terminate_at: None,
+            others_at: None,
             kill_at: None,
             traced: Vec::new(),
         })
@@ -201,23 +210,29 @@ impl Job {
             && !std::mem::replace(&mut self.is_success_told, true)
     }
 
-    /// Asks everything to stop. A later call can only bring the deadline forward.
+    fn next_deadline(&self) -> Option<Instant> {
+        self.others_at.into_iter().chain(self.kill_at).min().or(self.terminate_at)
+    }
+
+    /// Asks everything to stop, the program's own group first. A later call can only bring the
+    /// deadline forward.
     fn terminate(&mut self, grace: Duration) {
-        let deadline = Instant::now() + grace;
+        let now = Instant::now();
         if self.kill_at.is_none() {
             let descendants = tree::descendants();
-            // A stopped process would not see the request.
-            for signal in [Signal::TERM, Signal::CONT] {
-                // Without a process table, the program's group is all that can be reached.
-                if tree::signal(&descendants, signal) == 0 && self.exit.is_none() {
+            if self.exit.is_none() {
+                for signal in [Signal::TERM, Signal::CONT] {
                     let _ = process::kill_process_group(self.leader, signal);
                 }
+                self.others_at = Some(now + HEAD_START.min(grace / 2));
+            } else {
+                ask_to_stop(&descendants);
             }
             if !tree::ADOPTS_ORPHANS {
                 self.traced = descendants;
             }
         }
-        self.kill_at = Some(self.kill_at.map_or(deadline, |earlier| earlier.min(deadline)));
+        self.kill_at = self.kill_at.into_iter().chain([now + grace]).min();
     }
 
     /// Reaps and kills as far as is due. Returns the exit once nothing is left.
@@ -229,6 +244,15 @@ impl Job {
                 let _ = process::kill_process_group(self.leader, Signal::KILL);
             }
             return Some(self.exit.take().unwrap_or(Exit::KeeperLost));
+        }
+        let is_group_gone = || process::test_kill_process_group(self.leader).is_err();
+        if self.others_at.is_some_and(|due| due <= Instant::now() || is_group_gone()) {
+            self.others_at = None;
+            let mut others = [tree::descendants(), self.traced.clone()].concat();
+            others.sort_by_key(|pid| pid.as_raw_nonzero());
+            others.dedup();
+            others.retain(|pid| process::getpgid(Some(*pid)) != Ok(self.leader));
+            ask_to_stop(&others);
         }
         match self.kill_at {
             None if self.exit.is_some() => {

@@ -147,15 +147,23 @@ fn a_task_goes_on_after_a_kill_in_a_call(backend: &'static str) {
         let running = run(&world, backend, &format!("-a worker {flags} FIRST")).spawn();
         await_the_long_call(&world);
         running.crash(&world);
+        // On a busy machine, a CLI can still send a request between its signal and its end.
+        let before = server.requests().len();
         let usage = goes_on(&world, "resume").result()["usage"].take();
-        in_order(&server.requests()[2], &["FIRST", "x-one", "echo two", "You were interrupted"]);
+        in_order(
+            &server.requests()[before],
+            &["FIRST", "x-one", "echo two", "You were interrupted"],
+        );
         if !flags.is_empty() {
             world.cmd("runs apply").ok();
         }
-        assert_eq!((server.requests().len(), &*world.read("ran")), (3, "one\ntwo\n"));
+        assert_eq!((server.requests().len(), &*world.read("ran")), (before + 1, "one\ntwo\n"));
         // What was not reported before the kill is missing, and the bill says so.
         let input = usage["input"].as_u64().unwrap();
-        assert!((INPUT..=3 * INPUT).contains(&input) && usage["complete"] == false, "{usage}");
+        assert!(
+            (INPUT..=(before as u64 + 1) * INPUT).contains(&input) && usage["complete"] == false,
+            "{usage}"
+        );
         assert_nothing_is_left(&world);
     }
 }

@@ -15,7 +15,7 @@ use crate::support::files::{self, MIB};
 use crate::support::text::{head, replace_bytes, variable, wildcard_match};
 
 /// The keepers of a run that was killed just now need this long to end its CLIs.
-const LAST_WRITES: Duration = Duration::from_millis(300);
+const LAST_WRITES: Duration = Duration::from_millis(400);
 
 /// Holds a CLI's long tool outputs in a conversation's folder, at their places below the CLI's.
 const OUTPUTS: &str = "outputs";
