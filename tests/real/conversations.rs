@@ -34,7 +34,7 @@ fn goes_on(world: &World, command: &str) -> Output {
 }
 
 /// Codex and Copilot take a moment to tell of a call and to write it down.
-fn await_the_long_call(world: &World) {
+pub(super) fn await_the_long_call(world: &World) {
     let is_long = |command: &String| command.starts_with("sleep\x00300");
     await_that("the call runs", || world.survivors().iter().any(is_long));
     std::thread::sleep(std::time::Duration::from_secs(2));
@@ -147,21 +147,19 @@ fn a_task_goes_on_after_a_kill_in_a_call(backend: &'static str) {
         let running = run(&world, backend, &format!("-a worker {flags} FIRST")).spawn();
         await_the_long_call(&world);
         running.crash(&world);
-        // On a busy machine, a CLI can still send a request between its signal and its end.
-        let before = server.requests().len();
         let usage = goes_on(&world, "resume").result()["usage"].take();
-        in_order(
-            &server.requests()[before],
-            &["FIRST", "x-one", "echo two", "You were interrupted"],
-        );
+        let requests = server.requests();
+        in_order(requests.last().unwrap(), &["FIRST", "x-one", "echo two", "You were interrupted"]);
         if !flags.is_empty() {
             world.cmd("runs apply").ok();
         }
-        assert_eq!((server.requests().len(), &*world.read("ran")), (before + 1, "one\ntwo\n"));
+        assert_eq!(world.read("ran"), "one\ntwo\n");
+        // On a busy machine, Copilot can send one more between its signal and its end.
+        assert!(requests.len() == 3 || (requests.len() == 4 && backend == "copilot"));
         // What was not reported before the kill is missing, and the bill says so.
         let input = usage["input"].as_u64().unwrap();
         assert!(
-            (INPUT..=(before as u64 + 1) * INPUT).contains(&input) && usage["complete"] == false,
+            (INPUT..=requests.len() as u64 * INPUT).contains(&input) && usage["complete"] == false,
             "{usage}"
         );
         assert_nothing_is_left(&world);
