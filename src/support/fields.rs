@@ -13,13 +13,19 @@ use super::yaml::Scalar;
 #[derive(Debug)]
 pub(crate) struct FieldError {
     pub(crate) key: String,
+    /// The part of its value that is wrong.
+    pub(crate) word: Option<String>,
     problem: String,
     hint: Option<String>,
 }
 
 impl FieldError {
     pub(crate) fn new(key: &str, problem: impl Into<String>) -> Self {
-        Self { key: key.to_owned(), problem: problem.into(), hint: None }
+        Self { key: key.to_owned(), word: None, problem: problem.into(), hint: None }
+    }
+
+    pub(crate) fn about(self, word: &str) -> Self {
+        Self { word: Some(word.to_owned()), ..self }
     }
 
     pub(crate) fn advise(self, hint: impl Into<String>) -> Self {
@@ -63,6 +69,12 @@ impl Fields {
     pub(crate) fn new(entries: impl IntoIterator<Item = (String, Value)>) -> Self {
         let field = |(key, value): (String, Value)| Field { folded: fold_key(&key), key, value };
         Self { entries: entries.into_iter().map(field).collect(), asked: Vec::with_capacity(32) }
+    }
+
+    /// Whether it has the key, and no getter has taken it.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        let folded = fold_key(key);
+        self.entries.iter().any(|field| field.folded == folded)
     }
 
     /// The value as written, null included.

@@ -10,7 +10,7 @@ macro_rules! variables {
 
 // Each stands in for the flag of its name.
 variables! {
-    AGENT, AGENTS_DIR, ALLOW_UNKNOWN_AGENT, CHECKPOINT, CONFIRM, CWD, DRY_RUN, FAIL_ON_DENIED,
+    AGENT, AGENTS_DIR, ALLOW_UNKNOWN_AGENT, CHECKPOINT, CONFIRM, CWD, DRY_RUN, FAIL_IF, FAIL_ON_DENIED,
     FORMAT, KEEP_RAW, NO_RECORD, QUIET, READ_ONLY, SCOPE, SHARD, SKIP_EMPTY, TOOLS, TRUST,
     VERBOSE,
 }
@@ -34,6 +34,8 @@ variables! {
     /// How many the outermost caller allows.
     DEPTH_LIMIT,
     TASK_ID,
+    /// The element or row that a command is run for. With `_` and a name after it, one field.
+    ITEM,
     /// The file from which pi takes the messages of `runs send`.
     TASK_INBOX,
     /// This and the next three are for a custom backend.
@@ -43,4 +45,10 @@ variables! {
     TASK_USAGE_FILE,
     /// With a number after it, it carries a server's secret past Codex's command line.
     MCP_,
+}
+
+/// The variable for a field of an item: `Size (KB)` is in `SUBAGENT_ITEM_SIZE_KB`.
+pub(crate) fn of_item(field: &str) -> String {
+    let words = field.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    format!("{ITEM}_{}", words.collect::<Vec<_>>().join("_").to_uppercase())
 }

@@ -7,6 +7,7 @@
 
 use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 use libyaml_rs as sys;
 
@@ -14,6 +15,8 @@ use super::error::{SyntaxError, error};
 
 pub(super) struct Event<'a> {
     pub(super) line: usize,
+    /// In bytes.
+    pub(super) span: Range<usize>,
     pub(super) anchor: Option<String>,
     pub(super) tag: Option<String>,
     pub(super) kind: Kind<'a>,
@@ -75,7 +78,8 @@ impl<'a> Events<'a> {
         let event = |anchor: *mut u8, tag: *mut u8, kind| {
             // SAFETY: both are null or end in a NUL.
             let (anchor, tag) = unsafe { (string(anchor.cast()), string(tag.cast())) };
-            Some(Event { line: raw.start_mark.line as usize + 1, anchor, tag, kind })
+            let span = raw.start_mark.index as usize..raw.end_mark.index as usize;
+            Some(Event { line: raw.start_mark.line as usize + 1, span, anchor, tag, kind })
         };
         let none = std::ptr::null_mut();
         // SAFETY: each arm reads the data of its own type, and a scalar has `length` bytes.

@@ -40,7 +40,8 @@ impl Rules {
 }
 
 pub(crate) fn parse(text: &str, rules: Rules) -> Result<Node, SyntaxError> {
-    let mut reader = Reader { events: Events::new(text), anchors: HashMap::new(), rules };
+    let mut reader =
+        Reader { events: Events::new(text), anchors: HashMap::new(), rules, position: 0 };
     let root = reader.next(0)?.map_or_else(Node::empty, |sized| sized.node);
     while let Some(Sized { node, .. }) = reader.next(0)? {
         if !node.is_null() {
@@ -62,12 +63,15 @@ struct Reader<'a> {
     events: Events<'a>,
     anchors: HashMap<String, Sized>,
     rules: Rules,
+    /// Where the last event ends.
+    position: usize,
 }
 
 impl Reader<'_> {
     /// The next value inside `level` lists and maps, or `None` at the end of the innermost.
     fn next(&mut self, level: usize) -> Result<Option<Sized>, SyntaxError> {
-        let Event { line, anchor, tag, kind } = self.events.next()?;
+        let Event { line, span, anchor, tag, kind } = self.events.next()?;
+        self.position = span.end;
         let tag = tag.as_deref().map(|tag| tag.strip_prefix("tag:yaml.org,2002:"));
         let (mut bytes, mut depth) = (NODE_BYTES, 0);
         let content = match kind {
@@ -100,7 +104,9 @@ impl Reader<'_> {
                 }
             }
         };
-        let sized = Sized { node: Node { line, content: Rc::new(content) }, bytes, depth };
+        let (key_start, span) = (span.start, span.start..self.position);
+        let sized =
+            Sized { node: Node { line, key_start, span, content: Rc::new(content) }, bytes, depth };
         self.anchors.extend(anchor.map(|anchor| (anchor, sized.clone())));
         Ok(Some(sized))
     }
@@ -128,7 +134,8 @@ impl Reader<'_> {
             let (Content::Plain { text, .. } | Content::Quoted(text)) = &*key.content else {
                 return Err(error(key.line, "a key must be text; put text with `{` in quotes"));
             };
-            if map.insert(text.clone(), value.clone()).is_some() && !self.rules.repeats {
+            let value = Node { key_start: key.span.start, ..value.clone() };
+            if map.insert(text.clone(), value).is_some() && !self.rules.repeats {
                 let text = shorten(text, 80);
                 return Err(error(key.line, format!("`{text}` is given twice; keep one")));
             }

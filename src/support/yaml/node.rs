@@ -1,5 +1,6 @@
 //! A parsed value, and what it means as settings or as data.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use indexmap::IndexMap;
@@ -15,6 +16,9 @@ const JSON_KEYS: [&str; 5] = ["params", "schema", "parameters", "prices", "metad
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) line: usize,
+    /// Its bytes in the text, and where its key starts if it has one.
+    pub(crate) span: Range<usize>,
+    pub(crate) key_start: usize,
     pub(super) content: Rc<Content>,
 }
 
@@ -36,6 +40,8 @@ enum Reading {
     Json,
     /// `3.10` is as likely a version as a quantity, so it is text until a setting wants a number.
     Setting,
+    /// The same with the keys that only a pipeline has.
+    Pipeline,
     Prose,
     /// Everything as it was typed.
     Data,
@@ -44,7 +50,7 @@ enum Reading {
 impl Node {
     pub(super) fn empty() -> Self {
         let content = Content::Plain { text: String::new(), tail: String::new() };
-        Self { line: 1, content: Rc::new(content) }
+        Self { line: 1, span: 0..0, key_start: 0, content: Rc::new(content) }
     }
 
     pub(crate) fn as_list(&self) -> Option<&[Self]> {
@@ -65,6 +71,10 @@ impl Node {
 
     pub(crate) fn to_settings(&self) -> Value {
         self.read(Reading::Setting)
+    }
+
+    pub(crate) fn to_pipeline(&self) -> Value {
+        self.read(Reading::Pipeline)
     }
 
     pub(crate) fn to_data(&self) -> Value {
@@ -89,6 +99,9 @@ impl Reading {
             (Self::Json | Self::Data, _) => self,
             (_, key) if JSON_KEYS.contains(&key) => Self::Json,
             (_, key) if PROSE_KEYS.contains(&key) => Self::Prose,
+            (Self::Pipeline, "approve" | "stdin") => Self::Prose,
+            (Self::Pipeline, "env" | "inputs") => Self::Data,
+            (Self::Pipeline, _) => self,
             _ => Self::Setting,
         }
     }
@@ -100,7 +113,9 @@ impl Reading {
             }
             (Self::Prose, Value::Number(_)) => text.into(),
             (Self::Data, Value::Number(number)) if number.to_string() != text => text.into(),
-            (Self::Setting, Value::Number(_)) if text.contains('.') && text.ends_with('0') => {
+            (Self::Setting | Self::Pipeline, Value::Number(_))
+                if text.contains('.') && text.ends_with('0') =>
+            {
                 text.into()
             }
             (_, value) => value,
