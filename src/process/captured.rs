@@ -42,6 +42,10 @@ impl Clipped {
         self.omitted += skipped.len() + displaced;
     }
 
+    pub(crate) fn is_cut(&self) -> bool {
+        self.omitted > 0
+    }
+
     /// The text, with a line that says how much was cut.
     pub(crate) fn into_text(mut self) -> String {
         if self.omitted == 0 {
@@ -73,20 +77,26 @@ impl Captured {
 impl Scope<'_> {
     /// Runs `program` to its end, keeping at most `limit` bytes of each output.
     pub(crate) async fn capture(&self, program: Program, input: &[u8], limit: usize) -> Captured {
-        let [mut stdout, mut stderr] = [(); 2].map(|()| Clipped::new(limit / 2, limit / 2));
-        let exit = match self.spawn(program).await {
+        let mut outputs = [(); 2].map(|()| Clipped::new(limit / 2, limit / 2));
+        let exit = self.capture_into(program, input, &mut outputs).await;
+        let [stdout, stderr] = outputs.map(Clipped::into_text);
+        Captured { exit, stdout, stderr }
+    }
+
+    /// The same, for a caller that wants the outputs even if it gives up waiting.
+    pub(crate) async fn capture_into(
+        &self,
+        program: Program,
+        input: &[u8],
+        [stdout, stderr]: &mut [Clipped; 2],
+    ) -> Exit {
+        match self.spawn(program).await {
             Ok((child, pipes)) => {
-                child
-                    .exchange(
-                        pipes,
-                        &[input],
-                        |bytes| stdout.push(bytes),
-                        |bytes| stderr.push(bytes),
-                    )
-                    .await
+                let (out, err) =
+                    (|bytes: &[u8]| stdout.push(bytes), |bytes: &[u8]| stderr.push(bytes));
+                child.exchange(pipes, &[input], out, err).await
             }
             Err(error) => Exit::NotStarted(error.to_string()),
-        };
-        Captured { exit, stdout: stdout.into_text(), stderr: stderr.into_text() }
+        }
     }
 }

@@ -41,3 +41,8 @@ pub(crate) fn terminal_size(stream: impl std::os::fd::AsFd) -> Option<(usize, us
     let size = rustix::termios::tcgetwinsize(stream).ok().filter(|size| size.ws_col > 0)?;
     Some((size.ws_col.into(), size.ws_row.into()))
 }
+
+/// Whether another job has the terminal on `stream`.
+pub(crate) fn is_in_background(stream: impl std::os::fd::AsFd) -> bool {
+    rustix::termios::tcgetpgrp(stream).is_ok_and(|group| group != rustix::process::getpgrp())
+}
