@@ -6,6 +6,9 @@ use crate::support::fault::faults;
 
 faults!(
     pub(crate) enum WorkspaceFault {
+        #[cause("the steps' changes are over {limit} MiB as a patch")]
+        #[hint("have git ignore the files that are generated")]
+        DiffTooLong { limit: usize },
         #[cause("later edits conflict with it in {paths}")]
         #[hint("take those back first")]
         LaterEdits { paths: String },

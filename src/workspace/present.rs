@@ -24,11 +24,19 @@ pub(super) struct Present {
 impl Present {
     /// Everything that is not ignored.
     pub(super) fn read(repository: &Git) -> Result<Self> {
-        despite_vanishing_files(|| Self::read_once(repository))
+        Self::read_without(repository, &|_| false)
+    }
+
+    /// The same, but for the untracked files that `is_left_out` names by their path from the root.
+    pub(super) fn read_without(
+        repository: &Git,
+        is_left_out: &dyn Fn(&Path) -> bool,
+    ) -> Result<Self> {
+        despite_vanishing_files(|| Self::read_once(repository, is_left_out))
             .or_fault(|| WorkspaceFault::NoSnapshot)
     }
 
-    fn read_once(repository: &Git) -> Result<Self> {
+    fn read_once(repository: &Git, is_left_out: &dyn Fn(&Path) -> bool) -> Result<Self> {
         let real = repository.own_folder()?.join("index");
         let (git, copy) = repository.with_scratch_index()?;
         if let Ok(metadata) = fs::metadata(&real) {
@@ -50,8 +58,9 @@ impl Present {
         git.run(&["add", "--update"], &[])?;
 
         let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"], &[])?;
-        let (nested, files): (Vec<_>, Vec<_>) =
-            items(&untracked).partition(|path| path.ends_with(b"/"));
+        let (nested, files): (Vec<_>, Vec<_>) = items(&untracked)
+            .filter(|path| !is_left_out(&path_of(path)))
+            .partition(|path| path.ends_with(b"/"));
         git.run_on(ADD, files)?;
         let nested = nested.into_iter().map(|path| &path[..path.len() - 1]);
         let unborn = nested.filter(|path| git.run_on(ADD, [path]).is_err()).map(path_of).collect();

@@ -107,7 +107,7 @@ impl Git {
         git.write_tree()
     }
 
-    fn diff(&self, options: &[&str], from: &str, to: &str) -> Result<Vec<u8>> {
+    pub(super) fn diff(&self, options: &[&str], from: &str, to: &str) -> Result<Vec<u8>> {
         let command = ["diff-tree", "-r", "--no-renames", "--ignore-submodules=none"];
         self.run(&[&command, options, &[from, to]].concat(), &[])
     }

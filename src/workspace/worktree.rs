@@ -10,6 +10,7 @@ use super::fault::WorkspaceFault;
 use super::git::Git;
 use super::include::copy_included;
 use super::present::{Present, file_at, folders_above, is_direct};
+use super::sight::{Detail, Sight};
 use super::snapshot::Snapshot;
 use super::survey::Stamp;
 use super::traces::{Refs, Traces};
@@ -248,6 +249,12 @@ impl Worktree {
             }
         }
         git.tree_of(&files)
+    }
+
+    /// The tasks' work as it was last saved.
+    pub(crate) fn look(&mut self, detail: Detail) -> Result<Sight> {
+        let start = self.watch.as_ref().map_or(&self.base.tree, |watch| &watch.tree);
+        Sight::in_worktree(&Git::at(&self.base.repository), start, &self.saved()?, detail)
     }
 
     pub(crate) fn unsaved_changes(&mut self) -> Result<Option<Changes>> {
