@@ -191,7 +191,7 @@ fn a_bad_entry_is_reported_with_its_place() {
     ] {
         world.file("tasks.yaml", format!("- task: fine\n\n- {entry}\n"));
         world.cmd("parallel -f tasks.yaml").refused(&["tasks.yaml:3: entry 2", problem]);
-        world.cmd("chain -f tasks.yaml").refused(&["tasks.yaml:3: ", problem]);
+        world.cmd("chain -f tasks.yaml").refused(&["tasks.yaml:3:", problem]);
     }
     world.file("tasks.json", "[\n{\"task\": \"a\"},\n]");
     world.cmd("parallel -f tasks.json").refused(&["tasks.json:3:", "not valid JSON"]);

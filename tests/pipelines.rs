@@ -74,8 +74,8 @@ fn references_are_checked_up_front() {
     let world = World::with_pi("answer ok");
     for (second, problem) in [
         ("{task: '{steps.lsit}'}", "Did you mean `list`"),
-        ("{task: '{steps.later}'}", "no earlier step"),
-        ("{id: me, task: '{steps.me}'}", "no earlier step"),
+        ("{task: '{steps.later}'}", "2 needs later needs 2"),
+        ("{id: me, task: '{steps.me}'}", "me needs me"),
         ("{each: lsit, task: '{item}'}", "Did you mean `list`"),
         ("{each: list, task: same}", "must use {item}"),
         ("{task: '{stesp.list}'}", "write {steps.list}"),

@@ -196,7 +196,7 @@ fn a_projects_setup_needs_trust_and_voids_no_older_trust() {
 
     world.agent("w", "setup: touch made other");
     world.cmd("run -a w --isolate true").refused(&["has changed"]);
-    world.sh("sed -i.old 's/\"edition\": 2/\"edition\": 1/' $SUBAGENT_HOME/trust/*.json").ok();
+    world.sh("sed -i.old 's/\"edition\": [0-9]*/\"edition\": 1/' $SUBAGENT_HOME/trust/*.json").ok();
     world.cmd("run -a w --isolate 'test ! -e made'").ok().says(&["`setup`", "is ignored"]);
     world.cmd("run -a other --isolate true").ok();
 }

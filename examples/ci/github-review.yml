@@ -1,5 +1,5 @@
-# Reviews each pull request. Set the repository variable SUBAGENT_GIT to the address that you
-# cloned subagent from, and the secret ANTHROPIC_API_KEY.
+# Reviews each pull request, and fails on a blocker. Set the repository variable SUBAGENT_GIT to the
+# address that you cloned subagent from, and the secret ANTHROPIC_API_KEY.
 name: Review
 
 on: pull_request
@@ -30,6 +30,6 @@ jobs:
           rm -rf .subagent
           if git cat-file -e "$BASE:.subagent" 2>/dev/null; then git archive "$BASE" .subagent | tar -x; fi
           mkdir -p .subagent/agents
-          git diff "$BASE...HEAD" | subagent run --agent reviewer "Review this diff: <previous>" \
+          git diff "$BASE...HEAD" | subagent chain review \
             --scope global --agents-dir .subagent/agents --backend api \
             --read-only --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null

@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::fault::AppFault;
-use crate::engine::{Control, Ledger, Observer, State};
-use crate::model::{Key, Stop};
+use crate::engine::{Answer, Control, Ledger, Observer, State};
+use crate::model::{Key, Stop, TaskResult};
 use crate::process::detach;
 use crate::report::{Format, View, console};
 use crate::store::{Entry, Place, RunFolder};
@@ -44,6 +44,10 @@ impl<O: Observer> Observer for Detacher<'_, O> {
             self.control.stop(Stop::Cancelled);
         }
         self.then.tell(entry, place, state);
+    }
+
+    fn ask(&mut self, waiting: &TaskResult) -> Option<Answer> {
+        self.then.ask(waiting)
     }
 
     fn hear(&mut self, key: Key, text: String, state: &State) {

@@ -13,13 +13,14 @@ use super::launch::{self, Origin};
 use crate::backend::{self, Prices};
 use crate::config::Home;
 use crate::engine::{Control, Runtime, State, Summary, UsersFiles, execute};
-use crate::model::{Graph, Stop};
+use crate::model::{Graph, StepKind, Stop};
 use crate::process::Signals;
-use crate::report::{Files, Format, Printer, View, console};
+use crate::report::{Files, Format, Printer, View, console, harmless};
 use crate::resolve::Checked;
 use crate::store::Fact;
 use crate::support::fault::{Fault, Wording};
 use crate::support::secrets::Secrets;
+use crate::support::text::shell_words;
 
 /// How long a signal waits for a reader that has stopped taking the output.
 const PRINT_PATIENCE: Duration = Duration::from_secs(1);
@@ -36,6 +37,10 @@ pub(crate) struct Output {
 impl Output {
     pub(super) fn format(&self) -> Format {
         self.view.format.unwrap_or_default()
+    }
+
+    pub(super) fn can_ask(&self, graph: &Graph) -> bool {
+        graph.has(StepKind::Approve) && !self.is_detached && console::can_ask()
     }
 
     /// Writes the document and the reports of a run that is not happening now.
@@ -74,13 +79,14 @@ impl<'a> Drive<'a> {
         let mut signals = Signals::listen()?;
         let (runtime, control) =
             (Runtime::new(&graph.limits, prices, home.clone())?, Control::default());
-        if graph.specs.iter().any(|spec| backend::capabilities(&spec.route).is_program) {
+        let mut routes = graph.specs.iter().filter_map(|spec| spec.routes().next());
+        if graph.has(StepKind::Run) || routes.any(|route| backend::capabilities(route).is_program) {
             runtime.supervisor.warm_up();
         }
         let opened = tokio::select! {
             biased;
             never = runtime.obey_signals(&mut signals, &control, &|| (), &|| ()) => match never {},
-            opened = launch::open(&graph, origin, home, (&runtime, &control)) => opened,
+            opened = launch::open(&graph, origin, (home, &output.files), (&runtime, &control)) => opened,
         };
         let mut ledger = match (opened, control.reason()) {
             (Err(_), Some(stop)) => return Ok((None, Ending::Stopped(stop))),
@@ -91,9 +97,12 @@ impl<'a> Drive<'a> {
             .is_detached
             .then(|| farewell(&mut ledger, &warnings, output.view))
             .transpose()?;
-        let view =
-            if output.is_detached { View { quiet: true, ..View::default() } } else { output.view };
-        let printer = Printer::start(view, graph, &ledger.journal.folder)?;
+        let view = if output.is_detached {
+            View { quiet: true, ..View::default() }
+        } else {
+            View { asks: output.can_ask(&graph), ..output.view }
+        };
+        let printer = Printer::start(view, Arc::clone(&graph), &ledger.journal.folder)?;
         let on_stop = || printer.remark("Stopping. Interrupt again to skip the grace period.");
         let on_resume = || printer.resumed();
         let mut teller = Detacher { farewell, control: &control, then: printer.teller() };
@@ -133,7 +142,8 @@ impl<'a> Drive<'a> {
             error
         };
         console::error(&Wording::of(&error));
-        Ok((Some(summary), if ending == Ending::Success { Ending::Failure } else { ending }))
+        let is_milder = matches!(ending, Ending::Success | Ending::Waiting | Ending::Matched);
+        Ok((Some(summary), if is_milder { Ending::Failure } else { ending }))
     }
 }
 
@@ -151,7 +161,13 @@ pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) ->
     if state.checkpoint.is_some() {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));
     }
-    if !summary.document.success && is_recorded {
+    for step in summary.waiting.iter().filter(|_| is_recorded) {
+        let step = harmless::line(&shell_words(&[step]));
+        hints.push(format!(
+            "Go on with `subagent resume {id} --approve {step}`, or stop with `--reject {step}`."
+        ));
+    }
+    if summary.can_resume() && is_recorded {
         let more = if summary.document.stopped == Some(Stop::Budget) {
             ", with a higher budget"
         } else {

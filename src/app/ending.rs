@@ -10,6 +10,10 @@ pub(crate) enum Ending {
     /// Every task that failed timed out.
     TimedOut,
     Stopped(Stop),
+    /// The work was done, and a `fail_if` holds.
+    Matched,
+    /// For an approval.
+    Waiting,
 }
 
 impl Ending {
@@ -20,6 +24,8 @@ impl Ending {
     pub(crate) fn of(summary: &Summary) -> Self {
         match summary.document.stopped {
             _ if summary.document.success => Self::Success,
+            None if summary.is_only_held() && summary.matched.is_empty() => Self::Waiting,
+            None if summary.is_only_held() => Self::Matched,
             None | Some(Stop::Failure) if summary.failed == 0 && summary.timed_out > 0 => {
                 Self::TimedOut
             }

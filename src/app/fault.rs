@@ -93,7 +93,25 @@ faults!(
         #[cause("{path} has changed, and the record has no copy of the keys in it")]
         #[hint("start a new run")]
         AgentKeysLost { path: PathBuf },
-        #[cause("the call has none or several of `task`, `tasks` and `chain`")]
+        #[cause("`{id}` is no approval that waits, and this run has none")]
+        #[hint("an approval can be answered only once it has been shown; resume without the flag")]
+        NothingWaits { id: String },
+        #[cause("`{id}` is no approval that waits")]
+        #[hint("those that wait are: {waiting}")]
+        NotWaiting { id: String, waiting: Vec<String> },
+        #[cause("the approval `{id}` is answered twice")]
+        #[hint("keep one flag")]
+        DecidedTwice { id: String },
+        #[cause("step {id} has no agent to talk to")]
+        #[hint("name one that has")]
+        NotAnAgent { id: String },
+        #[cause("the pipeline `{name}` is the project's, which is not trusted")]
+        #[hint("the user can run `subagent trust`")]
+        PipelineUntrusted { name: String },
+        #[cause("`inputs` and `input` are for a `pipeline`")]
+        #[hint("name one, or leave them out")]
+        InputsWithoutPipeline,
+        #[cause("the call has none or several of `task`, `tasks`, `chain` and `pipeline`")]
         #[hint("give exactly one")]
         NotOneTask,
         #[cause("--file - reads stdin, which is a terminal")]

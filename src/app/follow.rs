@@ -154,7 +154,9 @@ fn follow(
         console::error(&Wording::of(problem));
     }
     Ok(match Ending::of(&summary) {
-        Ending::Success if !problems.is_empty() => Ending::Failure,
+        Ending::Success | Ending::Waiting | Ending::Matched if !problems.is_empty() => {
+            Ending::Failure
+        }
         ending => ending,
     })
 }

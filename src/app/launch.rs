@@ -1,5 +1,6 @@
 //! From a checked graph to a run with its record, for every caller.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
@@ -8,9 +9,11 @@ use super::fault::AppFault;
 use super::recover::recover;
 use crate::config::Home;
 use crate::engine::{Control, Errands, Ledger, Purpose, Runtime, State};
-use crate::model::Graph;
+use crate::model::{Graph, StepKind};
+use crate::report::Files;
 use crate::store::{Fact, Journal, Patch, RunFolder};
-use crate::workspace::{Checkpoint, Snapshot};
+use crate::support::repository;
+use crate::workspace::{Checkpoint, Detail, Snapshot};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Recording {
@@ -43,14 +46,62 @@ impl Origin {
 pub(super) async fn open(
     graph: &Arc<Graph>,
     origin: Origin,
-    home: &Home,
+    (home, reports): (&Home, &Files),
     (runtime, control): (&Runtime, &Control),
 ) -> Result<Ledger> {
     let errands = Errands::of_run(graph, runtime, control);
+    let mut ledger = open_ledger(graph, origin, home, errands).await?;
+    let shows_changes = graph.has(StepKind::Approve) || graph.reads_diff();
+    if graph.isolates() || !(shows_changes || graph.has(StepKind::Repeat)) {
+        return Ok(ledger);
+    }
+    let records = [home.runs(), home.worktrees(), home.loans()];
+    let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+    let mut paths = [reports.paths(), records.map(real).to_vec()].concat();
+    paths.retain(|it| {
+        it.starts_with(&graph.root) && *it != graph.root && !ledger.state.own_files.contains(it)
+    });
+    if !paths.is_empty() {
+        ledger.record(None, Fact::OwnFiles { paths });
+    }
+    if shows_changes {
+        Box::pin(compare_tree(&mut ledger, errands)).await?;
+    }
+    Ok(ledger)
+}
+
+/// Notes the files that the first step finds. On a resume, an approval no longer holds if they are
+/// not as the run left them.
+async fn compare_tree(ledger: &mut Ledger, errands: Errands<'_>) -> Result<()> {
+    let state = &ledger.state;
+    let is_first = state.tree_found.is_none() && repository::is_root(&state.graph.root);
+    if !is_first && state.tree_left.is_none() {
+        return Ok(());
+    }
+    let files = state.working_tree();
+    let sight = errands.run(Purpose::Preparing, move || files.look(None, Detail::None)).await;
+    let tree = sight.context("cannot look at the files")?.tree;
+    if state.tree_left.is_some() && state.tree_left != tree {
+        for key in state.approvals_in_use() {
+            ledger.record(Some(key), Fact::AnswerDropped);
+        }
+    }
+    if let Some(tree) = tree.filter(|_| is_first) {
+        ledger.record(None, Fact::TreeFound { tree });
+    }
+    Ok(())
+}
+
+async fn open_ledger(
+    graph: &Arc<Graph>,
+    origin: Origin,
+    home: &Home,
+    errands: Errands<'_>,
+) -> Result<Ledger> {
     let is_heir = matches!(origin, Origin::Heir(..));
     let (has_base, has_checkpoint) = match &origin {
         Origin::New(_) | Origin::Heir(..) => {
-            recover(home, &runtime.supervisor).await;
+            recover(home, &errands.runtime.supervisor).await;
             (is_heir, false)
         }
         Origin::Resumed(ledger) => (ledger.state.base.is_some(), ledger.state.checkpoint.is_some()),

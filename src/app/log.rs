@@ -9,7 +9,7 @@ use super::ending::Ending;
 use super::recorded;
 use super::runs::locate;
 use crate::engine::State;
-use crate::model::{Key, Mode, Speaker, TaskResult};
+use crate::model::{Key, Mode, Speaker, StepKind, TaskResult};
 use crate::report::console;
 use crate::report::log::{LogLine, LogText};
 use crate::store::{Fact, Record};
@@ -59,10 +59,13 @@ pub(crate) fn log(
     Ok(Ending::Success)
 }
 
-/// One task, or those of a step.
+/// One task, or those of a step in all its rounds.
 fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
-    let is_member =
-        |key: &Key| state.graph.mode == Mode::Chain && state.graph.nodes[key.node].id == id;
+    let is_member = |key: &Key| {
+        let node = &state.graph.nodes[key.node];
+        let rest = node.id.strip_prefix(id).filter(|_| state.graph.mode == Mode::Chain);
+        rest.is_some_and(|rest| rest.is_empty() || (node.turn.is_some() && rest.starts_with('@')))
+    };
     let members: Vec<_> = state.keys().filter(is_member).collect();
     if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }
 }
@@ -81,14 +84,20 @@ impl Transcript<'_> {
                     told.insert(key);
                     Vec::new()
                 }
-                Fact::TaskFinished { result, .. } if !told.contains(&key) => messages_of(result),
+                Fact::TaskFinished { result, .. }
+                    if !told.contains(&key) && result.kind.is_agent() =>
+                {
+                    messages_of(result)
+                }
                 _ => Vec::new(),
             };
+            let command =
+                entry.fact.result().filter(|it| it.kind == StepKind::Run && !it.output.is_empty());
+            let printed =
+                command.map(|it| LogLine::printed(entry.at, self.state.id(key), it.output.clone()));
             facts.push(entry.fact);
-            facts
-                .into_iter()
-                .filter_map(|fact| LogLine::of(entry.at, self.state.id(key), fact))
-                .collect()
+            let line = |fact| LogLine::of(entry.at, self.state.id(key), fact);
+            printed.into_iter().chain(facts.into_iter().filter_map(line)).collect()
         }))
     }
 }

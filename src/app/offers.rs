@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::discovery::Discovery;
-use crate::agent::Agent;
+use crate::agent::{Agent, Scope};
 use crate::config::{Home, Profile, Project};
+use crate::input::{Library, Pipeline};
 use crate::report::harmless;
 use crate::store::Record;
 use crate::support::text::{is_plain_name, shorten};
@@ -31,6 +32,15 @@ pub(crate) fn agents() -> Result<Vec<Offer>> {
     let setup = Discovery::default().load()?;
     let agents = setup.catalog.usable().map(|entry| &entry.agent);
     Ok(agents.filter(|agent| is_safe(&agent.name)).map(offer).collect())
+}
+
+pub(crate) fn pipelines() -> Result<Vec<Offer>> {
+    let library = Library::load(&Discovery::default().load()?, Scope::Both);
+    let offer = |it: &Pipeline| Offer {
+        word: it.name.clone(),
+        about: Some(harmless::line(&shorten(&it.description(), 60))),
+    };
+    Ok(library.all().map(offer).collect())
 }
 
 pub(crate) fn backends() -> Result<Vec<Offer>> {

@@ -36,6 +36,7 @@ pub(super) fn plan(
         task.map_or_else(|| last_task(record, &stored), |id| recorded::task(record, &stored, id))?;
     let task = TaskRef { run_id: record.header.id.clone(), id: stored.id(key) };
     let (run, id) = (task.run_id.clone(), task.id.clone());
+    ensure!(stored.graph.spec(key).kind.is_agent(), AppFault::NotAnAgent { id });
     let is_over = stored.task(key).progress == TaskProgress::Settled;
     ensure!(
         is_over || RunState::of(&stored, record) != RunState::Running,
@@ -48,7 +49,8 @@ pub(super) fn plan(
     let thread = state.pasts.get(&key).map(|past| &past.thread).filter(|thread| thread.has_reply());
     let thread =
         thread.or_fault(|| AppFault::NoConversation { run: run.clone(), id: id.clone() })?;
-    let before = state.graph.parent.as_ref().map_or("", |parent| &parent.retold);
+    let continued = state.parent_of(key);
+    let before = continued.as_ref().or(state.graph.parent.as_ref()).map_or("", |it| &it.retold);
     let (session, retold) = (thread.session.clone(), thread.retold_whole(before));
 
     let mut warnings = Vec::from_iter(recorded::doubt(record, &state));
@@ -75,10 +77,12 @@ pub(super) fn plan(
     Ok(Planned { graph, warnings, inheritance })
 }
 
-/// The run's only task, or the last step of a chain that has started.
+/// The run's only task, or the last agent of a chain that has started.
 fn last_task(record: &Record, state: &State) -> Result<Key> {
     let keys: Vec<_> = state.keys().collect();
-    let started = keys.iter().rfind(|key| state.task(**key).attempts > 0);
+    let started = keys
+        .iter()
+        .rfind(|key| state.task(**key).attempts > 0 && state.graph.spec(**key).kind.is_agent());
     match (&keys[..], started) {
         ([only], _) => Ok(*only),
         (_, Some(last)) if state.graph.mode == Mode::Chain && state.nodes[last.node].width == 1 => {

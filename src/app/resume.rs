@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
+use indexmap::IndexMap;
 
 use super::drive::{Drive, Output};
 use super::ending::Ending;
@@ -19,7 +20,7 @@ use crate::engine::{Ledger, RunState, State};
 use crate::model::{Key, Spec};
 use crate::resolve::Preflight;
 use crate::setup::Setup;
-use crate::store::{Fact, Journal, Record};
+use crate::store::{Decision, Fact, Journal, Record};
 use crate::support::fault::OrFault;
 
 pub(crate) struct ResumeRequest {
@@ -29,6 +30,8 @@ pub(crate) struct ResumeRequest {
     pub(crate) keep_raw: bool,
     /// No task goes on in its earlier conversation.
     pub(crate) fresh: bool,
+    /// The answers to approvals, by the id of their step.
+    pub(crate) decisions: Vec<(String, Decision)>,
     /// This and the next go over what the run had.
     pub(crate) settings: Settings,
     pub(crate) limits: Limits,
@@ -59,6 +62,7 @@ impl ResumeRequest {
         let has_tree =
             state.graph.parent.as_ref().is_none_or(|it| !it.is_isolated || state.base.is_some());
         ensure!(has_tree, AppFault::ReplyNotBegun { id: record.header.id.clone() });
+        let decisions = self.decisions_by_key(&state)?;
         let mut ledger = Ledger { journal: Journal::reopen(lock, folder)?, state };
         ledger.journal.try_room().or_fault(|| AppFault::NoRoom { id: record.header.id.clone() })?;
         drive.warnings.extend(recorded::doubt(&record, &ledger.state));
@@ -74,7 +78,40 @@ impl ResumeRequest {
         for key in self.dropped_conversations(&ledger.state) {
             ledger.record(Some(key), Fact::ConversationDropped);
         }
+        for (key, decision) in decisions {
+            ledger.record(Some(key), Fact::Decided(decision.clone()));
+        }
         drive.run(Origin::Resumed(Box::new(ledger))).map(|(_, ending)| ending)
+    }
+
+    /// Only an approval that has been shown can be answered. In a loop, its round may be left out.
+    fn decisions_by_key(&self, state: &State) -> Result<IndexMap<Key, &Decision>> {
+        let open: Vec<_> = state
+            .keys()
+            .filter(|key| state.takes_decision(*key))
+            .map(|key| (state.id(key), key))
+            .collect();
+        let mut decisions = IndexMap::new();
+        for (id, decision) in &self.decisions {
+            let is_round = |(own, _): &&(String, Key)| {
+                own.strip_prefix(id).is_some_and(|it| it.starts_with('@'))
+            };
+            let found =
+                open.iter().find(|(own, _)| own == id).or_else(|| open.iter().rfind(is_round));
+            let (_, key) = found.or_fault(|| {
+                let (id, waiting) = (id.clone(), open.iter().map(|(id, _)| id.clone()).collect());
+                if open.is_empty() {
+                    AppFault::NothingWaits { id }
+                } else {
+                    AppFault::NotWaiting { id, waiting }
+                }
+            })?;
+            ensure!(
+                decisions.insert(*key, decision).is_none(),
+                AppFault::DecidedTwice { id: id.clone() }
+            );
+        }
+        Ok(decisions)
     }
 
     /// After a restore, a writer's conversation tells of edits that are gone.
@@ -117,6 +154,7 @@ fn undone_tasks(state: &State) -> Result<Vec<Key>> {
         let is_custom =
             spec.routes().any(|route| route.backend == answer.backend && route.custom.is_some());
         let only_read = !is_custom
+            && spec.kind.is_agent()
             && answer.tool_calls_omitted.is_none()
             && answer.tool_calls.iter().all(|call| Tool::only_reads(&call.name));
         if !spec.isolate && is_writer(spec) && !only_read {

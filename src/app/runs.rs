@@ -13,7 +13,7 @@ use super::recorded;
 use super::recover::recover_now;
 use crate::config::{Home, Project};
 use crate::engine::{RunState, Summary};
-use crate::model::{Mode, Usage, agent_name};
+use crate::model::{Mode, Status, Usage};
 use crate::report::console::{self, Painter};
 use crate::report::{Format, View, answers, forms, harmless, table, task};
 use crate::store::Record;
@@ -68,8 +68,10 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
             record.tidy();
         }
         for (key, task) in state.all_tasks().filter(|(_, task)| task.attempts > 0) {
-            let agent = agent_name(state.graph.spec(key).agent_name());
-            *totals.agent.entry(agent.to_owned()).or_default() += task.usage;
+            let spec = state.graph.spec(key);
+            if spec.kind.is_agent() {
+                *totals.agent.entry(spec.label().to_owned()).or_default() += task.usage;
+            }
             for (backend, usage) in task.by_backend() {
                 *totals.backend.entry(backend).or_default() += usage;
             }
@@ -77,7 +79,8 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
         let (status, usage, header) = (RunState::of(&state, &record), state.usage(), record.header);
         totals.all += usage;
         *totals.day.entry(local(header.started, "%F")).or_default() += usage;
-        let succeeded = state.keys().filter(|key| state.task(*key).success.is_some()).count();
+        let successes = state.keys().filter_map(|key| state.task(key).success.as_ref());
+        let succeeded = successes.filter(|result| result.status == Status::Ok).count();
         rows.push(Row {
             run_id: header.id,
             started: header.started,
@@ -195,12 +198,7 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
     let (View { quiet, verbose, .. }, painter) = (output.view, Painter::stdout());
     match output.format() {
         Format::Text if quiet => {
-            let last = graph.nodes.len().saturating_sub(1);
-            for (_, stored) in
-                state.keys().zip(&summary.document.results).filter(|(key, _)| key.node == last)
-            {
-                answers::print(stored, !graph.nodes[last].is_one())?;
-            }
+            summary.output.iter().try_for_each(|it| answers::print(it, summary.is_headed))?;
         }
         Format::Text => {
             let parent = summary.document.parent.as_ref();
@@ -213,6 +211,9 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
                 let block =
                     task::block(&result, graph.mode, if verbose { usize::MAX } else { 5 }, painter);
                 console::write(|out| out.write_all(harmless::for_log(&block).as_bytes()))?;
+                if result.status == Status::Waiting {
+                    console::print(&format!("\n{}\n", result.task.trim_end()))?;
+                }
                 let text = if result.output.is_empty() {
                     "\n".to_owned()
                 } else {

@@ -16,7 +16,9 @@ use super::reply::{self, Planned};
 use crate::agent::Scope;
 use crate::config::{Home, Project};
 use crate::engine::Summary;
-use crate::input::{Draft, FileFormat, TaskEntry, TaskFile, preset, read_batch, read_chain};
+use crate::input::{
+    Draft, FileFormat, Library, TaskEntry, TaskFile, bundled, read_batch, read_chain,
+};
 use crate::model::{Graph, Mode, Shard, Template};
 use crate::process::stdin_has_data;
 use crate::report::plan::Preview;
@@ -44,6 +46,8 @@ pub(crate) enum Tasks {
         template: Option<String>,
     },
     Chain(PathBuf),
+    /// A pipeline of the project's, the user's or a bundled one.
+    Named(String),
     Preset(String),
 }
 
@@ -68,7 +72,7 @@ impl Tasks {
             Self::Text(_) | Self::TextFile(_) => Mode::Single,
             Self::Pairs(mode, _) => *mode,
             Self::Batch { .. } => Mode::Parallel,
-            Self::Chain(_) | Self::Preset(_) => Mode::Chain,
+            Self::Chain(_) | Self::Named(_) | Self::Preset(_) => Mode::Chain,
         }
     }
 
@@ -76,7 +80,7 @@ impl Tasks {
         matches!(self, Self::Batch { path, .. } | Self::Chain(path) if is_stdin(path))
     }
 
-    fn read(self) -> Result<Draft> {
+    fn read(self, setup: &Setup, scope: Scope) -> Result<Draft> {
         ensure!(!self.are_on_stdin() || !io::stdin().is_terminal(), AppFault::TasksFromTerminal);
         let single = |entry| Ok(Draft::new(Mode::Single, vec![entry]));
         match self {
@@ -100,7 +104,8 @@ impl Tasks {
                 read_batch(TaskFile::open(&path, format)?, template.as_deref())
             }
             Self::Chain(path) => read_chain(TaskFile::open(&path, None)?),
-            Self::Preset(name) => preset(&name),
+            Self::Named(name) => Library::load(setup, scope).open(&name, setup),
+            Self::Preset(name) => bundled(&name),
         }
     }
 }
@@ -124,7 +129,8 @@ impl StartRequest {
                 recorded::find(&home, &Project::locate(self.discovery.cwd.as_deref())?.root, to)?;
             let mut setup = Setup::load(Some(&record.header.project), Scope::Both, &[])?;
             setup.trusted_once = self.trust;
-            let planned = reply::plan(&record, task, &setup, &self.options, message.read()?)?;
+            let message = message.read(&setup, Scope::Both)?;
+            let planned = reply::plan(&record, task, &setup, &self.options, message)?;
             if let (Some(parent), false) = (&planned.graph.parent, self.output.view.quiet) {
                 console::note(&format!(
                     "In reply to task {} of run {}.",
@@ -147,9 +153,9 @@ impl StartRequest {
         let is_blank = self.options.input.as_ref().is_some_and(|input| input.trim().is_empty());
         ensure!(!is_blank, AppFault::NothingToDo { reason: "--input is empty".to_owned() });
         let holds_tasks = tasks.are_on_stdin();
-        let draft = tasks.read()?;
         let mut setup = self.discovery.load()?;
         setup.trusted_once = self.trust;
+        let draft = tasks.read(&setup, self.discovery.scope)?;
         ensure!(
             !draft.is_empty(),
             AppFault::NothingToDo { reason: "the file has no tasks".to_owned() }
@@ -167,6 +173,7 @@ impl StartRequest {
         let preflight = Preflight {
             setup,
             is_recorded: self.recording.is_on,
+            can_ask: self.output.can_ask(&graph),
             is_dry_run: self.dry_run,
             stdin: &|| self.read_stdin(holds_tasks),
         };

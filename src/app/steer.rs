@@ -40,6 +40,7 @@ pub(crate) fn send(run: &str, task: Option<&str>, message: &str) -> Result<Endin
     ensure!(!message.trim().is_empty(), AppFault::NoMessage);
     ensure!(message.len() <= MAX_MESSAGE_BYTES, AppFault::MessageTooLong);
     let id = state.id(key);
+    ensure!(state.graph.spec(key).kind.is_agent(), AppFault::NotAnAgent { id });
     console::note(&if is_queued(ask(&record, &Order::Send(key, message))?, &record, &id)? {
         format!("Task {id} gets the message when it starts.")
     } else {
@@ -93,7 +94,8 @@ pub(super) fn find_live(run: Option<&str>) -> Result<(Record, State)> {
 
 fn only_task(record: &Record, state: &State) -> Result<Key> {
     let with = |wanted: &[TaskProgress]| -> Vec<_> {
-        state.keys().filter(|key| wanted.contains(&state.task(*key).progress)).collect()
+        let agents = state.keys().filter(|key| state.graph.spec(*key).kind.is_agent());
+        agents.filter(|key| wanted.contains(&state.task(*key).progress)).collect()
     };
     let (at_work, left) =
         (with(&[TaskProgress::Running]), with(&[TaskProgress::Running, TaskProgress::Queued]));

@@ -6,8 +6,10 @@ use std::path::Path;
 
 use crate::agent::Scope;
 use crate::config::{Home, Project, Trust};
+use crate::input::Library;
 use crate::report::{console, table};
 use crate::setup::Setup;
+use crate::support::fault::Wording;
 use crate::support::text::count;
 
 #[derive(Serialize)]
@@ -39,7 +41,12 @@ pub(crate) fn list(as_json: bool) -> Result<()> {
 
 pub(crate) fn grant(folder: Option<&Path>, dry_run: bool, as_json: bool) -> Result<()> {
     let setup = Setup::load(folder, Scope::Both, &[])?;
-    let (root, claims, secrets) = (&setup.project.root, setup.claims(), setup.secrets());
+    let (of_pipelines, broken) = Library::claims(&setup);
+    for error in &broken {
+        console::warning(&format!("a broken pipeline is left out: {}", Wording::of(error)));
+    }
+    let claims = [setup.claims(), of_pipelines].concat();
+    let (root, secrets) = (&setup.project.root, setup.secrets());
     let covered = claims.iter().map(|(file, claim)| Covered {
         file: file.strip_prefix(root).unwrap_or(file).display().to_string(),
         key: claim.key.clone(),

@@ -43,9 +43,9 @@ pub(crate) fn may_write(route: &Route) -> bool {
     }
 }
 
-/// The same on any route of a spec.
+/// The same on any route of a spec, or for its command.
 pub(crate) fn is_writer(spec: &Spec) -> bool {
-    spec.routes().any(may_write)
+    spec.is_writing_command || spec.routes().any(may_write)
 }
 
 /// Fails if the task is too large. Warns if the backend would send a file that it mentions.

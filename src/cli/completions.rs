@@ -41,6 +41,10 @@ pub(super) fn agents() -> Vec<CompletionCandidate> {
     candidates(offers::agents())
 }
 
+pub(super) fn pipelines() -> Vec<CompletionCandidate> {
+    candidates(offers::pipelines())
+}
+
 pub(super) fn backends() -> Vec<CompletionCandidate> {
     candidates(offers::backends())
 }

@@ -13,6 +13,8 @@ pub(super) fn code(ending: Ending) -> ExitCode {
         Ending::Success => 0,
         Ending::Failure | Ending::Stopped(Stop::Failure | Stop::Cancelled) => 1,
         Ending::Stopped(Stop::Budget) => 3,
+        Ending::Waiting => 4,
+        Ending::Matched => 5,
         Ending::TimedOut => 124,
         Ending::Stopped(Stop::Sighup) => 129,
         Ending::Stopped(Stop::Sigint) => 130,

@@ -12,6 +12,7 @@ use super::settings::{Choice, ForNewRun, SettingFlags, heading};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
 use crate::config::Topic;
+use crate::input::parse_condition;
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
 use crate::setup::Setup;
@@ -80,6 +81,9 @@ pub(super) struct TaskFlags<For: Choice = ForNewRun> {
     #[arg(long, env = variables::TRUST, value_parser = BoolishValueParser::new())]
     pub(super) trust: bool,
 
+    /// Exit with 5 if this holds for an answer, as in "verdict == reject"; in a chain, for the last
+    #[arg(long, value_name = "CONDITION", env = variables::FAIL_IF, help_heading = heading(Topic::Checks))]
+    fail_if: Option<String>,
     /// Fail a task if any of its tool calls was denied
     #[arg(long, env = variables::FAIL_ON_DENIED, help_heading = heading(Topic::Checks), value_parser = BoolishValueParser::new())]
     fail_on_denied: bool,
@@ -99,6 +103,7 @@ impl<For: Choice> TaskFlags<For> {
 
     pub(super) fn options(&self) -> Result<Options> {
         let SettingFlags { settings, limits, .. } = self.declared.clone();
+        let fail_if = self.fail_if.as_ref().filter(|text| !text.trim().is_empty());
         Ok(Options {
             settings,
             limits,
@@ -109,6 +114,7 @@ impl<For: Choice> TaskFlags<For> {
                 .transpose()
                 .map_err(|problem| anyhow!("--tools {problem}"))?,
             read_only: self.read_only,
+            fail_if: fail_if.map(|text| parse_condition("--fail-if", text)).transpose()?,
             fail_on_denied: self.fail_on_denied,
             ..Options::default()
         })
@@ -172,7 +178,7 @@ impl OutputFlags {
             quiet: quiet && !verbose,
             verbose,
             partial,
-            is_still: false,
+            ..View::default()
         };
         Ok(Output { view, files: Files { junit, summary, output_dir }, is_detached: false })
     }

@@ -45,7 +45,7 @@ use crate::support::variables;
   subagent reply \"and who calls it?\"
   git diff | subagent run --agent reviewer \"Review this: <previous>\"
   subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
-  subagent chain --preset implement --input \"add a --json flag\"
+  subagent chain implement --input \"add a --json flag\"
 
 Exit codes: 0 all succeeded, 1 a task failed, 2 nothing was started, 3 over budget,
 124 timed out, 130 or 143 interrupted."

@@ -8,12 +8,14 @@ use super::completions;
 use super::flags::OutputFlags;
 use super::settings::{ForResume, SettingFlags};
 use crate::app::{Ending, Output, ResumeRequest};
+use crate::store::Decision;
 use crate::support::variables;
 
-/// Run what an interrupted or failed run left undone, and print its whole result
+/// Run what an interrupted, failed or waiting run left undone, and print its whole result
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   subagent resume
+  subagent resume --approve deploy
   subagent resume 20260131-090000-123abcd --timeout 30m --max-cost 10")]
 pub(super) struct Args {
     /// The run's id, or its start or end [default: this project's latest unfinished run]
@@ -31,6 +33,15 @@ pub(super) struct Args {
     /// Begin each unfinished task anew, instead of going on in its conversation
     #[arg(long)]
     fresh: bool,
+    /// Give an approval that waits (repeatable)
+    #[arg(long, value_name = "ID")]
+    approve: Vec<String>,
+    /// Refuse an approval that waits, and skip what depends on it (repeatable)
+    #[arg(long, value_name = "ID")]
+    reject: Vec<String>,
+    /// Why it is refused, for the record
+    #[arg(long, value_name = "TEXT", requires = "reject", allow_hyphen_values = true)]
+    reason: Option<String>,
     /// Once all is checked, print the run's id and go on in the background
     #[arg(long)]
     detach: bool,
@@ -42,9 +53,26 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let Self { run, cwd, trust, keep_raw, fresh, detach, limits, output } = self;
+        let Self {
+            run,
+            cwd,
+            trust,
+            keep_raw,
+            fresh,
+            approve,
+            reject,
+            reason,
+            detach,
+            limits,
+            output,
+        } = self;
+        let rejected =
+            reject.into_iter().map(|id| (id, Decision::Rejected { reason: reason.clone() }));
+        let decisions =
+            approve.into_iter().map(|id| (id, Decision::Approved)).chain(rejected).collect();
         let SettingFlags { settings, limits, .. } = limits;
         let output = Output { is_detached: detach, ..output.output()? };
-        ResumeRequest { run, cwd, trust, keep_raw, fresh, settings, limits, output }.resume()
+        ResumeRequest { run, cwd, trust, keep_raw, fresh, decisions, settings, limits, output }
+            .resume()
     }
 }

@@ -29,7 +29,7 @@ pub(crate) struct Places {
     pub(crate) short: Option<char>,
     /// Its value may hold a password, and is never shown.
     pub(crate) is_private: bool,
-    pub(super) in_files: bool,
+    pub(crate) in_files: bool,
     /// Its key in files, if that is not the field's name.
     pub(super) key: Option<&'static str>,
     /// Only the first release's settings are read from a table, where a new name is people's own data.

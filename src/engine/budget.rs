@@ -1,6 +1,7 @@
 //! The caps on cost and tokens, across tasks, attempts and vendors.
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use tokio::sync::watch;
 
@@ -9,6 +10,8 @@ use crate::model::{ErrorKind, Failure, Usage, round_cost};
 
 pub(super) struct Budget {
     limits: Limits,
+    /// That of the process, which the runs of an MCP server share.
+    outer: Option<Rc<Self>>,
     cost: Cell<f64>,
     tokens: Cell<u64>,
     /// Why nothing more may be spent.
@@ -16,8 +19,9 @@ pub(super) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(limits: &Limits) -> Self {
+    pub(super) fn new(limits: &Limits, outer: Option<Rc<Self>>) -> Self {
         Self {
+            outer,
             limits: *limits,
             cost: Cell::default(),
             tokens: Cell::default(),
@@ -27,6 +31,7 @@ impl Budget {
 
     /// Replaces an earlier reading of some usage with a later one.
     pub(super) fn update(&self, before: &Usage, now: &Usage) {
+        self.outer.iter().for_each(|outer| outer.update(before, now));
         let cost = round_cost(
             self.cost.get() + now.cost_usd.unwrap_or(0.0) - before.cost_usd.unwrap_or(0.0),
         );
@@ -49,6 +54,7 @@ impl Budget {
 
     /// Tokens were used that have no price, so a dollar cap means nothing from here on.
     pub(super) fn unpriced(&self, backend: &str, model: Option<&str>) {
+        self.outer.iter().for_each(|outer| outer.unpriced(backend, model));
         if self.limits.max_cost.is_some() {
             let name = model.unwrap_or(backend);
             self.exhaust(format!(
@@ -58,11 +64,12 @@ impl Budget {
     }
 
     pub(super) fn has_cap(&self) -> bool {
-        self.limits.has_cap()
+        self.limits.has_cap() || self.outer.as_ref().is_some_and(|outer| outer.has_cap())
     }
 
     /// A task or a request succeeded and said nothing of what it used.
     pub(super) fn unmetered(&self, backend: &str) {
+        self.outer.iter().for_each(|outer| outer.unmetered(backend));
         if self.has_cap() {
             self.exhaust(
                 format!("the budget cannot be enforced: {backend} reported no usage"),
@@ -78,16 +85,23 @@ impl Budget {
     }
 
     pub(super) fn exhausted(&self) -> Option<Failure> {
-        self.exhausted.borrow().clone()
+        self.outer
+            .as_ref()
+            .and_then(|it| it.exhausted())
+            .or_else(|| self.exhausted.borrow().clone())
     }
 
     pub(super) async fn runs_out(&self) -> Failure {
-        let mut changes = self.exhausted.subscribe();
+        let mut own = self.exhausted.subscribe();
+        let mut outer = self.outer.as_deref().unwrap_or(self).exhausted.subscribe();
         loop {
             if let Some(failure) = self.exhausted() {
                 return failure;
             }
-            let _ = changes.changed().await;
+            tokio::select! {
+                _ = own.changed() => {}
+                _ = outer.changed() => {}
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,18 +11,21 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::{broadcast, mpsc};
 use tracing::Instrument;
 
+use super::budget::Budget;
+use super::conditions;
 use super::control::Control;
 use super::isolation::Isolation;
 use super::ledger::Ledger;
+use super::pauses::{self, Answer};
 use super::quota::Quotas;
 use super::remote::{self, PIECES_KEPT, Watchers};
 use super::run::{Report, Run};
 use super::runtime::Runtime;
-use super::schedule::{self, Move};
+use super::schedule::{self, Move, Work};
 use super::state::{State, TaskProgress};
 use super::summary::{Summary, UsersFiles};
 use super::task::perform;
-use crate::model::{Document, Key, Stop, Usage};
+use crate::model::{Document, Key, Stop, TaskResult, Usage};
 use crate::store::{Entry, Fact, Order, Place, Receipt};
 
 /// A warning about the whole run is given once, unless there are this many others.
@@ -34,6 +38,11 @@ pub(crate) trait Observer {
 
     /// A piece of what a task's agent is writing.
     fn hear(&mut self, _key: Key, _text: String, _state: &State) {}
+
+    /// Puts an approval to the user, if one is there. `waiting` has its text and the changes.
+    fn ask(&mut self, _waiting: &TaskResult) -> Option<Answer> {
+        None
+    }
 }
 
 struct Dispatcher<'a> {
@@ -63,6 +72,7 @@ pub(crate) async fn execute(
         inboxes: RefCell::default(),
         start: ledger.state.starts.saturating_add(1),
         schemas: graph.specs.iter().map(|_| OnceCell::new()).collect(),
+        budget: Budget::new(&graph.limits, Some(Rc::clone(&runtime.budget))),
         quotas: Quotas::new(graph.limits.wait_for_quota == Some(true)),
         reports,
     };
@@ -92,6 +102,9 @@ pub(crate) async fn execute(
         None => UsersFiles::NotLookedAt,
     };
     dispatcher.take_reports(&mut inbox);
+    if let Some(fact) = Box::pin(pauses::tree_left(&run, &dispatcher.ledger.state)).await {
+        dispatcher.record(None, fact);
+    }
     Summary { users_files, ..dispatcher.finish() }
 }
 
@@ -106,7 +119,7 @@ impl Dispatcher<'_> {
         for message in warnings {
             self.record(None, Fact::Warning { message });
         }
-        runtime.budget.update(&Usage::ZERO, &tally.spent);
+        self.run.budget.update(&Usage::ZERO, &tally.spent);
     }
 
     async fn run_tasks(
@@ -128,8 +141,26 @@ impl Dispatcher<'_> {
                         self.record(Some(start.key), Fact::TaskScheduled);
                         let span =
                             tracing::debug_span!("task", id = self.ledger.state.id(start.key));
-                        let task = perform(run, isolation, *start, self.stagger(running.len()));
-                        running.push(task.instrument(span));
+                        let delay = match start.work {
+                            Work::Agent(_) => self.stagger(running.len()),
+                            Work::Command(_) => Duration::ZERO,
+                        };
+                        let task = perform(run, isolation, *start, delay);
+                        running.push(task.instrument(span).left_future());
+                    }
+                    Move::Look(key, detail) => {
+                        self.record(Some(key), Fact::LookStarted);
+                        let state = &self.ledger.state;
+                        let files = (state.working_tree(), state.tree_found.clone());
+                        let look = pauses::look(run, isolation, (key, detail), files);
+                        running.push(look.boxed_local().right_future());
+                    }
+                    Move::Ask(key, waiting, tree) => {
+                        let text = waiting.task.clone();
+                        self.record(Some(key), Fact::ApprovalAsked { text, tree });
+                        let answer = self.observer.ask(&waiting);
+                        let asking = pauses::ask(run, key, *waiting, answer);
+                        running.push(asking.boxed_local().right_future());
                     }
                 }
             }
@@ -151,7 +182,7 @@ impl Dispatcher<'_> {
 
     /// The wait before a start that makes `running + 1` tasks run at once.
     fn stagger(&mut self, running: usize) -> Duration {
-        let opens_slot = running == self.slots_opened;
+        let opens_slot = running >= self.slots_opened;
         self.slots_opened += usize::from(opens_slot);
         let longest = if opens_slot && running > 0 {
             self.run.graph.limits.stagger()
@@ -233,6 +264,12 @@ impl Dispatcher<'_> {
 
     fn record(&mut self, key: Option<Key>, mut fact: Fact) {
         let Run { graph, control, folder, .. } = self.run;
+        let state = &self.ledger.state;
+        if let (Fact::TaskFinished { result, .. }, Some(key)) = (&mut fact, key)
+            && conditions::has_rules(state, key)
+        {
+            conditions::judge(state, key, Arc::make_mut(result));
+        }
         match (&mut fact, key) {
             (Fact::Warning { message }, None) if !self.is_new(message) => return,
             (Fact::Warning { message }, _) => *message = folder.secrets.mask(message),
@@ -241,9 +278,10 @@ impl Dispatcher<'_> {
                 if let Some(failure) = &mut Arc::make_mut(result).error {
                     failure.mask(&folder.secrets);
                 }
-                let fails_fast =
-                    graph.limits.fail_fast == Some(true) && !graph.nodes[key.node].may_fail;
-                if fails_fast && result.status.is_failure() && !graph.nodes[key.node].is_one() {
+                let node = &graph.nodes[key.node];
+                let fails_fast = graph.limits.fail_fast == Some(true) && !node.continues_on_error;
+                let has_others = !node.is_one() || self.ledger.state.queue.has_other(key.node);
+                if fails_fast && result.status.is_failure() && !result.tolerated && has_others {
                     control.stop(Stop::Failure);
                 }
             }
@@ -281,7 +319,7 @@ impl Dispatcher<'_> {
 
     fn finish(mut self) -> Summary {
         let run = self.run;
-        if let Some(failure) = run.runtime.budget.exhausted() {
+        if let Some(failure) = run.budget.exhausted() {
             self.record(None, Fact::Warning { message: failure.message() });
         }
         let summary =

@@ -5,12 +5,16 @@
 
 mod agent;
 mod budget;
+mod command;
+mod conditions;
 mod control;
 mod dispatcher;
 mod errand;
 mod inputs;
 mod isolation;
 mod ledger;
+mod loops;
+mod pauses;
 mod quota;
 mod remote;
 mod run;
@@ -28,6 +32,7 @@ pub(crate) use control::Control;
 pub(crate) use dispatcher::{Observer, execute};
 pub(crate) use errand::{Errands, Purpose};
 pub(crate) use ledger::Ledger;
+pub(crate) use pauses::Answer;
 pub(crate) use runtime::Runtime;
-pub(crate) use state::{NodeState, State, Tally, TaskProgress};
+pub(crate) use state::{Course, NodeState, State, Tally, TaskProgress};
 pub(crate) use summary::{RunState, Summary, UsersFiles};

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use tokio::sync::{mpsc, oneshot};
 
+use super::budget::Budget;
 use super::control::Control;
 use super::errand::Errands;
 use super::quota::Quotas;
@@ -29,6 +30,7 @@ pub(super) struct Run<'a> {
     pub(super) start: u32,
     /// One for each spec, compiled on first use.
     pub(super) schemas: Vec<OnceCell<Option<Schema>>>,
+    pub(super) budget: Budget,
     pub(super) quotas: Quotas,
     pub(super) reports: mpsc::UnboundedSender<Report>,
 }
@@ -49,6 +51,11 @@ pub(super) enum Report {
 impl Run<'_> {
     pub(super) fn report(&self, key: Key, fact: Fact) {
         let _ = self.reports.send(Report::Fact { key: Some(key), fact, receipt: None });
+    }
+
+    pub(super) fn schema(&self, spec: usize) -> Option<&Schema> {
+        let compile = || Schema::compile(self.graph.specs[spec].schema.as_ref()?).ok();
+        self.schemas[spec].get_or_init(compile).as_ref()
     }
 
     pub(super) fn inbox(&self, key: Key) -> Rc<Inbox> {
@@ -82,7 +89,7 @@ impl Run<'_> {
 
     /// Why nothing more may be started, if that is so.
     pub(super) fn halt(&self) -> Option<Failure> {
-        self.control.failure(None).or_else(|| self.runtime.budget.exhausted())
+        self.control.failure(None).or_else(|| self.budget.exhausted())
     }
 
     /// Waits for `future`, unless the task is stopped or the budget is spent first.
@@ -94,7 +101,7 @@ impl Run<'_> {
         tokio::select! {
             biased;
             failure = self.control.stopped(Some(task)) => Err(failure),
-            failure = self.runtime.budget.runs_out() => Err(failure),
+            failure = self.budget.runs_out() => Err(failure),
             value = future => Ok(value),
         }
     }

@@ -2,16 +2,25 @@
 
 use std::sync::Arc;
 
-use super::inputs;
-use super::state::{State, Thread};
-use crate::model::{ErrorKind, Failure, Key, TaskResult, TreePolicy};
-use crate::store::{Fact, Patch, Stored};
+use super::command::{self, Invocation};
+use super::shell::{Environment, item_variables};
+use super::state::{Hold, Look, State, TaskState, Thread};
+use super::{conditions, inputs, loops};
+use crate::model::{
+    ErrorKind, Failure, Key, Parent, Passage, Slot, Status, StepKind, TaskResult, TreePolicy,
+};
+use crate::store::{Decision, Fact, Patch, Stored};
 use crate::support::secrets::Secrets;
+use crate::workspace::Detail;
 
 pub(super) enum Move {
     /// This fact about the key follows from the state alone.
     Record(Key, Fact),
     Start(Box<Start>),
+    /// The node's files have to be looked at.
+    Look(Key, Detail),
+    /// The user has to be asked. The result is the one for no answer, with the tree that it shows.
+    Ask(Key, Box<TaskResult>, Option<String>),
 }
 
 /// All that a task needs to know of the run's state.
@@ -21,79 +30,325 @@ pub(super) struct Start {
     pub(super) result: TaskResult,
     /// `result` holds an answer already, which only needs judging.
     pub(super) has_answer: bool,
-    /// The conversation that it goes on in, if the agent has replied there.
-    pub(super) thread: Thread,
     /// It had a conversation, but the edits that this tells of are lost.
     pub(super) has_lost_edits: bool,
     /// What its own worktree starts with.
     pub(super) patches: Vec<Patch>,
+    pub(super) work: Work,
+}
+
+pub(super) enum Work {
+    Agent(Box<Briefing>),
+    Command(Invocation),
+}
+
+pub(super) struct Briefing {
+    /// The conversation that it goes on in, if the agent has replied there.
+    pub(super) thread: Thread,
+    /// The step whose conversation it goes on from.
+    pub(super) parent: Option<Parent>,
     /// An `each` node goes through its answer.
     pub(super) feeds_list: bool,
+    /// What its check is told of its item.
+    pub(super) item_variables: Environment,
 }
 
 /// `None` if every task that is left runs or waits for another. `halt` says why nothing may start.
 pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> Option<Move> {
-    let (graph, index) = (&state.graph, *state.ready.first()?);
-    let node = &state.nodes[index];
-    let key = Key { node: index, element: node.next };
-    let text = match (node.blocker, graph.nodes[index].list()) {
-        (Some(blocker), _) => {
-            let message = format!("step {} did not succeed", graph.nodes[blocker].id);
-            Err(Failure::new(ErrorKind::Skipped, message))
-        }
-        (None, Some(list)) if node.items.is_none() => match inputs::list(state, list) {
-            Ok(items) => return Some(Move::Record(key, Fact::StepExpanded { items })),
-            Err(failure) => Err(failure),
-        },
-        (None, _) => inputs::render(state, key),
-    };
-
-    // A recorded answer stands only for the same text: an earlier step may have changed.
-    let standing = |stored: Option<&Stored>| {
-        let (result, text) = (stored?.load().ok()?, text.as_ref().ok()?);
-        (result.task == *text || result.task == secrets.mask(text)).then_some(result)
-    };
-    let task = state.task(key);
-    if standing(task.success.as_ref()).is_some() {
-        return Some(Move::Record(key, Fact::TaskReused));
+    let index = state.queue.first()?;
+    let (node, key) =
+        (&state.graph.nodes[index], Key { node: index, element: state.nodes[index].next });
+    if let (Some(checkpoint), Some(turn)) = (&node.checkpoint, &node.turn) {
+        return Some(match loops::passage(state, index, (checkpoint, **turn), halt) {
+            Some(passage) => Move::Record(key, Fact::Passed { passage }),
+            None => Move::Look(key, Detail::None),
+        });
     }
-    let answer = standing(task.unjudged(graph.tree(key).is_some()));
-
-    // A failed step explains a skipped one better than a stop that came after it.
-    let halt = halt.filter(|_| node.blocker.is_none() || state.tally.failed == 0);
-    let (mut result, failure) = match text {
-        Ok(text) => (state.blank_result(key, text), None),
-        Err(failure) => {
-            (state.blank_result(key, graph.task(key).text.preview(None)), Some(failure))
-        }
-    };
-    match (halt, failure) {
-        (Some(halt), _) => result.skip(halt),
-        (None, Some(failure)) => result.conclude(Some(failure)),
-        (None, None) => return Some(Move::Start(Box::new(start(state, key, result, answer)))),
-    }
-    Some(Move::Record(key, Fact::TaskFinished { result: Arc::new(result), tree: None }))
+    let task = Candidate { state, key, halt, secrets };
+    Some(task.next().unwrap_or_else(|failure| task.fail(failure)))
 }
 
-fn start(state: &State, key: Key, blank: TaskResult, answer: Option<Arc<TaskResult>>) -> Start {
-    let has_answer = answer.is_some();
-    let past = state.pasts.get(&key);
-    let open = past.filter(|past| past.can_go_on() && past.thread.is_about(&blank.task));
-    let goes_on = open.is_some() && state.can_go_on(key);
-    let mut thread = past.map(|past| past.thread.clone()).unwrap_or_default();
-    let mut result = blank;
-    match (answer, open) {
-        (Some(answer), _) => {
-            let TaskResult { task, usage, duration_ms, .. } = result;
-            result = TaskResult { task, duration_ms, usage, ..Arc::unwrap_or_clone(answer) };
-            thread.note_answer(&result);
+/// The first task that is queued and may go.
+struct Candidate<'a> {
+    state: &'a State,
+    key: Key,
+    halt: Option<Failure>,
+    secrets: &'a Secrets,
+}
+
+impl Candidate<'_> {
+    fn next(&self) -> Result<Move, Failure> {
+        let Self { state, key, .. } = *self;
+        let (written, node) = (&state.graph.nodes[key.node], &state.nodes[key.node]);
+        let kind = state.graph.spec(key).kind;
+        if let Some((blocker, hold)) = node.blocker {
+            return Err(held_up(&state.graph.nodes[blocker].id, hold));
         }
-        (None, Some(past)) if goes_on => past.add_calls_to(&mut result),
-        (None, _) => thread.forget(),
+        if kind == StepKind::Repeat {
+            return self.end_of_loop();
+        }
+        if node.items.is_none() {
+            let when = || conditions::needless(state, written.when.as_deref());
+            if let Some(reason) =
+                loops::ended(state, key.node).map_or_else(when, |it| Ok(Some(it)))?
+            {
+                return Ok(self.settle(Status::NotNeeded, reason));
+            }
+            if let Some(list) = written.list() {
+                return Ok(self.record(Fact::StepExpanded { items: inputs::list(state, list)? }));
+            }
+        }
+        if self.is_outdated() {
+            return Ok(self.record(Fact::AnswerDropped));
+        }
+        match kind {
+            StepKind::Approve => self.approval(),
+            _ => self.work(),
+        }
     }
-    let has_own_edits = (has_answer || goes_on) && state.graph.tree(key) == Some(TreePolicy::Own);
-    let patches =
-        if has_own_edits { state.kept_patches(Some(key)) } else { state.inherited_patches() };
-    let (has_lost_edits, feeds_list) = (open.is_some() && !goes_on, state.feeds_list(key));
-    Start { key, result, has_answer, thread, has_lost_edits, patches, feeds_list }
+
+    fn task(&self) -> &TaskState {
+        self.state.task(self.key)
+    }
+
+    fn record(&self, fact: Fact) -> Move {
+        Move::Record(self.key, fact)
+    }
+
+    fn finish(&self, result: TaskResult) -> Move {
+        self.record(Fact::TaskFinished { result: Arc::new(result), tree: None })
+    }
+
+    fn unstarted(&self) -> TaskResult {
+        self.state.blank_result(self.key, self.state.graph.task(self.key).text.preview(None))
+    }
+
+    fn settle(&self, status: Status, reason: String) -> Move {
+        let mut result = self.unstarted();
+        result.settle(status, reason);
+        self.finish(result)
+    }
+
+    fn fail(&self, failure: Failure) -> Move {
+        let mut result = self.unstarted();
+        // A failed step explains a skipped one better than a stop that came after it.
+        let is_explained = failure.kind == ErrorKind::Skipped && self.state.tally.failed > 0;
+        match self.halt.clone().filter(|_| !is_explained && failure.kind != ErrorKind::Repeat) {
+            Some(halt) => result.skip(halt),
+            None => result.conclude(Some(failure)),
+        }
+        self.finish(result)
+    }
+
+    fn unless_halted(&self, next: Move) -> Result<Move, Failure> {
+        self.halt.clone().map_or(Ok(next), Err)
+    }
+
+    /// The last checkpoint of a loop lies just before the node that stands for it.
+    fn end_of_loop(&self) -> Result<Move, Failure> {
+        let last = self.key.node.checked_sub(1).map(|last| &self.state.nodes[last]);
+        match last.and_then(|last| last.passage.as_deref()) {
+            Some(Passage::Done(reason)) => Ok(self.settle(Status::Ok, reason.clone())),
+            Some(Passage::NotNeeded(reason)) => Ok(self.settle(Status::NotNeeded, reason.clone())),
+            Some(Passage::Failed(failure)) => Err(failure.clone()),
+            Some(Passage::GoOn) | None => Err(Failure::unfinished()),
+        }
+    }
+
+    /// Whether a recorded answer is older than what it speaks of: the files, or its conversation.
+    /// A plain task's answer stands for as long as its text does.
+    fn is_outdated(&self) -> bool {
+        let Self { state, key, .. } = *self;
+        let (task, written) = (self.task(), state.graph.task(key));
+        if task.success.is_none() && task.answer.is_none() {
+            return false;
+        }
+        let extras = written.extras();
+        let is_plain = state.graph.spec(key).kind.is_agent()
+            && state.graph.nodes[key.node].turn.is_none()
+            && extras.fail_if.is_none()
+            && extras.continues.is_none();
+        let before = state.forerunners(key).next().map_or(0, |it| state.task(it).answered_at);
+        !is_plain && task.answered_at < state.nodes[key.node].last_write.max(before)
+    }
+
+    /// The look that counts: one of this start, or one that work which is kept was done under.
+    fn look(&self) -> Option<&Look> {
+        let (state, index) = (self.state, self.key.node);
+        let node = &state.nodes[index];
+        let is_kept = |(element, task): (usize, &TaskState)| {
+            task.success.is_some()
+                || task.answer.is_some()
+                || state.can_go_on(Key { node: index, element })
+        };
+        node.look.as_deref().filter(|look| {
+            look.is_fresh
+                || (look.error.is_none()
+                    && look.seq > node.last_write
+                    && node.tasks().iter().enumerate().any(is_kept))
+        })
+    }
+
+    /// A recorded answer stands only for the same text: an earlier step may have changed.
+    fn standing(&self, stored: Option<&Stored>, text: &str) -> Option<Arc<TaskResult>> {
+        let result = stored?.load().ok()?;
+        (result.task == text || result.task == self.secrets.mask(text)).then_some(result)
+    }
+
+    fn reads_diff(&self) -> bool {
+        self.state.graph.task(self.key).uses(&Slot::Diff)
+    }
+
+    fn work(&self) -> Result<Move, Failure> {
+        let Self { state, key, .. } = *self;
+        let (task, extras) = (self.task(), state.graph.task(key).extras());
+        match self.reads_diff().then(|| self.look()) {
+            Some(None) => return self.unless_halted(Move::Look(key, Detail::Whole)),
+            Some(Some(Look { error: Some(error), .. })) => return Err(error.clone()),
+            _ => {}
+        }
+        let text = inputs::render(state, key)?;
+        let command =
+            extras.command.as_ref().map(|it| Invocation::new(state, key, it)).transpose()?;
+        let has_same_input = extras.stub.is_some()
+            || command.as_ref().is_none_or(|it| task.input.as_deref() == Some(&it.digest));
+        if has_same_input && self.standing(task.success.as_ref(), &text).is_some() {
+            return Ok(self.record(Fact::TaskReused));
+        }
+        let answer = self.standing(task.unjudged(state.graph.tree(key).is_some()), &text);
+        let mut result = state.blank_result(key, text);
+        if let Some(halt) = self.halt.clone() {
+            result.skip(halt);
+        } else if let Some(stub) = &extras.stub {
+            command::stand_in(stub, &mut result);
+        } else if let Some(command) = command {
+            let (patches, work) = (Vec::new(), Work::Command(command));
+            let start =
+                Start { key, result, has_answer: false, has_lost_edits: false, patches, work };
+            return Ok(Move::Start(Box::new(start)));
+        } else {
+            return self.start(result, answer).map(|start| Move::Start(Box::new(start)));
+        }
+        Ok(self.finish(result))
+    }
+
+    fn start(&self, blank: TaskResult, answer: Option<Arc<TaskResult>>) -> Result<Start, Failure> {
+        let Self { state, key, .. } = *self;
+        let has_answer = answer.is_some();
+        let past = state.pasts.get(&key);
+        let open = past.filter(|past| past.can_go_on() && past.thread.is_about(&blank.task));
+        let goes_on = open.is_some() && state.can_go_on(key);
+        let mut thread = past.map(|past| past.thread.clone()).unwrap_or_default();
+        let mut result = blank;
+        match (answer, open) {
+            (Some(answer), _) => {
+                let TaskResult { task, usage, duration_ms, .. } = result;
+                result = TaskResult { task, duration_ms, usage, ..Arc::unwrap_or_clone(answer) };
+                thread.note_answer(&result);
+            }
+            (None, Some(past)) if goes_on => past.add_calls_to(&mut result),
+            (None, _) => thread.forget(),
+        }
+        let has_own_edits =
+            (has_answer || goes_on) && state.graph.tree(key) == Some(TreePolicy::Own);
+        let patches =
+            if has_own_edits { state.kept_patches(Some(key)) } else { state.inherited_patches() };
+        let check = state.graph.spec(key).check.as_deref();
+        let briefing = Briefing {
+            thread,
+            parent: self.parent()?,
+            feeds_list: state.feeds_list(key),
+            item_variables: check
+                .map(|it| item_variables(inputs::item(state, key), it))
+                .transpose()?
+                .unwrap_or_default(),
+        };
+        let (has_lost_edits, work) = (open.is_some() && !goes_on, Work::Agent(Box::new(briefing)));
+        Ok(Start { key, result, has_answer, has_lost_edits, patches, work })
+    }
+
+    /// A step that is to go on never starts blank in silence.
+    fn parent(&self) -> Result<Option<Parent>, Failure> {
+        let Self { state, key, .. } = *self;
+        let task = state.graph.task(key);
+        let Some(source) = &task.extras().continues else { return Ok(None) };
+        let is_own = task.id.strip_prefix(&source.id).is_some_and(|rest| rest.starts_with('@'));
+        let parent = state.parent_of(key);
+        if parent.is_none() && !is_own {
+            let message = format!(
+                "step {} has no conversation to go on in, since it gave no answer",
+                source.id
+            );
+            return Err(inputs::bad_input(message).advise("give this step an `if` on its status"));
+        }
+        Ok(parent)
+    }
+
+    fn approval(&self) -> Result<Move, Failure> {
+        let Self { state, key, .. } = *self;
+        let node = &state.nodes[key.node];
+        if self.task().success.is_some() {
+            let stands = self.standing(self.task().success.as_ref(), &inputs::render(state, key)?);
+            return Ok(self.record(if stands.is_some() {
+                Fact::TaskReused
+            } else {
+                Fact::AnswerDropped
+            }));
+        }
+        if !node.is_due() {
+            return self.unless_halted(self.record(Fact::ApprovalDue));
+        }
+        let detail = if self.reads_diff() { Detail::Whole } else { Detail::Shown };
+        let Some(Look { sight, error, .. }) = node.look.as_deref().filter(|it| it.is_fresh) else {
+            return self.unless_halted(Move::Look(key, detail));
+        };
+        error.clone().or_else(|| self.halt.clone()).map_or(Ok(()), Err)?;
+        let mut result = state.blank_result(key, inputs::render(state, key)?);
+        let approval = node.approval.as_deref().cloned().unwrap_or_default();
+        let changed = approval.shown.as_ref().and_then(|(text, tree)| {
+            let is_same_text = *text == result.task || *text == self.secrets.mask(&result.task);
+            if is_same_text {
+                (*tree != sight.tree).then_some("files have")
+            } else {
+                Some("text has")
+            }
+        });
+        match (approval.decision, changed) {
+            (Some(Decision::Rejected { reason }), _) => {
+                let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+                result.conclude(Some(Failure::new(
+                    ErrorKind::Rejected,
+                    format!("it was not approved{reason}"),
+                )));
+            }
+            (Some(Decision::Approved), None) if approval.shown.is_some() => {
+                "approved".clone_into(&mut result.output);
+                result.conclude(None);
+            }
+            (_, changed) => {
+                let again =
+                    |what| format!("the {what} changed since it was shown, so it is asked again");
+                result.settle(
+                    Status::Waiting,
+                    changed.map_or_else(|| "it needs your approval".to_owned(), again),
+                );
+                result.output = [&*sight.stat, &*sight.diff].join(if sight.diff.is_empty() {
+                    ""
+                } else {
+                    "\n"
+                });
+                return Ok(Move::Ask(key, Box::new(result), sight.tree.clone()));
+            }
+        }
+        Ok(self.finish(result))
+    }
+}
+
+fn held_up(step: &str, hold: Hold) -> Failure {
+    let message = match hold {
+        Hold::Waiting => format!("step {step} waits for approval"),
+        Hold::Matched => format!("the `fail_if` of step {step} holds"),
+        Hold::Failed => format!("step {step} did not succeed"),
+    };
+    Failure::new(ErrorKind::Skipped, message)
 }

@@ -2,12 +2,17 @@
 
 use std::path::Path;
 
+use serde_json::Value;
+
 use super::run::Run;
-use crate::model::{ErrorKind, Failure, Key};
-use crate::process::Program;
+use crate::model::{ErrorKind, Failure, Key, Template};
+use crate::process::{Captured, Clipped, Exit, Program};
+use crate::support::variables;
 use crate::workspace::GIT_VARIABLES;
 
 const OUTPUT_BYTES: usize = 16 * 1024;
+/// Linux takes 128 KiB for a variable with its name.
+const MAX_VARIABLE_BYTES: usize = 120_000;
 
 /// How an environment differs from the caller's.
 pub(super) type Environment = Vec<(String, Option<String>)>;
@@ -21,10 +26,43 @@ pub(super) fn environment(cwd: &Path, is_isolated: bool) -> Environment {
     env
 }
 
+/// Fails if no system could pass the value to a program.
+pub(super) fn check_variable(name: &str, value: &str) -> Result<(), Failure> {
+    let problem = match value.len() {
+        _ if value.contains('\0') => "holds a NUL".to_owned(),
+        length if length > MAX_VARIABLE_BYTES => {
+            format!("has {length} bytes, over the limit of {MAX_VARIABLE_BYTES}")
+        }
+        _ => return Ok(()),
+    };
+    let failure = Failure::new(ErrorKind::Input, format!("the value for ${name} {problem}"));
+    Err(failure.advise("pass it as the `stdin` of a `run` step"))
+}
+
+/// `$SUBAGENT_ITEM`, and one for each field. One that cannot be passed is left out, unless `command`
+/// names it.
+pub(super) fn item_variables(item: Option<&Value>, command: &str) -> Result<Environment, Failure> {
+    let Some(item) = item else { return Ok(Environment::new()) };
+    let text = |value: &Value| {
+        if value.is_null() { String::new() } else { Template::spell(value).into_owned() }
+    };
+    let fields = item.as_object().into_iter().flatten();
+    let fields = fields.map(|(name, value)| (variables::of_item(name), text(value)));
+    let is_named = |name: &str| {
+        command.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == name)
+    };
+    let variable = |(name, value): (String, String)| match check_variable(&name, &value) {
+        Err(failure) if is_named(&name) => Err(failure),
+        checked => Ok((name, checked.ok().map(|()| value))),
+    };
+    [(variables::ITEM.to_owned(), text(item))].into_iter().chain(fields).map(variable).collect()
+}
+
 #[derive(Clone, Copy)]
 pub(super) enum Role {
     Check,
     Setup,
+    Step,
 }
 
 pub(super) struct Shell<'a> {
@@ -34,7 +72,25 @@ pub(super) struct Shell<'a> {
     pub(super) env: &'a Environment,
 }
 
+/// What a command has printed, even if it was stopped.
+pub(super) struct Printed {
+    /// The failure says why it was stopped.
+    pub(super) exit: Result<Exit, Failure>,
+    pub(super) stdout: String,
+    pub(super) stderr: String,
+    /// The middle of `stdout` is missing.
+    pub(super) is_cut: bool,
+}
+
 impl Shell<'_> {
+    fn name(&self) -> String {
+        match self.role {
+            Role::Check => format!("the check `{}`", self.command),
+            Role::Setup => format!("the setup `{}`", self.command),
+            Role::Step => "the command".to_owned(),
+        }
+    }
+
     /// Returns what it printed. A failure holds that too.
     pub(super) async fn run(
         self,
@@ -42,33 +98,43 @@ impl Shell<'_> {
         task: Key,
         input: &[u8],
     ) -> Result<String, Failure> {
-        let Self { role, command, cwd, env } = self;
-        let (name, kind) = match role {
-            Role::Check => ("check", ErrorKind::Check),
-            Role::Setup => ("setup", ErrorKind::Workspace),
-        };
+        let Printed { exit, stdout, stderr, .. } =
+            self.capture(run, task, input, OUTPUT_BYTES).await;
+        let captured = Captured { exit: exit?, stdout, stderr };
+        let output = captured.output();
+        if captured.exit.success() {
+            return Ok(output);
+        }
+        let kind =
+            if matches!(self.role, Role::Setup) { ErrorKind::Workspace } else { ErrorKind::Check };
+        Err(Failure::new(kind, format!("{} {}\n{output}", self.name(), captured.exit).trim_end()))
+    }
+
+    /// Keeps at most `limit` bytes of each output.
+    pub(super) async fn capture(
+        &self,
+        run: &Run<'_>,
+        task: Key,
+        input: &[u8],
+        limit: usize,
+    ) -> Printed {
         let timeout = run.graph.spec(task).timeout;
         let scope = run.runtime.supervisor.scope();
-        let mut program = Program::new("/bin/sh", &["-c", command], cwd);
-        program.env.clone_from(env);
-        let outcome = tokio::select! {
+        let mut program = Program::new("/bin/sh", &["-c", self.command], self.cwd);
+        program.env.clone_from(self.env);
+        let mut outputs = [(); 2].map(|()| Clipped::new(limit / 2, limit / 2));
+        let exit = tokio::select! {
             biased;
             failure = run.control.stopped(Some(task)) => Err(failure),
-            captured = scope.capture(program, input, OUTPUT_BYTES) => {
-                let output = captured.output();
-                if captured.exit.success() {
-                    Ok(output)
-                } else {
-                    let message = format!("the {name} `{command}` {}\n{output}", captured.exit);
-                    Err(Failure::new(kind, message.trim_end()))
-                }
-            }
+            exit = scope.capture_into(program, input, &mut outputs) => Ok(exit),
             () = scope.sleep(timeout.0), if timeout.limit().is_some() => {
-                let message = format!("the {name} `{command}` timed out after {timeout}");
+                let message = format!("{} timed out after {timeout}", self.name());
                 Err(Failure::new(ErrorKind::Timeout, message).advise("raise the limit with --timeout"))
             }
         };
         scope.settle().await;
-        outcome
+        let is_cut = outputs[0].is_cut();
+        let [stdout, stderr] = outputs.map(Clipped::into_text);
+        Printed { exit, stdout, stderr, is_cut }
     }
 }

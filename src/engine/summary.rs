@@ -16,6 +16,21 @@ pub(crate) struct Summary {
     pub(crate) succeeded: usize,
     pub(crate) failed: usize,
     pub(crate) timed_out: usize,
+    pub(crate) not_needed: usize,
+    /// Those that failed and may.
+    pub(crate) tolerated: usize,
+    /// The ids of the approvals that wait.
+    pub(crate) waiting: Vec<String>,
+    /// The ids of the tasks whose `fail_if` holds.
+    pub(crate) matched: Vec<String>,
+    /// Some task was stopped, or kept from starting, by something other than a step before it.
+    pub(crate) is_cut_short: bool,
+    /// Some failure might be mended by a resume, which that of a loop cannot be.
+    pub(super) has_mendable: bool,
+    /// The results whose answers are the run's output, in input order.
+    pub(crate) output: Vec<Stored>,
+    /// That is several answers, or might have been.
+    pub(crate) is_headed: bool,
     /// The first task that failed or timed out, and its agent.
     pub(crate) first_failure: Option<(String, String)>,
     /// Some isolated task changed a file.
@@ -53,6 +68,14 @@ impl Summary {
             succeeded: 0,
             failed: 0,
             timed_out: 0,
+            not_needed: 0,
+            tolerated: 0,
+            waiting: Vec::new(),
+            matched: Vec::new(),
+            is_cut_short: false,
+            has_mendable: false,
+            output: Vec::new(),
+            is_headed: false,
             first_failure: None,
             has_changes: false,
             changed_by: BTreeMap::new(),
@@ -64,9 +87,22 @@ impl Summary {
     pub(crate) fn of(state: &State, run_id: &str, is_live: bool) -> Self {
         let graph = &state.graph;
         let mut summary = Self::new(run_id.to_owned(), graph.mode, graph.shard.clone());
+        // A loop or an approval at the end hands on the answer before it, unless it holds that back.
+        let last = graph.nodes.len().checked_sub(1).filter(|last| {
+            let mut results = state.nodes[*last].tasks().iter().map(|task| task.result.as_ref());
+            graph.kind(*last).gives_answer() || results.all(|it| it.is_some_and(Stored::is_fine))
+        });
+        let last = state.answerer(last);
         for key in state.keys() {
-            summary.add(result(state, key, is_live), graph.tree(key) == Some(TreePolicy::Own));
+            let result = result(state, key, is_live);
+            if result.is_done() && (Some(key.node) == last || result.is_matched) {
+                summary.output.push(result.clone());
+            }
+            summary.add(result, graph.tree(key) == Some(TreePolicy::Own));
         }
+        summary.is_headed =
+            summary.output.len() > 1 || last.is_some_and(|node| !graph.nodes[node].is_one());
+        summary.is_cut_short |= state.ending.is_none() && state.tally.settled < state.tally.planned;
         summary.document.usage = state.usage();
         summary.document.parent = graph.parent.as_ref().map(|parent| parent.task.clone());
         summary
@@ -74,17 +110,24 @@ impl Summary {
 
     /// `may_collide` says that its changes were not made on top of the others'. Usage is not added.
     pub(crate) fn add(&mut self, stored: Stored, may_collide: bool) {
-        self.document.success &= stored.status == Status::Ok;
+        self.document.success &= stored.is_fine() && !stored.is_matched;
+        let id = || stored.load().map(|result| result.id.clone()).unwrap_or_default();
+        self.matched.extend(stored.is_matched.then(id));
+        let is_failure = stored.status.is_failure() && !stored.is_tolerated;
+        self.has_mendable |= is_failure && !matches!(stored.error, Some(ErrorKind::Repeat));
         match stored.status {
+            _ if stored.is_tolerated => self.tolerated += 1,
+            Status::NotNeeded => self.not_needed += 1,
+            Status::Waiting => self.waiting.push(id()),
             Status::Ok => self.succeeded += 1,
             Status::Failed => self.failed += 1,
             Status::Timeout => self.timed_out += 1,
-            _ => {}
+            _ => self.is_cut_short |= stored.error != Some(ErrorKind::Skipped),
         }
         if stored.error == Some(ErrorKind::Budget) {
             self.document.stopped = self.document.stopped.max(Some(Stop::Budget));
         }
-        let is_first_failure = stored.status.is_failure() && self.first_failure.is_none();
+        let is_first_failure = is_failure && self.first_failure.is_none();
         self.has_changes |= stored.has_changes;
         if (is_first_failure || (stored.has_changes && may_collide))
             && let Ok(result) = stored.load()
@@ -97,6 +140,19 @@ impl Summary {
             }
         }
         self.document.results.push(stored);
+    }
+
+    /// Whether nothing went wrong, and what kept the run from succeeding is a verdict or a wait.
+    pub(crate) fn is_only_held(&self) -> bool {
+        self.failed + self.timed_out == 0
+            && !self.is_cut_short
+            && !(self.matched.is_empty() && self.waiting.is_empty())
+    }
+
+    /// Whether a plain resume could get any further.
+    pub(crate) fn can_resume(&self) -> bool {
+        let has_reason = self.failed + self.matched.len() + self.waiting.len() > 0;
+        !self.document.success && (self.has_mendable || self.is_cut_short || !has_reason)
     }
 
     pub(crate) fn finish(mut self, stopped: Option<Stop>) -> Self {
@@ -140,6 +196,8 @@ pub(crate) enum RunState {
     Running,
     Ok,
     Failed,
+    /// For an approval.
+    Waiting,
     Interrupted,
 }
 
@@ -153,6 +211,9 @@ impl RunState {
     pub(crate) fn of(state: &State, record: &Record) -> Self {
         match state.ending {
             Some((true, _)) => Self::Ok,
+            Some((false, None)) if state.tally.waiting > 0 && state.tally.failed == 0 => {
+                Self::Waiting
+            }
             Some((false, None | Some(Stop::Failure | Stop::Budget))) => Self::Failed,
             None if record.is_running() => Self::Running,
             _ => Self::Interrupted,

@@ -7,7 +7,7 @@ use super::agent::{Job, complete};
 use super::isolation::Isolation;
 use super::quota::Way;
 use super::run::Run;
-use super::schedule::Start;
+use super::schedule::{Start, Work};
 use crate::store::Fact;
 
 pub(super) async fn perform(
@@ -16,9 +16,10 @@ pub(super) async fn perform(
     start: Start,
     delay: Duration,
 ) {
-    let Start { key, mut result, has_answer, thread, has_lost_edits, patches, feeds_list } = start;
+    let Start { key, mut result, has_answer, has_lost_edits, patches, work } = start;
+    let spec = run.graph.spec(key);
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
-    if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(run.graph.spec(key), false)) {
+    if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(spec, false)) {
         run.warn(None, refusal.message());
         result.skip(refusal);
         return run.report(key, finished(result));
@@ -43,17 +44,25 @@ pub(super) async fn perform(
         Some(isolation) => Box::pin(isolation.enter(run, key, &result.id, patches)).await.map(Some),
         None => Ok(None),
     };
-    match &entered {
-        Ok(stay) => {
+    match (&entered, work) {
+        (Ok(stay), Work::Agent(briefing)) => {
             if has_lost_edits {
                 let message = "its earlier edits were not saved, so the task begins anew";
                 run.warn(Some(key), message.to_owned());
             }
-            let job = Job::new(run, key, result.id.clone(), stay.as_ref(), thread, feeds_list);
+            let job = Job::new(run, key, result.id.clone(), stay.as_ref(), *briefing);
             complete(&job, &mut result, has_answer).await;
         }
-        Err(halt) if halt.is_halt() => result.skip(halt.clone()),
-        Err(failure) => result.conclude(Some(failure.clone())),
+        (Ok(stay), Work::Command(invocation)) => {
+            let cwd = stay.as_ref().map_or(&spec.cwd, |stay| &stay.cwd);
+            Box::pin(invocation.complete(run, key, cwd, &mut result)).await;
+            // Like those of a check, its caches and reports are no part of the work.
+            if let Some(stay) = stay.as_ref().filter(|_| !spec.is_writing_command) {
+                Box::pin(stay.disown_new_files()).await;
+            }
+        }
+        (Err(halt), _) if halt.is_halt() => result.skip(halt.clone()),
+        (Err(failure), _) => result.conclude(Some(failure.clone())),
     }
     result.duration_ms += clock.now().saturating_sub(began).as_millis() as u64;
     match entered {

@@ -6,8 +6,9 @@ use anyhow::{Result, bail};
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::draft::{Draft, Step, TaskEntry};
+use super::draft::{Draft, TaskEntry};
 use super::fault::InputFault;
+use super::pipeline;
 use super::row::{Row, Wanted};
 use super::rows::{FileFormat, Rows, TaskFile};
 use crate::config::Settings;
@@ -24,22 +25,23 @@ const POTENT_COLUMNS: [(&str, &str); 3] = [
 ];
 
 pub(crate) fn read_batch(mut file: TaskFile, template: Option<&str>) -> Result<Draft> {
+    let columns = template.map(placeholders).transpose()?.unwrap_or_default();
     let (entries, warnings) = match template {
-        Some(template) => (fill_template(&mut file, template)?, Vec::new()),
+        Some(template) => (fill_template(&mut file, template, &columns)?, Vec::new()),
         None => read_tasks(&file.rows(Wanted::Tasks)?)?,
     };
-    Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Parallel, entries)) })
+    Ok(Draft { columns, warnings, ..from_file(file, Draft::new(Mode::Parallel, entries)) })
 }
 
 pub(crate) fn read_chain(mut file: TaskFile) -> Result<Draft> {
     let rows = file.rows(Wanted::Tasks)?;
-    if !matches!(rows.format, FileFormat::Json | FileFormat::Jsonl | FileFormat::Yaml) {
+    let Some((source, root)) = rows.pipeline()? else {
         let (entries, warnings) = read_tasks(&rows)?;
         return Ok(Draft { warnings, ..from_file(file, Draft::new(Mode::Chain, entries)) });
-    }
-    let mut steps = Vec::new();
-    rows.each(|row| Step::from_value(row.value, Some(row.line)).map(|step| steps.push(step)))?;
-    Ok(from_file(file, Draft::of_steps(Mode::Chain, steps)))
+    };
+    let (header, steps) = pipeline::read(&source, root)?;
+    let source = Some(source);
+    Ok(Draft { header, source, ..from_file(file, Draft::of_steps(Mode::Chain, steps)) })
 }
 
 fn from_file(file: TaskFile, draft: Draft) -> Draft {
@@ -88,10 +90,13 @@ fn read_tasks(rows: &Rows<'_>) -> Result<(Vec<TaskEntry>, Vec<String>)> {
     Ok((entries, notices.chain(rows.warning()).chain(ignored.into_iter().map(warning)).collect()))
 }
 
-fn fill_template(file: &mut TaskFile, template: &str) -> Result<Vec<TaskEntry>> {
-    let columns = placeholders(template)?;
+fn fill_template(
+    file: &mut TaskFile,
+    template: &str,
+    columns: &[String],
+) -> Result<Vec<TaskEntry>> {
     let mut entries = Vec::new();
-    file.rows(Wanted::Columns(&columns))?.each(|Row { line, value }| {
+    file.rows(Wanted::Columns(columns))?.each(|Row { line, value }| {
         let cells: Vec<_> =
             columns.iter().map(|column| cell(&value, column)).collect::<Result<_, _>>()?;
         let Some(label) = cells.iter().find(|cell| !cell.trim().is_empty()) else {
@@ -107,6 +112,7 @@ fn fill_template(file: &mut TaskFile, template: &str) -> Result<Vec<TaskEntry>> 
             id,
             description: Some(shorten_unmasked(label, 80)),
             line: Some(line),
+            item: Some(value.to_string().into()),
             ..TaskEntry::ready(None, text)
         });
         Ok(())

@@ -2,58 +2,143 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::condition::{self, WrittenCondition};
+use super::fault::InputFault;
+use super::source::{Source, Spot};
 use crate::agent::split_tools;
-use crate::config::Declared;
-use crate::config::Settings;
-use crate::input::fault::InputFault;
-use crate::model::{Mode, Template};
+use crate::config::{Declared, Limits, Settings};
+use crate::model::{Mode, OutputForm, StepKind, Template};
 use crate::support::fields::{FieldError, FieldResult, Fields};
-use crate::support::yaml::Scalar;
 
 pub(crate) struct Draft {
     pub(crate) mode: Mode,
     pub(crate) steps: Vec<Step>,
+    pub(crate) header: Header,
     /// The file that the steps came from, as errors name it.
     pub(crate) file: Option<String>,
+    pub(crate) source: Option<Source>,
     /// What a schema's path in that file is relative to.
     pub(crate) folder: PathBuf,
+    /// The names that a template has filled in.
+    pub(crate) columns: Vec<String>,
+    /// It is a file of the project's, and so not the user's own word.
+    pub(crate) is_projects: bool,
     pub(crate) warnings: Vec<String>,
+}
+
+/// What a pipeline says beside its steps.
+#[derive(Default)]
+pub(crate) struct Header {
+    pub(crate) description: Option<String>,
+    pub(crate) inputs: Option<IndexMap<String, Input>>,
+    /// For the steps that do not have their own.
+    pub(crate) settings: Settings,
+    pub(crate) limits: Limits,
+}
+
+#[derive(Default, Serialize, JsonSchema)]
+#[schemars(deny_unknown_fields, inline)]
+pub(crate) struct Input {
+    /// Says what to set it to.
+    #[serde(skip_serializing)]
+    pub(crate) description: Option<String>,
+    /// Without one, `--set` must give the value.
+    #[schemars(extend("type" = ["string", "number", "boolean", "null"]))]
+    pub(crate) default: Option<String>,
+    /// A step runs the value as a command, so a caller over MCP cannot set it.
+    #[serde(default)]
+    pub(crate) command: bool,
 }
 
 impl Draft {
     /// A chain with one step for each entry, or else one group of them all.
     pub(crate) fn new(mode: Mode, entries: Vec<TaskEntry>) -> Self {
         let steps = match mode {
-            Mode::Parallel => {
-                vec![Step::Group(Group { id: None, parallel: entries, continue_on_error: false })]
-            }
-            _ => entries
-                .into_iter()
-                .map(|entry| Step::Task(TaskStep { entry, each: None, continue_on_error: false }))
-                .collect(),
+            Mode::Parallel => vec![Step::plain(Body::Group(entries))],
+            _ => entries.into_iter().map(|entry| Step::plain(Body::Task(entry))).collect(),
         };
         Self::of_steps(mode, steps)
     }
 
-    pub(crate) fn of_steps(mode: Mode, steps: Vec<Step>) -> Self {
-        Self { mode, steps, file: None, folder: PathBuf::new(), warnings: Vec::new() }
+    pub(super) fn of_steps(mode: Mode, steps: Vec<Step>) -> Self {
+        Self {
+            mode,
+            steps,
+            header: Header::default(),
+            file: None,
+            source: None,
+            folder: PathBuf::new(),
+            columns: Vec::new(),
+            is_projects: false,
+            warnings: Vec::new(),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.steps
-            .iter()
-            .all(|step| matches!(step, Step::Group(group) if group.parallel.is_empty()))
+        self.steps.iter().all(|step| matches!(&step.body, Body::Group(tasks) if tasks.is_empty()))
+    }
+}
+
+/// One step of a chain.
+pub(crate) struct Step {
+    pub(crate) body: Body,
+    /// That of a group or a loop. A task has its own.
+    pub(crate) id: Option<String>,
+    /// `None` means the step before.
+    pub(crate) needs: Option<Vec<String>>,
+    pub(crate) when: Option<WrittenCondition>,
+    pub(crate) each: Option<String>,
+    pub(crate) may_fail: bool,
+    pub(crate) continue_on_error: bool,
+    pub(crate) spot: Spot,
+}
+
+pub(crate) enum Body {
+    Task(TaskEntry),
+    Group(Vec<TaskEntry>),
+    Repeat(Repeat),
+}
+
+pub(crate) struct Repeat {
+    pub(crate) description: Option<String>,
+    pub(crate) max_rounds: u32,
+    pub(crate) until: WrittenCondition,
+    pub(crate) steps: Vec<Step>,
+}
+
+impl Step {
+    pub(super) fn plain(body: Body) -> Self {
+        Self {
+            body,
+            id: None,
+            needs: None,
+            when: None,
+            each: None,
+            may_fail: false,
+            continue_on_error: false,
+            spot: Spot::default(),
+        }
+    }
+
+    /// Its own tasks, without those of a loop's steps.
+    pub(crate) fn entries(&self) -> &[TaskEntry] {
+        match &self.body {
+            Body::Task(entry) => std::slice::from_ref(entry),
+            Body::Group(entries) => entries,
+            Body::Repeat(_) => &[],
+        }
     }
 }
 
 /// One task.
 #[derive(Default, JsonSchema)]
-#[schemars(rename = "Task", transform = allow_aliases)]
+#[schemars(rename = "Task")]
 pub(crate) struct TaskEntry {
     /// Names the task in results and in `{steps.ID}`. The default is its position.
     #[schemars(with = "Option<Id>")]
@@ -69,6 +154,23 @@ pub(crate) struct TaskEntry {
     /// Where in its file the entry is.
     #[schemars(skip)]
     pub(crate) line: Option<usize>,
+    /// The row that a template was filled from, as JSON.
+    #[schemars(skip)]
+    pub(crate) item: Option<Box<str>>,
+    #[schemars(skip)]
+    pub(crate) manner: Option<Box<Manner>>,
+}
+
+/// What an entry says besides how its agent is set up. The text of a `run` step is its command.
+#[derive(Default)]
+pub(crate) struct Manner {
+    pub(crate) kind: StepKind,
+    pub(crate) env: Vec<(String, String)>,
+    pub(crate) stdin: Option<String>,
+    pub(crate) output: OutputForm,
+    pub(crate) continues: Option<String>,
+    pub(crate) may_fail: bool,
+    pub(crate) fail_if: Option<WrittenCondition>,
 }
 
 #[derive(JsonSchema)]
@@ -154,110 +256,32 @@ impl TaskEntry {
             agent: either(agent?, alias?, "agent", "subagent_type")?,
             task: Text::Written(task),
             options: (options != TaskOptions::default()).then(|| Box::new(options)),
-            line: None,
+            ..Self::default()
         })
     }
 
     pub(crate) fn from_value(value: Value) -> Result<Self> {
         let mut fields = fields_of(value)?;
         let entry = Self::read(&mut fields)?;
+        let fail_if = condition::read(&mut fields, "fail_if")?;
         fields.deny_rest()?;
-        Ok(entry)
+        let manner = fail_if.map(|it| Box::new(Manner { fail_if: Some(it), ..Manner::default() }));
+        Ok(Self { manner, ..entry })
+    }
+
+    pub(crate) fn kind(&self) -> StepKind {
+        self.manner.as_ref().map_or(StepKind::Agent, |manner| manner.kind)
+    }
+
+    /// The key that holds its text.
+    pub(crate) fn text_key(&self) -> String {
+        if self.kind().is_agent() { "task".to_owned() } else { self.kind().to_string() }
     }
 }
 
-/// One step of a chain.
-#[derive(JsonSchema)]
-#[schemars(untagged)]
-pub(crate) enum Step {
-    Task(TaskStep),
-    Group(Group),
-}
-
-#[derive(JsonSchema)]
-#[schemars(inline, transform = allow_aliases)]
-pub(crate) struct TaskStep {
-    #[schemars(flatten)]
-    pub(crate) entry: TaskEntry,
-    /// The id of an earlier step. The task runs once for each element of that step's JSON list.
-    #[schemars(with = "Option<Id>")]
-    pub(crate) each: Option<String>,
-    #[schemars(default)]
-    pub(crate) continue_on_error: bool,
-}
-
-#[derive(JsonSchema)]
-#[schemars(inline, deny_unknown_fields)]
-pub(crate) struct Group {
-    #[schemars(with = "Option<Id>")]
-    pub(crate) id: Option<String>,
-    /// Tasks that run at the same time.
-    #[schemars(length(min = 1))]
-    pub(crate) parallel: Vec<TaskEntry>,
-    #[schemars(default)]
-    pub(crate) continue_on_error: bool,
-}
-
-impl Step {
-    pub(crate) fn from_value(value: Value, line: Option<usize>) -> Result<Self> {
-        let mut fields = fields_of(value)?;
-        let step = Self::read(&mut fields, line)?;
-        fields.deny_rest()?;
-        Ok(step)
-    }
-
-    fn read(fields: &mut Fields, line: Option<usize>) -> Result<Self> {
-        let continue_on_error = fields.flag("continue_on_error")? == Some(true);
-        let Some(members) = fields.typed::<Vec<Value>>("parallel")? else {
-            let each = fields.typed::<Scalar>("each")?.map(|id| id.0);
-            return Ok(Self::Task(TaskStep {
-                entry: TaskEntry { line, ..TaskEntry::read(fields)? },
-                each,
-                continue_on_error,
-            }));
-        };
-        if members.is_empty() {
-            bail!(FieldError::new("parallel", "is empty").advise("list at least one task"));
-        }
-        let read_member = |(index, member)| {
-            let entry = TaskEntry::from_value(member)
-                .with_context(|| format!("`parallel` entry {}", index + 1))?;
-            Ok(TaskEntry { line, ..entry })
-        };
-        let parallel = members.into_iter().enumerate().map(read_member).collect::<Result<_>>()?;
-        Ok(Self::Group(Group { id: fields.word("id")?, parallel, continue_on_error }))
-    }
-}
-
-fn fields_of(value: Value) -> Result<Fields> {
+pub(super) fn fields_of(value: Value) -> Result<Fields> {
     match value {
         Value::Object(map) => Ok(Fields::new(map)),
         _ => bail!(InputFault::NotATask),
     }
-}
-
-fn allow_aliases(schema: &mut schemars::Schema) {
-    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
-        properties.insert(
-            "message".to_owned(),
-            json!({"type": "string", "description": "Another name for `task`."}),
-        );
-        properties.insert(
-            "subagent_type".to_owned(),
-            json!({"type": "string", "description": "Another name for `agent`."}),
-        );
-    }
-    schema.remove("required");
-    schema.insert("anyOf".to_owned(), json!([{"required": ["task"]}, {"required": ["message"]}]));
-    schema.insert("additionalProperties".to_owned(), false.into());
-}
-
-/// The JSON Schema of a task file for `parallel`, or of one for `chain`.
-pub(crate) fn file_schema(mode: Mode) -> schemars::Schema {
-    let (mut schema, title) = match mode {
-        Mode::Chain => (schemars::schema_for!(Vec<Step>), "Steps for subagent chain --file"),
-        _ => (schemars::schema_for!(Vec<TaskEntry>), "Tasks for subagent parallel --file"),
-    };
-    schema.insert("title".to_owned(), title.into());
-    schema
 }

@@ -7,9 +7,20 @@ faults!(
         #[cause("--template has no placeholder, so every task would be the same")]
         #[hint("use {{item}} or a column's name in braces")]
         TemplateIsConstant,
-        #[cause("unknown preset `{name}`")]
-        #[hint("the presets are {presets}")]
-        UnknownPreset { presets: Vec<&'static str>, name: String },
+        #[cause("there is no pipeline `{name}`")]
+        #[hint("{suggestion}The pipelines are: {names}. To run a file, pass --file.")]
+        UnknownPipeline { name: String, suggestion: String, names: Vec<String> },
+        #[cause("this file has no `steps`")]
+        #[hint(
+            "{suggestion}Start each step with `- `, as in `- agent: scout`, at the top or under `steps:`."
+        )]
+        NoSteps { suggestion: String },
+        #[cause("expected a list")]
+        #[hint("start each step with `- `, as in `- agent: scout`")]
+        NotSteps,
+        #[cause("`{name}` cannot be the name of an input")]
+        #[hint("use letters, digits, `-` and `_`")]
+        InputName { name: String },
         #[cause("{file} is not a text file")]
         #[hint("save it as CSV, JSON, YAML or plain lines")]
         NotText { file: String },

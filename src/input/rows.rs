@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use super::fault::InputFault;
 use super::row::{Row, Wanted};
+use super::source::{Source, Syntax};
 use super::{lines, table};
 use crate::support::files::{self, MIB};
 use crate::support::yaml::{self, Rules};
@@ -50,6 +51,12 @@ impl TaskFile {
                 files::read_limited(std::io::stdin(), 0, MAX_BYTES).context("cannot read stdin")?;
             return Ok(Self { format, ..Self::named("stdin", bytes) });
         }
+        let bytes = files::read_named_bytes(path, MAX_BYTES)
+            .with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self::at(path, bytes, format))
+    }
+
+    pub(super) fn at(path: &Path, bytes: Vec<u8>, format: Option<FileFormat>) -> Self {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
         let format = format.or(match extension.as_str() {
             "json" => Some(FileFormat::Json),
@@ -60,9 +67,7 @@ impl TaskFile {
             _ => None,
         });
         let folder = path.parent().unwrap_or(path).to_owned();
-        let bytes = files::read_named_bytes(path, MAX_BYTES)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(Self { name: path.display().to_string(), folder, bytes, format })
+        Self { name: path.display().to_string(), folder, bytes, format }
     }
 
     pub(super) fn named(name: &str, bytes: Vec<u8>) -> Self {
@@ -129,6 +134,49 @@ fn guess_format(whole: &str, wanted: Wanted<'_>) -> FileFormat {
 }
 
 impl Rows<'_> {
+    /// The whole of a chain's file as one value. `None` for a table or plain lines.
+    pub(super) fn pipeline(&self) -> Result<Option<(Source, Value)>> {
+        let has_steps = |line: &str| {
+            line.split_once(':').is_some_and(|(key, rest)| {
+                key == "steps" && (rest.trim().is_empty() || rest.trim().starts_with(['[', '#']))
+            })
+        };
+        let (syntax, root) = match self.format {
+            FileFormat::Json | FileFormat::Jsonl => {
+                let values = serde_json::Deserializer::from_str(&self.text).into_iter();
+                let values: Result<Vec<Value>, _> = values.collect();
+                let mut values = values.map_err(|error| self.not_json(&error))?;
+                let is_whole = |value: &Value| {
+                    value
+                        .as_object()
+                        .map_or(value.is_array(), |it| it.keys().any(|key| is_list_key(key)))
+                };
+                match &mut values[..] {
+                    [only] if is_whole(only) => (Syntax::Json, only.take()),
+                    _ => (Syntax::JsonValues, values.into()),
+                }
+            }
+            // Each line of a pipeline would otherwise be paid for as a task.
+            _ if self.format == FileFormat::Yaml
+                || (self.is_guessed && self.text.lines().any(has_steps)) =>
+            {
+                (Syntax::Yaml, self.yaml()?.to_pipeline())
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some((Source { name: self.name.to_owned(), text: self.text.clone(), syntax }, root)))
+    }
+
+    fn not_json(&self, error: &serde_json::Error) -> anyhow::Error {
+        let file = self.name.to_owned();
+        anyhow!(InputFault::NotJson { file, line: error.line(), error: error.to_string() })
+    }
+
+    fn yaml(&self) -> Result<yaml::Node> {
+        yaml::parse(&self.text, Rules { growth: MAX_BYTES, repeats: false })
+            .map_err(|error| error.in_file(self.name))
+    }
+
     /// Says which lines are passed over only because the text was taken for a table of tasks.
     pub(super) fn warning(&self) -> Option<String> {
         let line = (self.is_guessed && self.format == FileFormat::Csv)
@@ -168,17 +216,10 @@ impl Rows<'_> {
     /// Takes a list, or values one after another. Rows are parsed one at a time, to spare memory.
     fn json_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
         let text = self.text.as_str();
-        let invalid = |error: serde_json::Error| {
-            anyhow!(InputFault::NotJson {
-                file: self.name.to_string(),
-                line: error.line(),
-                error: error.to_string()
-            })
-        };
         let mut values: Vec<&RawValue> = serde_json::Deserializer::from_str(text)
             .into_iter()
             .collect::<Result<_, _>>()
-            .map_err(invalid)?;
+            .map_err(|error| self.not_json(&error))?;
         if let [only] = values[..] {
             let wrapper: IndexMap<String, &RawValue> =
                 serde_json::from_str(only.get()).unwrap_or_default();
@@ -204,8 +245,7 @@ impl Rows<'_> {
     }
 
     fn yaml_rows(&self, each: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-        let root = yaml::parse(&self.text, Rules { growth: MAX_BYTES, repeats: false })
-            .map_err(|error| error.in_file(self.name))?;
+        let root = self.yaml()?;
         let wrapped = root.as_map().filter(|map| map.len() == 1).and_then(IndexMap::first);
         let list = wrapped.filter(|(key, _)| is_list_key(key)).map_or(&root, |(_, list)| list);
         ensure!(
@@ -238,8 +278,8 @@ fn respell(value: &mut Value, typed: &RawValue) {
     }
 }
 
-fn is_list_key(key: &str) -> bool {
-    matches!(key, "tasks" | "steps" | "chain")
+pub(super) fn is_list_key(key: &str) -> bool {
+    ["tasks", "steps", "chain"].iter().any(|word| key.eq_ignore_ascii_case(word))
 }
 
 /// How an error names a task or a step.

@@ -68,8 +68,8 @@ pub(crate) struct TaskRef {
     pub(crate) id: String,
 }
 
-/// What a reply goes on from.
-#[derive(Serialize, Deserialize)]
+/// What a reply, or a step with `continue`, goes on from.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Parent {
     pub(crate) task: TaskRef,
     /// It is in the record of that run.

@@ -33,6 +33,11 @@ pub(crate) enum ErrorKind {
     Denied,
     Agent,
     Workspace,
+    /// A condition could not be read.
+    Condition,
+    /// A `repeat` ran out of rounds, or came no further.
+    Repeat,
+    Rejected,
 }
 
 impl fmt::Display for ErrorKind {

@@ -8,10 +8,12 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::condition::Condition;
 use super::conversation::Parent;
+use super::flow::{Checkpoint, Extras, StepKind, Turn};
 use super::outcome::{Mode, Shard, Status, TaskResult};
 use super::spec::Spec;
-use super::template::{Slot, Template};
+use super::template::{Slot, StepRef, Template};
 use super::usage::Usage;
 use crate::config::Limits;
 use crate::support::secrets::Secrets;
@@ -55,8 +57,18 @@ pub(crate) struct Node {
     pub(crate) id: String,
     /// It starts once these are done. The last is what `<previous>` means.
     pub(crate) needs: Vec<NodeId>,
-    /// Its failure holds up nothing.
-    pub(crate) may_fail: bool,
+    /// It waits for these too, since it reads them or they guard it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) also_needs: Vec<NodeId>,
+    /// Its failure holds up nothing, but is still one of the run.
+    #[serde(rename = "may_fail")]
+    pub(crate) continues_on_error: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) when: Option<Box<Condition>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) turn: Option<Box<Turn>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) checkpoint: Option<Box<Checkpoint>>,
     pub(crate) tree: TreePolicy,
     pub(crate) fan: Fan,
 }
@@ -78,7 +90,7 @@ pub(crate) enum Fan {
     Group(Vec<Task>),
     /// The task runs for each element of the list that `list` answers with.
     Each {
-        list: Key,
+        list: StepRef,
         task: Task,
     },
 }
@@ -91,6 +103,26 @@ pub(crate) struct Task {
     /// An index into [`Graph::specs`].
     pub(crate) spec: usize,
     pub(crate) text: Template,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) extras: Option<Box<Extras>>,
+}
+
+impl Task {
+    pub(crate) fn extras(&self) -> &Extras {
+        static NONE: Extras = Extras::NONE;
+        self.extras.as_deref().unwrap_or(&NONE)
+    }
+
+    /// Its text, and what goes into its command.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
+        let inputs = self.extras().command.iter();
+        let inputs = inputs.flat_map(|command| command.env.values().chain(&command.stdin));
+        [&self.text].into_iter().chain(inputs)
+    }
+
+    pub(crate) fn uses(&self, slot: &Slot) -> bool {
+        self.templates().any(|template| template.uses(slot))
+    }
 }
 
 /// One task of a run. Both numbers count from 0.
@@ -104,6 +136,45 @@ pub(crate) struct Key {
 }
 
 impl Node {
+    pub(crate) fn new(id: String, needs: Vec<NodeId>, tree: TreePolicy, fan: Fan) -> Self {
+        Self {
+            id,
+            needs,
+            also_needs: Vec::new(),
+            continues_on_error: false,
+            when: None,
+            turn: None,
+            checkpoint: None,
+            tree,
+            fan,
+        }
+    }
+
+    /// Every node that it waits for.
+    pub(crate) fn edges(&self) -> impl Iterator<Item = NodeId> {
+        self.needs.iter().chain(&self.also_needs).copied()
+    }
+
+    /// The steps that it reads or goes on from.
+    pub(crate) fn references(&self) -> impl Iterator<Item = &StepRef> {
+        let until = self.checkpoint.as_deref().and_then(|checkpoint| match checkpoint {
+            Checkpoint::Until(condition) => Some(condition),
+            Checkpoint::Round { .. } => None,
+        });
+        let of_tasks = self.tasks().iter().flat_map(|task| {
+            let Extras { fail_if, continues, .. } = task.extras();
+            let judged = fail_if.iter().flat_map(Condition::references);
+            task.templates().flat_map(Template::references).chain(judged).chain(continues)
+        });
+        let conditions = self.when.as_deref().into_iter().chain(until);
+        conditions.flat_map(Condition::references).chain(self.list()).chain(of_tasks)
+    }
+
+    /// The checkpoint that must let its loop go on for it to be a part of the run.
+    pub(crate) fn opened_by(&self) -> Option<NodeId> {
+        self.turn.as_ref()?.opened_by
+    }
+
     /// The tasks as they were written.
     pub(crate) fn tasks(&self) -> &[Task] {
         match &self.fan {
@@ -116,8 +187,8 @@ impl Node {
         matches!(self.fan, Fan::One(_))
     }
 
-    pub(crate) fn list(&self) -> Option<Key> {
-        if let Fan::Each { list, .. } = self.fan { Some(list) } else { None }
+    pub(crate) fn list(&self) -> Option<&StepRef> {
+        if let Fan::Each { list, .. } = &self.fan { Some(list) } else { None }
     }
 }
 
@@ -125,6 +196,21 @@ impl Graph {
     /// Each task as it was written.
     pub(crate) fn tasks(&self) -> impl Iterator<Item = (&Node, &Task)> {
         self.nodes.iter().flat_map(|node| node.tasks().iter().map(move |task| (node, task)))
+    }
+
+    /// The same without checkpoints, and with only the first round of each loop.
+    pub(crate) fn first_tasks(&self) -> impl Iterator<Item = (&Node, &Task)> {
+        self.tasks().filter(|(node, _)| node.checkpoint.is_none() && node.opened_by().is_none())
+    }
+
+    /// The tasks that a reference may mean, the one of the latest round first.
+    pub(crate) fn candidates(&self, step: &StepRef) -> impl Iterator<Item = Key> {
+        let earlier = |node: &NodeId| {
+            let earlier = self.nodes[*node].turn.as_ref()?.earlier?;
+            (step.since? <= earlier).then_some(earlier)
+        };
+        let element = step.element.unwrap_or(0);
+        std::iter::successors(Some(step.node), earlier).map(move |node| Key { node, element })
     }
 
     pub(crate) fn task(&self, key: Key) -> &Task {
@@ -136,6 +222,20 @@ impl Graph {
 
     pub(crate) fn spec(&self, key: Key) -> &Spec {
         &self.specs[self.task(key).spec]
+    }
+
+    /// That of a group is that of its first task.
+    pub(crate) fn kind(&self, node: NodeId) -> StepKind {
+        let first = self.nodes[node].tasks().first();
+        first.map_or(StepKind::Agent, |task| self.specs[task.spec].kind)
+    }
+
+    pub(crate) fn has(&self, kind: StepKind) -> bool {
+        self.specs.iter().any(|spec| spec.kind == kind)
+    }
+
+    pub(crate) fn reads_diff(&self) -> bool {
+        self.tasks().any(|(_, task)| task.uses(&Slot::Diff))
     }
 
     /// `None` for a task that works in the user's own files.
@@ -154,12 +254,19 @@ impl Graph {
     }
 
     pub(crate) fn needs_stdin(&self) -> bool {
-        self.tasks().any(|(node, task)| node.needs.is_empty() && task.text.uses(&Slot::Previous))
+        self.tasks().any(|(node, task)| task.uses(&Slot::Previous) && self.follows_stdin(node))
+    }
+
+    /// Whether no step that gives an answer leads up to the node.
+    fn follows_stdin(&self, node: &Node) -> bool {
+        let before = |node: &NodeId| self.nodes[*node].needs.last().copied();
+        std::iter::successors(node.needs.last().copied(), before)
+            .all(|node| !self.kind(node).gives_answer())
     }
 
     /// The task's text, as far as it is known before the run.
     pub(crate) fn preview(&self, node: &Node, task: &Task) -> String {
-        task.text.preview(self.stdin.as_deref().filter(|_| node.needs.is_empty()))
+        task.text.preview(self.stdin.as_deref().filter(|_| self.follows_stdin(node)))
     }
 
     pub(crate) fn isolates(&self) -> bool {
@@ -171,34 +278,26 @@ impl Graph {
         let has = |node: NodeId, element: Option<usize>| {
             self.nodes.get(node).is_some_and(|node| element < Some(node.tasks().len()))
         };
-        let can_be_filled = |slot: &Slot| match slot {
-            Slot::Step { node, element, .. } => has(*node, *element),
-            Slot::Previous | Slot::Item(_) => true,
+        let is_linked = |(index, node): (NodeId, &Node)| {
+            let turn = node.turn.iter().flat_map(|turn| [turn.guard, turn.opened_by, turn.earlier]);
+            let rounds_before = node.turn.as_ref().map_or(0, |turn| turn.round.clamp(1, 3) - 1);
+            let has_rounds_before = match node.checkpoint.as_deref() {
+                Some(Checkpoint::Round { width }) => {
+                    width.saturating_mul(rounds_before as usize) <= index
+                }
+                _ => true,
+            };
+            node.edges().all(|need| has(need, None))
+                && node.references().all(|step| has(step.node, step.element))
+                && turn.flatten().all(|other| other < self.nodes.len())
+                && node.turn.iter().filter_map(|turn| turn.earlier).all(|earlier| {
+                    earlier < index && self.nodes[earlier].tasks().len() == node.tasks().len()
+                })
+                && has_rounds_before
         };
-        let is_linked = |node: &Node| {
-            node.needs.iter().all(|need| has(*need, None))
-                && node.list().is_none_or(|list| has(list.node, Some(list.element)))
-        };
-        self.nodes.iter().all(is_linked)
-            && self.has_no_circle()
-            && self.tasks().all(|(_, task)| {
-                task.spec < self.specs.len() && task.text.slots().all(can_be_filled)
-            })
-    }
-
-    fn has_no_circle(&self) -> bool {
-        let mut needed_by = vec![0usize; self.nodes.len()];
-        for need in self.nodes.iter().flat_map(|node| &node.needs) {
-            needed_by[*need] += 1;
-        }
-        let mut last: Vec<_> = (0..self.nodes.len()).filter(|node| needed_by[*node] == 0).collect();
-        while let Some(node) = last.pop() {
-            for need in &self.nodes[node].needs {
-                needed_by[*need] -= 1;
-                last.extend((needed_by[*need] == 0).then_some(*need));
-            }
-        }
-        needed_by.iter().all(|count| *count == 0)
+        self.nodes.iter().enumerate().all(is_linked)
+            && find_circle(&self.nodes).is_none()
+            && self.tasks().all(|(_, task)| task.spec < self.specs.len())
     }
 
     /// The keys in the environment, and those that the graph brings along.
@@ -222,6 +321,8 @@ impl Graph {
         TaskResult {
             id,
             description: task.description.clone(),
+            kind: spec.kind,
+            round: self.nodes[key.node].turn.as_ref().map(|turn| turn.round),
             agent: spec.agent_name().map(str::to_owned),
             source: spec.agent.as_ref().map(|agent| agent.source),
             backend: spec.route.backend.clone(),
@@ -229,6 +330,9 @@ impl Graph {
             task: text,
             success: false,
             status: Status::Skipped,
+            reason: None,
+            tolerated: false,
+            fail_if_matched: false,
             output: String::new(),
             structured: None,
             error: None,
@@ -246,4 +350,27 @@ impl Graph {
 
 pub(crate) fn is_valid_id(id: &str) -> bool {
     id.len() <= MAX_ID_BYTES && !id.contains(|c: char| c.is_control() || matches!(c, '{' | '}'))
+}
+
+/// Nodes that each wait for the next, and the last for the first.
+pub(crate) fn find_circle(nodes: &[Node]) -> Option<Vec<NodeId>> {
+    let (mut is_clear, mut is_on_path) = (vec![false; nodes.len()], vec![false; nodes.len()]);
+    for start in 0..nodes.len() {
+        let mut path = vec![(start, nodes[start].edges())];
+        while let Some((node, edges)) = path.last_mut() {
+            is_on_path[*node] = true;
+            match edges.find(|need| !is_clear[*need]) {
+                Some(need) if is_on_path[need] => {
+                    let path = path.into_iter().map(|(node, _)| node);
+                    return Some(path.skip_while(|node| *node != need).collect());
+                }
+                Some(need) => path.push((need, nodes[need].edges())),
+                None => {
+                    (is_clear[*node], is_on_path[*node]) = (true, false);
+                    path.pop();
+                }
+            }
+        }
+    }
+    None
 }

@@ -1,24 +1,31 @@
 //! What a run is made of, and what comes of it. Nothing here does I/O.
 
+mod condition;
 mod conversation;
 mod failure;
+mod flow;
 mod graph;
 mod outcome;
 mod spec;
 mod template;
 mod usage;
 
+pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
 pub(crate) use conversation::{
     MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
 };
 pub(crate) use failure::{ErrorKind, Failure};
+pub(crate) use flow::{
+    Checkpoint, Command, Extras, OutputForm, Passage, STUB, StepKind, Stub, Turn,
+};
 pub(crate) use graph::{
-    Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, is_valid_id,
+    Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, find_circle,
+    is_valid_id,
 };
 pub(crate) use outcome::{
     CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Shard, Status, Stop,
-    TaskResult, ToolCall, agent_name,
+    TaskResult, ToolCall,
 };
 pub(crate) use spec::{AgentOrigin, CustomProgram, Route, Spec};
-pub(crate) use template::{Part, Slot, Template, is_name};
+pub(crate) use template::{Part, Slot, StepRef, Template, is_name};
 pub(crate) use usage::{CostBasis, Tokens, Usage, round_cost};

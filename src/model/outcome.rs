@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::conversation::TaskRef;
 use super::failure::{ErrorKind, Failure};
+use super::flow::StepKind;
 use super::usage::Usage;
 use crate::agent::Source;
 use crate::support::secrets::shorten_unmasked;
@@ -36,6 +37,10 @@ pub(crate) enum Status {
     Cancelled,
     OverBudget,
     Skipped,
+    /// Its condition was false, or its loop had ended. That is no failure.
+    NotNeeded,
+    /// It is an approval that has had no answer.
+    Waiting,
     /// This and `queued` appear only where a live run is shown.
     Running,
     Queued,
@@ -160,7 +165,13 @@ pub(crate) struct TaskResult {
     pub(crate) id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) description: Option<String>,
-    /// Null when the task ran on the base prompt alone.
+    /// Left out for the task of an agent.
+    #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+    pub(crate) kind: StepKind,
+    /// That of the innermost `repeat` around it, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) round: Option<u32>,
+    /// Null when the task ran on the base prompt alone, or has no agent.
     pub(crate) agent: Option<String>,
     pub(crate) source: Option<Source>,
     pub(crate) backend: String,
@@ -169,6 +180,15 @@ pub(crate) struct TaskResult {
     pub(crate) task: String,
     pub(crate) success: bool,
     pub(crate) status: Status,
+    /// Why it was not needed or is waiting, why its loop ended, or what `fail_if` found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    /// It failed, and `may_fail` makes that no failure of the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) tolerated: bool,
+    /// It succeeded, and its `fail_if` holds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) fail_if_matched: bool,
     /// The answer, or the partial text of a task that failed.
     pub(crate) output: String,
     pub(crate) structured: Option<Value>,
@@ -200,14 +220,25 @@ impl TaskResult {
         self.status = Status::Skipped;
     }
 
-    pub(crate) fn agent_name(&self) -> &str {
-        agent_name(self.agent.as_deref())
+    /// Ends it without an error, in a way that calls for an explanation.
+    pub(crate) fn settle(&mut self, status: Status, reason: String) {
+        (self.success, self.status) = (status != Status::Waiting, status);
+        (self.error, self.reason) = (None, Some(reason));
     }
-}
 
-/// What reports call the agent of a task.
-pub(crate) fn agent_name(agent: Option<&str>) -> &str {
-    agent.unwrap_or("base")
+    /// Whether it has come to a result that a resume keeps.
+    pub(crate) fn is_done(&self) -> bool {
+        self.status == Status::Ok || self.tolerated
+    }
+
+    pub(crate) fn has_answer(&self) -> bool {
+        self.is_done() && self.kind.gives_answer()
+    }
+
+    /// What reports call its agent, or what it has in place of one.
+    pub(crate) fn agent_name(&self) -> &str {
+        self.kind.label(self.agent.as_deref())
+    }
 }
 
 /// Why a run ended early. A later variant outranks an earlier one.

@@ -5,13 +5,20 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::agent::{Grant, Services, Source, Workflow};
+use super::flow::StepKind;
+use crate::agent::{Agent, Grant, Services, Source, Workflow};
 use crate::config::Credentials;
 use crate::support::span::Span;
 
 /// How a task runs: everything but its text.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Spec {
+    /// Only that of an agent has a route that leads anywhere.
+    #[serde(default, skip_serializing_if = "StepKind::is_agent")]
+    pub(crate) kind: StepKind,
+    /// It is a command that is not declared `read_only`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_writing_command: bool,
     pub(crate) agent: Option<AgentOrigin>,
     /// The whole system prompt.
     pub(crate) prompt: String,
@@ -47,8 +54,57 @@ pub(crate) struct AgentOrigin {
 }
 
 impl Spec {
+    /// That of a task which asks no model. Results name `backend` as where it ran.
+    pub(crate) fn without_agent(
+        kind: StepKind,
+        backend: &str,
+        cwd: PathBuf,
+        timeout: Span,
+    ) -> Self {
+        let route = Route {
+            backend: backend.to_owned(),
+            custom: None,
+            model: None,
+            grant: Agent::default().grant(),
+            base_url: None,
+            key_env: None,
+            params: Map::new(),
+            profile: None,
+            program: PathBuf::new(),
+            credentials: Credentials::default(),
+        };
+        Self {
+            kind,
+            is_writing_command: false,
+            agent: None,
+            prompt: String::new(),
+            route,
+            fallback: None,
+            services: Services::default(),
+            workflow: Workflow::Free,
+            cwd,
+            trusted: false,
+            trusts_variables: false,
+            timeout,
+            idle_timeout: Span::default(),
+            max_turns: None,
+            retries: 0,
+            schema: None,
+            check: None,
+            check_rounds: 0,
+            isolate: false,
+            setup: None,
+        }
+    }
+
+    /// The ways to a model. A task without an agent has none.
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
-        [&self.route].into_iter().chain(&self.fallback)
+        [&self.route].into_iter().filter(|_| self.kind.is_agent()).chain(&self.fallback)
+    }
+
+    /// What reports call its agent, or what it has in place of one.
+    pub(crate) fn label(&self) -> &str {
+        self.kind.label(self.agent_name())
     }
 
     pub(crate) fn agent_name(&self) -> Option<&str> {

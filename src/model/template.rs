@@ -16,21 +16,45 @@ const MAX_NAME_BYTES: usize = 200;
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Slot {
     Previous,
-    /// The answers of an earlier node, or of one task in it, and the id that names them.
-    Step {
-        id: String,
-        node: usize,
-        element: Option<usize>,
-    },
+    Step(StepRef),
+    /// All that the steps have changed so far.
+    Diff,
     /// The element of an `each` step, or one of its fields.
     Item(Option<String>),
+}
+
+/// The answers of another node, or of one task in it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct StepRef {
+    /// The id that names them.
+    #[serde(default)]
+    pub(crate) id: String,
+    pub(crate) node: usize,
+    pub(crate) element: Option<usize>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) field: Option<String>,
+    /// It is blank if the step was not needed, or the field is missing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_optional: bool,
+    /// From outside a loop, it means the last round that has run the step, back to this node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) since: Option<usize>,
+}
+
+impl fmt::Display for StepRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "steps.{}", self.id)?;
+        self.field.iter().try_for_each(|field| write!(f, ".{field}"))?;
+        f.write_str(if self.is_optional { "?" } else { "" })
+    }
 }
 
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Previous => f.write_str(ANGLED_PREVIOUS),
-            Self::Step { id, .. } => write!(f, "{{steps.{id}}}"),
+            Self::Step(step) => write!(f, "{{{step}}}"),
+            Self::Diff => f.write_str("{steps.diff}"),
             Self::Item(None) => f.write_str("{item}"),
             Self::Item(Some(field)) => write!(f, "{{item.{field}}}"),
         }
@@ -108,6 +132,15 @@ impl Template {
             Part::Slot(slot) => Some(slot),
             Part::Text(_) => None,
         })
+    }
+
+    pub(crate) fn references(&self) -> impl Iterator<Item = &StepRef> {
+        self.slots().filter_map(|slot| if let Slot::Step(step) = slot { Some(step) } else { None })
+    }
+
+    /// The bytes of its own text.
+    pub(crate) fn size(&self) -> usize {
+        self.0.iter().map(|part| if let Part::Text(text) = part { text.len() } else { 0 }).sum()
     }
 
     pub(crate) fn uses(&self, slot: &Slot) -> bool {

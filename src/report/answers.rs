@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::console::{self, Painter, STRONG};
 use super::{harmless, markdown};
-use crate::model::TaskResult;
+use crate::model::{StepKind, TaskResult};
 use crate::store::Stored;
 
 /// The line above an answer that is one of several.
@@ -20,16 +20,25 @@ pub(crate) fn header(result: &TaskResult) -> String {
     .into_owned()
 }
 
-/// A task that failed prints nothing.
+/// A task without an answer prints nothing.
 pub(crate) fn print(stored: &Stored, headed: bool) -> Result<()> {
     let result = stored.load().context("cannot read an answer back")?;
-    if !result.success {
+    if !result.has_answer() {
         return Ok(());
     }
     let painter = Painter::stdout();
     console::write(|out| {
         if headed {
             writeln!(out, "{}", painter.paint(STRONG, &header(&result)))?;
+        }
+        if result.kind == StepKind::Run {
+            let is_open = !result.output.is_empty() && !result.output.ends_with('\n');
+            let text = if io::stdout().is_terminal() {
+                harmless::text(&result.output)
+            } else {
+                (&*result.output).into()
+            };
+            return write!(out, "{text}{}", if is_open { "\n" } else { "" });
         }
         if io::stdout().is_terminal() {
             writeln!(out, "{}", markdown::render(&result.output, painter))?;

@@ -1,5 +1,6 @@
 //! stdout and stderr. Neither can crash the program by being closed.
 
+use std::fs::File;
 use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
 use std::sync::OnceLock;
 
@@ -8,10 +9,13 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::harmless;
+use crate::process::is_in_background;
 use crate::report::fault::ReportFault;
 use crate::support::fault::OrFault;
 use crate::support::fault::Wording;
 use crate::support::secrets::Secrets;
+
+const TERMINAL: &str = "/dev/tty";
 
 pub(crate) const GOOD: Style = AnsiColor::Green.on_default();
 pub(crate) const BAD: Style = AnsiColor::Red.on_default();
@@ -114,16 +118,30 @@ pub(crate) fn print_json_line(value: &impl Serialize) -> Result<()> {
     })
 }
 
-/// Asks on the terminal itself, since stdin may carry the task.
-pub(crate) fn confirm(question: &str) -> Result<bool> {
+/// Whether a question would reach a person, and not stop a job in the background.
+pub(crate) fn can_ask() -> bool {
+    let has_input = || io::stdin().is_terminal() || File::open(TERMINAL).is_ok();
+    io::stderr().is_terminal() && !is_in_background(io::stderr()) && has_input()
+}
+
+/// Asks on the terminal itself, since stdin may carry the task. `None` is neither yes nor no.
+pub(super) fn ask(question: &str) -> Result<Option<bool>> {
     ensure!(io::stderr().is_terminal(), ReportFault::NoTerminal);
     let mut reply = String::new();
-    log(&format!("{question} [y/N] "));
+    log(question);
     if io::stdin().is_terminal() {
         io::stdin().read_line(&mut reply)?;
     } else {
-        io::BufReader::new(std::fs::File::open("/dev/tty").or_fault(|| ReportFault::NoTerminal)?)
-            .read_line(&mut reply)?;
+        let terminal = File::open(TERMINAL).or_fault(|| ReportFault::NoTerminal)?;
+        io::BufReader::new(terminal).read_line(&mut reply)?;
     }
-    Ok(matches!(reply.trim().to_lowercase().as_str(), "y" | "yes"))
+    Ok(match reply.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(true),
+        "n" | "no" => Some(false),
+        _ => None,
+    })
+}
+
+pub(crate) fn confirm(question: &str) -> Result<bool> {
+    Ok(ask(&format!("{question} [y/N] "))? == Some(true))
 }

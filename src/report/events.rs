@@ -6,7 +6,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::engine::Tally;
-use crate::model::{CallEnd, Document, Failure, Graph, Mode, Speaker, TaskResult, Usage};
+use crate::model::{
+    CallEnd, Checkpoint, Document, Failure, Graph, Mode, Passage, Speaker, TaskResult, Turn, Usage,
+};
 use crate::store::{Entry, Fact, Stored};
 
 /// A line of `--format jsonl`.
@@ -34,6 +36,17 @@ pub(super) enum Event<'a> {
     StepExpanded {
         step: &'a str,
         tasks: usize,
+    },
+    /// A round of the `repeat` with the id `step` begins.
+    RoundStarted {
+        step: &'a str,
+        round: u32,
+        max_rounds: u32,
+    },
+    /// The step's `task_finished` says what came of it.
+    ApprovalAsked {
+        id: &'a str,
+        text: &'a str,
     },
     /// The task waits for its worktree to be set up.
     SetupStarted {
@@ -134,6 +147,18 @@ impl<'a> Told<'a> {
         self.graph.task(self.entry.key?).description.as_deref()
     }
 
+    pub(super) fn label(&self) -> &'a str {
+        self.entry.key.map_or("", |key| self.graph.spec(key).label())
+    }
+
+    /// The loop and the round that the entry opens, if it does.
+    pub(super) fn new_round(&self) -> Option<(&'a str, Turn)> {
+        let node = &self.graph.nodes[self.entry.key?.node];
+        let opens = matches!(self.entry.fact, Fact::Passed { passage: Passage::GoOn })
+            && matches!(node.checkpoint.as_deref(), Some(Checkpoint::Round { .. }));
+        Some((&node.id, *node.turn.as_deref().filter(|_| opens)?))
+    }
+
     /// `None` for what only the journal needs.
     pub(super) fn event(&self) -> Option<Event<'a>> {
         let (id, agent) = (self.id.unwrap_or_default(), self.agent());
@@ -152,6 +177,23 @@ impl<'a> Told<'a> {
                 let (description, model) = (self.description(), model.as_deref());
                 Event::TaskStarted { id, description, agent, backend, model, attempt: *attempt }
             }
+            Fact::CommandStarted { attempt, .. } => {
+                let (description, backend) =
+                    (self.description(), &self.graph.spec(self.entry.key?).route.backend);
+                Event::TaskStarted {
+                    id,
+                    description,
+                    agent,
+                    backend,
+                    model: None,
+                    attempt: *attempt,
+                }
+            }
+            Fact::Passed { .. } => {
+                let (step, Turn { round, max_rounds, .. }) = self.new_round()?;
+                Event::RoundStarted { step, round, max_rounds }
+            }
+            Fact::ApprovalAsked { text, .. } => Event::ApprovalAsked { id, text },
             Fact::ToolCall { call, name, arguments } => {
                 Event::ToolCall { id, call_id: call_id(call), name, arguments }
             }

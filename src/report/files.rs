@@ -23,6 +23,18 @@ pub(crate) struct Files {
 }
 
 impl Files {
+    /// Where the reports and this process's own output go, as far as that is to files.
+    pub(crate) fn paths(&self) -> Vec<PathBuf> {
+        let real = |path: &PathBuf| {
+            let path = std::path::absolute(path).ok()?;
+            let in_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+            path.canonicalize().ok().or_else(in_folder)
+        };
+        let streams = ["/dev/stdout", "/dev/stderr"].map(PathBuf::from);
+        let reports = [&self.junit, &self.summary, &self.output_dir].into_iter().flatten();
+        reports.chain(streams.iter().filter(|stream| stream.is_file())).filter_map(real).collect()
+    }
+
     /// Finds out before anything is spent whether the reports can be written.
     pub(crate) fn check(&self) -> Result<()> {
         anyhow::ensure!(
@@ -78,7 +90,7 @@ fn write_answers(folder: &Path, run: &MaskedRun<'_>) -> Result<()> {
             name.push('_');
         }
         let path = folder.join(format!("{name}.md"));
-        if result.success {
+        if result.has_answer() {
             // A link that an agent left there must not lead the answer elsewhere.
             if path.is_symlink() {
                 fs::remove_file(&path).map_err(|error| write_error(&path, &error))?;

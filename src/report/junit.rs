@@ -17,9 +17,15 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
     for result in run.results() {
         let result = result?;
         let mut status = match result.status {
-            Status::Ok => TestCaseStatus::success(),
-            Status::Skipped | Status::Running | Status::Queued => TestCaseStatus::skipped(),
-            Status::Failed | Status::Timeout => {
+            Status::Ok if !result.fail_if_matched => TestCaseStatus::success(),
+            // As a failure it would turn a run red that has succeeded.
+            _ if result.tolerated => TestCaseStatus::skipped(),
+            Status::Skipped
+            | Status::NotNeeded
+            | Status::Waiting
+            | Status::Running
+            | Status::Queued => TestCaseStatus::skipped(),
+            Status::Ok | Status::Failed | Status::Timeout => {
                 TestCaseStatus::non_success(NonSuccessKind::Failure)
             }
             Status::Cancelled | Status::OverBudget => {
@@ -27,12 +33,22 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             }
         };
         if let Some(failure) = &result.error {
-            let message = failure.message();
+            let allowed = if result.tolerated { "it may fail, and did: " } else { "" };
+            let message = format!("{allowed}{}", failure.message());
             let first_line = message.lines().next().unwrap_or_default();
             status
                 .set_type(failure.kind.to_string())
                 .set_message(clean(first_line))
                 .set_description(clean(&message));
+        }
+        if let Some(reason) = &result.reason {
+            let kind = if result.fail_if_matched {
+                "fail_if".to_owned()
+            } else {
+                result.status.to_string()
+            };
+            let asked = if result.status == Status::Waiting { &*result.task } else { reason };
+            status.set_type(kind).set_message(clean(reason)).set_description(clean(asked));
         }
         let name = result
             .description
@@ -46,6 +62,9 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             "usage",
             clean(&forms::usage_line(&result.usage, result.model.as_deref())).as_str(),
         ));
+        if let Some(round) = result.round {
+            case.add_property(("round", round.to_string().as_str()));
+        }
         suite.add_test_case(case);
     }
     let mut report = Report::new("subagent");

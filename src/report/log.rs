@@ -27,19 +27,65 @@ pub(crate) struct LogLine {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Item {
-    Attempt { attempt: u32, backend: String, model: Option<String> },
-    Message { role: Speaker, text: String, cut: bool },
-    Sent { text: String },
-    ToolCall { call_id: String, name: String, arguments: Value },
-    ToolResult { call_id: String, status: CallEnd, output: String },
-    Check { command: String },
-    CheckResult { passed: bool, output: String },
-    Retry { error: Failure },
-    Warning { message: String },
-    End { status: Status, error: Option<Failure>, usage: Usage },
+    Attempt {
+        attempt: u32,
+        backend: String,
+        model: Option<String>,
+    },
+    Message {
+        role: Speaker,
+        text: String,
+        cut: bool,
+    },
+    Sent {
+        text: String,
+    },
+    ToolCall {
+        call_id: String,
+        name: String,
+        arguments: Value,
+    },
+    ToolResult {
+        call_id: String,
+        status: CallEnd,
+        output: String,
+    },
+    Command {
+        command: String,
+    },
+    CommandResult {
+        output: String,
+    },
+    Question {
+        text: String,
+    },
+    Check {
+        command: String,
+    },
+    CheckResult {
+        passed: bool,
+        output: String,
+    },
+    Retry {
+        error: Failure,
+    },
+    Warning {
+        message: String,
+    },
+    End {
+        status: Status,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reason: Option<String>,
+        error: Option<Failure>,
+        usage: Usage,
+    },
 }
 
 impl LogLine {
+    pub(crate) fn printed(at: Timestamp, id: String, output: String) -> Self {
+        Self { at, id, item: Item::CommandResult { output } }
+    }
+
     /// `None` for what is no part of a transcript.
     pub(crate) fn of(at: Timestamp, id: String, fact: Fact) -> Option<Self> {
         let call_id = |call| format!("{id}/{call}");
@@ -56,13 +102,15 @@ impl LogLine {
             Fact::ToolEnded { call, status, output } => {
                 Item::ToolResult { call_id: call_id(call), status, output }
             }
+            Fact::CommandStarted { command, .. } => Item::Command { command },
+            Fact::ApprovalAsked { text, .. } => Item::Question { text },
             Fact::CheckStarted { command } => Item::Check { command },
             Fact::CheckEnded { passed, output } => Item::CheckResult { passed, output },
             Fact::Retry { error, .. } => Item::Retry { error },
             Fact::Warning { message } => Item::Warning { message },
             Fact::TaskFinished { result, .. } => {
-                let error = result.error.clone();
-                Item::End { status: result.status, error, usage: result.usage }
+                let (reason, error) = (result.reason.clone(), result.error.clone());
+                Item::End { status: result.status, reason, error, usage: result.usage }
             }
             _ => return None,
         };
@@ -113,6 +161,9 @@ impl LogText {
                 let style = if status == CallEnd::Ok { FAINT } else { BAD };
                 (style, format!("← {status}{call}"), self.abridge(output))
             }
+            Item::Command { command } => (NOTABLE, format!("run: {command}"), String::new()),
+            Item::CommandResult { output } => (FAINT, "printed".to_owned(), self.abridge(output)),
+            Item::Question { text } => (NOTABLE, "asked for approval".to_owned(), text),
             Item::Check { command } => (NOTABLE, format!("check: {command}"), String::new()),
             Item::CheckResult { passed: true, output } => {
                 (FAINT, "check passed".to_owned(), self.abridge(output))
@@ -125,9 +176,10 @@ impl LogText {
                 (NOTABLE, format!("↻ after {}: {cause}", error.kind), String::new())
             }
             Item::Warning { message } => (NOTABLE, "warning".to_owned(), message),
-            Item::End { status, error, usage } => {
+            Item::End { status, reason, error, usage } => {
                 let style = if error.is_some() { BAD } else { STRONG };
-                let body = error.map(|error| self.abridge(error.message())).unwrap_or_default();
+                let body =
+                    error.map(|error| self.abridge(error.message())).or(reason).unwrap_or_default();
                 (style, format!("ended: {status}  {}", forms::usage(&usage)), body)
             }
         };

@@ -16,6 +16,7 @@ mod masked;
 pub(crate) mod plan;
 mod printer;
 mod progress;
+mod sketch;
 mod summary;
 pub(crate) mod table;
 pub(crate) mod task;

@@ -4,10 +4,11 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::harmless;
+use super::sketch::Sketch;
 use super::table::field;
 use crate::agent::Source;
 use crate::backend::{self, Target};
-use crate::model::{Graph, Mode, Node, Route, Spec, Task, agent_name};
+use crate::model::{Graph, Mode, Node, Route, Spec, StepKind, Task, Template};
 use crate::support::span::Span;
 use crate::support::text::{count, shell_words, shorten};
 
@@ -23,6 +24,9 @@ pub(crate) struct Preview<'a> {
     jobs: usize,
     max_cost: Option<f64>,
     max_tokens: Option<u64>,
+    #[serde(flatten)]
+    sketch: Sketch<'a>,
+    /// Of a loop, those of its first round.
     tasks: Vec<TaskPreview<'a>>,
 }
 
@@ -33,6 +37,13 @@ struct TaskPreview<'a> {
     step: &'a str,
     each: Option<&'a str>,
     task: String,
+    /// This and the next are what goes into a command.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    variables: IndexMap<&'a str, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stdin: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stubbed: bool,
     #[serde(flatten)]
     setup: std::rc::Rc<Arrangement<'a>>,
     #[serde(skip)]
@@ -41,6 +52,8 @@ struct TaskPreview<'a> {
 
 #[derive(Serialize)]
 struct Arrangement<'a> {
+    #[serde(skip_serializing_if = "StepKind::is_agent")]
+    kind: StepKind,
     agent: Option<&'a str>,
     source: Option<Source>,
     #[serde(flatten)]
@@ -69,11 +82,13 @@ struct RoutePreview<'a> {
 
 impl<'a> RoutePreview<'a> {
     fn new(spec: &'a Spec, route: &'a Route) -> Self {
-        let Target { url, command, env, files } = backend::of(route).preview(spec, route);
+        let is_agent = spec.kind.is_agent();
+        let Target { url, command, env, files } =
+            if is_agent { backend::of(route).preview(spec, route) } else { Target::default() };
         Self {
             backend: &route.backend,
             model: route.model.as_deref(),
-            tools: route.grant.describe(),
+            tools: if is_agent { route.grant.describe() } else { String::new() },
             url,
             command,
             env: env.into_iter().collect(),
@@ -91,6 +106,7 @@ impl<'a> RoutePreview<'a> {
 impl<'a> Preview<'a> {
     pub(crate) fn new(graph: &'a Graph) -> Self {
         let setup = |spec: &'a Spec| Arrangement {
+            kind: spec.kind,
             agent: spec.agent_name(),
             source: spec.agent.as_ref().map(|agent| agent.source),
             route: RoutePreview::new(spec, &spec.route),
@@ -105,17 +121,26 @@ impl<'a> Preview<'a> {
         };
         let setups: Vec<_> = graph.specs.iter().map(setup).map(std::rc::Rc::new).collect();
         let preview = |(node, task): (&'a Node, &'a Task)| {
-            let prefix = backend::capabilities(&graph.specs[task.spec].route).task_prefix;
+            let (spec, extras) = (&graph.specs[task.spec], task.extras());
+            let prefix =
+                spec.routes().next().map_or("", |it| backend::capabilities(it).task_prefix);
+            let (command, shown) = (extras.command.as_ref(), |text: &Template| text.preview(None));
+            let variables = command.into_iter().flat_map(|command| &command.env);
             TaskPreview {
                 id: &task.id,
                 step: &node.id,
-                each: node.list().map(|list| graph.task(list).id.as_str()),
+                each: node.list().map(|list| list.id.as_str()),
+                variables: variables.map(|(name, text)| (name.as_str(), shown(text))).collect(),
+                stdin: command.and_then(|command| command.stdin.as_ref()).map(shown),
+                stubbed: extras.stub.is_some(),
                 task: prefix.to_owned() + &graph.preview(node, task),
                 setup: setups[task.spec].clone(),
                 spec: task.spec,
             }
         };
-        let tasks = graph.tasks().map(preview).collect();
+        let tasks =
+            graph.first_tasks().filter(|(_, task)| graph.specs[task.spec].kind != StepKind::Repeat);
+        let tasks = tasks.map(preview).collect();
         let limits = graph.limits;
         Self {
             version: 1,
@@ -124,6 +149,7 @@ impl<'a> Preview<'a> {
             jobs: limits.jobs(),
             max_cost: limits.max_cost,
             max_tokens: limits.max_tokens,
+            sketch: Sketch::new(graph),
             tasks,
         }
     }
@@ -135,10 +161,18 @@ impl<'a> Preview<'a> {
         text.extend(self.max_cost.map(|cap| format!(", at most ${cap}")));
         text.extend(self.max_tokens.map(|cap| format!(", at most {cap} tokens")));
         text.push('\n');
+        if self.mode == Mode::Chain {
+            text += &self.sketch.render(if brief { BRIEF_TASKS } else { usize::MAX });
+        }
         let mut shown_with = IndexMap::new();
         for task in self.tasks.iter().take(if brief { BRIEF_TASKS } else { usize::MAX }) {
             let setup = &task.setup;
             let source = setup.source.map(|source| format!(" ({source})")).unwrap_or_default();
+            let target = match setup.kind {
+                _ if task.stubbed => ", stubbed".to_owned(),
+                StepKind::Agent => format!(" on {}", setup.route.target()),
+                _ => String::new(),
+            };
             let each = task
                 .each
                 .map(|step| format!(", for each element from step {step}"))
@@ -146,18 +180,22 @@ impl<'a> Preview<'a> {
             text += &format!(
                 "\n{}\n",
                 harmless::line(&format!(
-                    "[{}] {}{source} on {}{each}",
+                    "[{}] {}{source}{target}{each}",
                     task.id,
-                    agent_name(setup.agent),
-                    setup.route.target()
+                    setup.kind.label(setup.agent),
                 ))
             );
             match *shown_with.entry(task.spec).or_insert(task.id) {
+                _ if setup.kind == StepKind::Approve => {}
                 first if first == task.id => setup.render(&mut text, brief),
                 first => text += &field("set up", &format!("like [{first}]")),
             }
+            for (name, value) in &task.variables {
+                text += &field("env", &format!("{name}={}", shell_words(&[value])));
+            }
+            text.extend(task.stdin.iter().map(|stdin| field("stdin", stdin)));
             text += &field(
-                "task",
+                if setup.kind.is_agent() { "task" } else { setup.kind.label(None) },
                 &if brief {
                     shorten(&harmless::line(&task.task), BRIEF_CHARS)
                 } else {
@@ -174,18 +212,20 @@ impl<'a> Preview<'a> {
 
 impl Arrangement<'_> {
     fn render(&self, text: &mut String, brief: bool) {
-        *text += &field("tools", &self.route.tools);
+        let is_agent = self.kind.is_agent();
+        text.extend(is_agent.then(|| field("tools", &self.route.tools)));
         *text += &field(
             "cwd",
             &format!("{}{}", self.cwd, if self.isolate { ", in a worktree" } else { "" }),
         );
         let timeout =
             self.timeout.limit().map_or_else(|| "none".to_owned(), |_| self.timeout.to_string());
-        *text += &field("limits", &format!("timeout {timeout}, retries {}", self.retries));
+        let retries = if is_agent { format!(", retries {}", self.retries) } else { String::new() };
+        *text += &field("limits", &format!("timeout {timeout}{retries}"));
         self.setup.iter().for_each(|setup| *text += &field("setup", setup));
         self.check.iter().for_each(|check| *text += &field("check", check));
         self.fallback.iter().for_each(|route| *text += &field("fallback", &route.target()));
-        if brief {
+        if brief || !is_agent {
             return;
         }
         self.route

@@ -17,9 +17,9 @@ use super::fault::ReportFault;
 use super::progress::Progress;
 use super::view::{Format, View};
 use super::{answers, task};
-use crate::engine::{NodeState, Observer, State, Summary, Tally, TaskProgress};
-use crate::model::{Graph, Key, Mode, Speaker};
-use crate::store::{Entry, Fact, Place, RunFolder, Stored};
+use crate::engine::{Answer, Course, NodeState, Observer, State, Summary, Tally, TaskProgress};
+use crate::model::{Graph, Key, Mode, Speaker, StepKind, TaskResult};
+use crate::store::{Decision, Entry, Fact, Place, RunFolder, Stored};
 use crate::support::fault::OrFault;
 use crate::support::text::count;
 
@@ -35,12 +35,18 @@ const LONGEST_IN_MEMORY: usize = 2048;
 /// Text is dropped while this much of it waits for such a reader.
 const MAX_TEXT_WAITING: usize = 16 << 20;
 
+/// More than a line of the live view has room for.
+const STEPS_NAMED: usize = 30;
+
 enum Message {
     /// The id of a task, and a piece of what its agent is writing.
     Text(String, String, Timestamp),
     /// With the id of its task, and the run's counts.
     Entry(Result<Box<Entry>, Place>, Option<String>, Box<Tally>),
-    /// One of the run's output, in input order.
+    /// The ids of the steps to come.
+    Upcoming(Vec<String>),
+    Question(Box<TaskResult>, oneshot::Sender<Decision>),
+    /// One of several that are the run's output, in input order.
     Answer(Stored),
     Remark(String),
     /// The shell has written to the terminal while the run was suspended.
@@ -55,6 +61,7 @@ pub(crate) struct Printer {
     messages: Sender<Message>,
     thread: Thread,
     is_live: bool,
+    asks: bool,
     /// The bytes of text that wait to be shown, if any is.
     text_waiting: Option<Arc<AtomicUsize>>,
     done: oneshot::Receiver<Result<()>>,
@@ -70,7 +77,7 @@ impl Printer {
             graph,
             run_id: folder.id.clone(),
             events: 0,
-            held: Vec::new(),
+            printed: 0,
             written: Ok(()),
             text_waiting: Arc::default(),
         };
@@ -79,12 +86,20 @@ impl Printer {
         let spawned = thread::Builder::new()
             .spawn(move || report.send(screen.serve(&inbox)))
             .or_fault(|| ReportFault::NoThread)?;
-        Ok(Self { messages, thread: spawned.thread().clone(), is_live, text_waiting, done })
+        Ok(Self {
+            messages,
+            thread: spawned.thread().clone(),
+            is_live,
+            asks: view.asks,
+            text_waiting,
+            done,
+        })
     }
 
     pub(crate) fn teller(&self) -> Teller {
         let (messages, text_waiting) = (self.messages.clone(), self.text_waiting.clone());
-        Teller { messages, text_waiting, delivered: 0 }
+        let first_open = self.is_live.then_some(0);
+        Teller { messages, text_waiting, delivered: 0, first_open, asks: self.asks }
     }
 
     pub(crate) fn remark(&self, text: &str) {
@@ -123,10 +138,40 @@ pub(crate) struct Teller {
     text_waiting: Option<Arc<AtomicUsize>>,
     /// How many answers of the last node it has passed on.
     delivered: usize,
+    /// All nodes before this one are done. `None` if the steps to come are not shown.
+    first_open: Option<usize>,
+    asks: bool,
+}
+
+impl Teller {
+    fn tell_upcoming(&mut self, state: &State) {
+        let Some(first) = self.first_open.as_mut().filter(|_| state.graph.mode == Mode::Chain)
+        else {
+            return;
+        };
+        *first += state.nodes[*first..].iter().take_while(|it| it.course != Course::Open).count();
+        let is_to_come = |index: &usize| {
+            let node = &state.nodes[*index];
+            node.course == Course::Open
+                && node.next == 0
+                && state.is_shown(*index)
+                && state.graph.kind(*index) != StepKind::Repeat
+        };
+        let steps = (*first..state.nodes.len()).filter(is_to_come).take(STEPS_NAMED);
+        let _ = self
+            .messages
+            .send(Message::Upcoming(steps.map(|it| state.graph.nodes[it].id.clone()).collect()));
+    }
 }
 
 impl Observer for Teller {
     fn tell(&mut self, mut entry: Entry, place: Option<Place>, state: &State) {
+        if matches!(
+            entry.fact,
+            Fact::TaskScheduled | Fact::TaskFinished { .. } | Fact::Passed { .. }
+        ) {
+            self.tell_upcoming(state);
+        }
         match &mut entry.fact {
             Fact::TaskScheduled
             | Fact::Asked { .. }
@@ -144,13 +189,22 @@ impl Observer for Teller {
             .filter(|place| place.length() > LONGEST_IN_MEMORY)
             .map_or_else(|| Ok(Box::new(entry)), Err);
         let _ = self.messages.send(Message::Entry(entry, id, Box::new(state.tally)));
-        let output = state.nodes.last().map(NodeState::tasks).unwrap_or_default();
+        let is_several = state.graph.nodes.last().is_some_and(|node| !node.is_one());
+        let output =
+            state.nodes.last().filter(|_| is_several).map(NodeState::tasks).unwrap_or_default();
         while let Some(task) =
             output.get(self.delivered).filter(|task| task.progress == TaskProgress::Settled)
         {
             self.delivered += 1;
-            let _ = task.result.clone().map(|result| self.messages.send(Message::Answer(result)));
+            let answer = task.result.clone().filter(Stored::is_done);
+            let _ = answer.map(|answer| self.messages.send(Message::Answer(answer)));
         }
+    }
+
+    fn ask(&mut self, waiting: &TaskResult) -> Option<Answer> {
+        let (reply, answer) = self.asks.then(oneshot::channel)?;
+        self.messages.send(Message::Question(Box::new(waiting.clone()), reply)).ok()?;
+        Some(answer)
     }
 
     fn hear(&mut self, key: Key, text: String, state: &State) {
@@ -170,8 +224,8 @@ struct Screen {
     /// How many are on stdout.
     events: u64,
     progress: Progress,
-    /// On a terminal the answers come last, together, rather than between lines of progress.
-    held: Vec<Stored>,
+    /// How many answers are on stdout already. They are the last of the run's output.
+    printed: usize,
     /// The first failure to write to stdout.
     written: Result<()>,
     text_waiting: Arc<AtomicUsize>,
@@ -179,7 +233,7 @@ struct Screen {
 
 impl Screen {
     fn serve(mut self, inbox: &Receiver<Message>) -> Result<()> {
-        let (on_terminal, headed) = (io::stdout().is_terminal(), self.is_headed());
+        let on_terminal = io::stdout().is_terminal();
         loop {
             let first = match self
                 .progress
@@ -195,11 +249,15 @@ impl Screen {
                 match message {
                     Message::Entry(entry, id, tally) => self.show(entry, id.as_deref(), *tally),
                     Message::Text(id, text, at) => self.show_text(&id, &text, at),
-                    Message::Answer(_) if self.view.format != Some(Format::Text) => {}
-                    // One answer alone waits too: whatever reads it may print while the last lines
-                    // of progress are still due.
-                    Message::Answer(result) if on_terminal || !headed => self.held.push(result),
-                    Message::Answer(result) => self.print(|| answers::print(&result, headed)),
+                    Message::Upcoming(steps) => self.progress.upcoming = steps,
+                    Message::Question(waiting, reply) => self.ask(&waiting, reply),
+                    // On a terminal the answers come last, rather than between lines of progress.
+                    Message::Answer(_) if self.view.format != Some(Format::Text) || on_terminal => {
+                    }
+                    Message::Answer(result) => {
+                        self.printed += 1;
+                        self.print(|| answers::print(&result, true));
+                    }
                     Message::Remark(text) => self.progress.add(&format!("{text}\n")),
                     Message::Resumed => self.progress.abandon(),
                     Message::Leave => {
@@ -216,9 +274,19 @@ impl Screen {
         }
     }
 
-    /// Whether the output is several answers.
-    fn is_headed(&self) -> bool {
-        self.graph.nodes.last().is_some_and(|node| !node.is_one())
+    /// Another thread waits for the answer, so that this one can still show the run's end.
+    fn ask(&mut self, waiting: &TaskResult, reply: oneshot::Sender<Decision>) {
+        self.progress.show_question(waiting);
+        let _ = thread::Builder::new().spawn(|| {
+            let answer = console::ask("Approve? y or n, or Enter to decide later: ").ok().flatten();
+            answer.map(|yes| {
+                reply.send(if yes {
+                    Decision::Approved
+                } else {
+                    Decision::Rejected { reason: None }
+                })
+            })
+        });
     }
 
     fn show(&mut self, entry: Result<Box<Entry>, Place>, id: Option<&str>, tally: Tally) {
@@ -265,15 +333,16 @@ impl Screen {
                 count(self.progress.tally.reused, "answer")
             ));
         }
-        let gap = io::stdout().is_terminal()
-            && !self.view.quiet
-            && summary.succeeded > 0
-            && !self.held.is_empty();
+        // One answer alone comes last in a pipe too: whatever reads it may print while the last
+        // lines of progress are still due.
+        let left = summary.output.len().saturating_sub(self.printed);
+        let left =
+            if self.view.format == Some(Format::Text) { &summary.output[..left] } else { &[] };
+        let gap = io::stdout().is_terminal() && !self.view.quiet && !left.is_empty();
         self.progress.add(if gap { "\n" } else { "" });
         self.progress.clear();
-        let headed = self.is_headed();
-        for result in std::mem::take(&mut self.held) {
-            self.print(|| answers::print(&result, headed));
+        for result in left {
+            self.print(|| answers::print(result, summary.is_headed));
         }
         let (format, events) = (self.view.format.unwrap_or_default(), self.events);
         self.print(|| format.print_document(summary, events));

@@ -6,14 +6,14 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use unicode_width::UnicodeWidthStr;
 
-use super::console::{self, FAINT, NOTABLE, Painter};
+use super::console::{self, FAINT, NOTABLE, Painter, STRONG};
 use super::events::Told;
 use super::live::Live;
 use super::table::{align, fit, fit_end};
 use super::view::View;
 use super::{forms, harmless, task};
 use crate::engine::Tally;
-use crate::model::{Mode, Status, TaskResult, Usage, agent_name};
+use crate::model::{Mode, Status, StepKind, TaskResult, Usage};
 use crate::store::Fact;
 use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
 
@@ -50,6 +50,12 @@ pub(super) struct Progress {
     mode: Mode,
     pub(super) tally: Tally,
     active: IndexMap<String, Active>,
+    /// The ids of the steps to come, as far as a line has room for them.
+    pub(super) upcoming: Vec<String>,
+    /// The round of each loop that is under way, by the loop's id.
+    rounds: IndexMap<String, String>,
+    /// The approval whose question is on the screen. Nothing is drawn over it while it is open.
+    asked: Option<String>,
 }
 
 impl Progress {
@@ -65,11 +71,14 @@ impl Progress {
             mode,
             tally: Tally::default(),
             active: IndexMap::new(),
+            upcoming: Vec::new(),
+            rounds: IndexMap::new(),
+            asked: None,
         }
     }
 
     pub(super) fn take(&mut self, told: &Told<'_>) {
-        let (id, agent) = (told.id.unwrap_or_default(), agent_name(told.agent()));
+        let (id, agent) = (told.id.unwrap_or_default(), told.label());
         (self.tally, self.latest) = (told.tally, told.entry.at);
         let ends_reply = matches!(
             told.entry.fact,
@@ -89,6 +98,22 @@ impl Progress {
                     self.say(id, &format!("started on {backend}"));
                 }
             }
+            Fact::CommandStarted { command, .. } => {
+                let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
+                let command = fit(&harmless::line(&self.secrets.mask(command.trim())), 200);
+                self.activate(id, &format!("{agent}{about}")).doing.clone_from(&command);
+                if self.live.is_none() {
+                    self.say(id, &command);
+                }
+            }
+            Fact::Passed { .. } => {
+                if let Some((step, turn)) = told.new_round() {
+                    self.begin_round(step, format!("round {} of {}", turn.round, turn.max_rounds));
+                }
+            }
+            // A look may have had to set the worktree up.
+            Fact::Looked { .. } => drop(self.active.shift_remove(id)),
+            Fact::Decided(_) => self.asked = None,
             Fact::SetupStarted { command } => self.runs_command(id, agent, "setting up", command),
             Fact::CheckStarted { command } => self.runs_command(id, agent, "checking", command),
             Fact::ToolCall { name, arguments, .. } => {
@@ -146,6 +171,28 @@ impl Progress {
         }
     }
 
+    fn begin_round(&mut self, step: &str, round: String) {
+        if !self.view.quiet && !self.view.is_still {
+            let line = harmless::line(&format!("↻ step {step}: {round}"));
+            self.pending += &format!("{}\n", self.painter.paint(STRONG, &line));
+        }
+        self.rounds.insert(step.to_owned(), round);
+    }
+
+    /// Shows an approval, and leaves the cursor to its question.
+    pub(super) fn show_question(&mut self, waiting: &TaskResult) {
+        self.pending += &task::block(waiting, self.mode, 0, self.painter);
+        self.pending += &self.question(waiting);
+        self.asked = Some(waiting.id.clone());
+        self.clear();
+    }
+
+    /// Keys are masked before the text is cut into lines.
+    fn question(&self, waiting: &TaskResult) -> String {
+        let [task, output] = [&waiting.task, &waiting.output].map(|text| self.secrets.mask(text));
+        task::question(&TaskResult { task, output, ..waiting.clone() }, self.painter)
+    }
+
     pub(super) fn is_live(&self) -> bool {
         self.live.is_some()
     }
@@ -195,9 +242,16 @@ impl Progress {
 
     fn finished(&mut self, result: &TaskResult) {
         self.active.shift_remove(&result.id);
+        if result.kind == StepKind::Repeat {
+            self.rounds.retain(|step, _| !result.id.starts_with(step));
+        }
+        if self.asked.take_if(|id| *id == result.id).is_some() {
+            return;
+        }
         // A batch can have thousands that never started, and its last line counts them.
         let is_noise = result.status == Status::Skipped && self.mode == Mode::Parallel;
-        if !is_noise && (!self.view.quiet || !result.success) {
+        let is_bad_news = (!result.success && !result.tolerated) || result.fail_if_matched;
+        if !is_noise && (!self.view.quiet || is_bad_news) {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,
                 _ if self.view.verbose => usize::MAX,
@@ -212,6 +266,9 @@ impl Progress {
                 });
             }
             self.pending += &task::block(&result, self.mode, calls, self.painter);
+            if result.status == Status::Waiting {
+                self.pending += &self.question(&result);
+            }
         }
         if let Some(message) = task::denial_warning(result) {
             self.warn(Some(&result.id), &message);
@@ -265,6 +322,8 @@ impl Progress {
                     .and_modify(|active| (active.logged, active.is_news) = (Instant::now(), false));
             }
             self.write(&[]);
+        } else if self.asked.is_some() {
+            self.write(&[]);
         } else if !self.pending.is_empty() || self.drawn.elapsed() >= REDRAW_INTERVAL {
             self.drawn = Instant::now();
             self.write(&self.lines());
@@ -302,14 +361,16 @@ impl Progress {
         if self.mode != Mode::Single {
             let Tally { planned, settled, failed, spent, .. } = self.tally;
             let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
+            let round =
+                self.rounds.last().map(|(_, round)| format!(", {round}")).unwrap_or_default();
             lines.push(format!(
-                "⏳ {} {settled}/{planned} done, {} running{failed}  {}",
+                "⏳ {} {settled}/{planned} done, {} running{failed}{round}  {}",
                 self.mode,
                 self.active.len(),
                 brief(&spent, false)
             ));
         }
-        let room = MAX_LIVE_TASKS.min(rows.saturating_sub(4)).max(1);
+        let room = MAX_LIVE_TASKS.min(rows.saturating_sub(5)).max(1);
         let indent = if lines.is_empty() { "" } else { "  " };
         let cells = |active: &Active| {
             [
@@ -330,6 +391,8 @@ impl Progress {
             (self.active.len() > room)
                 .then(|| format!("  ... and {} more", self.active.len() - room)),
         );
+        let upcoming = harmless::line(&self.secrets.mask(&self.upcoming.join(", ")));
+        lines.extend((!upcoming.is_empty()).then(|| format!("  next: {upcoming}")));
         lines
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::masked::MaskedRun;
-use super::{forms, harmless};
-use crate::model::TaskResult;
+use super::{forms, harmless, task};
+use crate::model::{Status, StepKind, TaskResult};
 use crate::support::text::{count, head, shorten};
 
 /// GitHub drops a summary of more than 1 MiB.
@@ -33,7 +33,7 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             if !wanted && page.len() < TABLE_BYTES {
                 page += &row(&result);
             }
-            if result.success == wanted {
+            if is_fine(&result) == wanted {
                 let section = section(&result, share);
                 if answers.len() + section.len() <= ANSWERS_BYTES + 50_000 {
                     answers += &section;
@@ -52,6 +52,10 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
     Ok(page + &answers)
 }
 
+fn is_fine(result: &TaskResult) -> bool {
+    (result.success || result.tolerated) && !result.fail_if_matched
+}
+
 fn title(result: &TaskResult) -> String {
     escape(
         &result.description.as_ref().map_or_else(
@@ -67,13 +71,19 @@ fn row(result: &TaskResult) -> String {
         "| {} | {} | {} | {time} | {} |\n",
         title(result),
         escape(result.agent_name()),
-        result.status,
+        task::status(result),
         escape(&forms::usage(&result.usage))
     )
 }
 
 fn section(result: &TaskResult, share: usize) -> String {
-    let mut text = format!("\n### {} {}\n", if result.success { "✓" } else { "✗" }, title(result));
+    let mut text = format!("\n### {} {}\n", task::icon(result).1, title(result));
+    if let Some(reason) = &result.reason {
+        text += &fenced(reason, share);
+    }
+    if result.kind == StepKind::Approve && result.status != Status::Skipped {
+        text += &fenced(&result.task, share);
+    }
     if let Some(failure) = &result.error {
         text += &fenced(&format!("{}: {}", failure.kind, failure.message()), share);
     }

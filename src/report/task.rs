@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
+use anstyle::Style;
 use indexmap::IndexSet;
 
 use super::console::{BAD, FAINT, GOOD, NOTABLE, Painter, STRONG};
 use super::{forms, harmless};
 use crate::backend::ECHO;
 use crate::engine::Summary;
-use crate::model::{Mode, Status, TaskResult};
-use crate::support::text::{count, shorten};
+use crate::model::{Mode, STUB, Status, StepKind, TaskResult};
+use crate::support::text::{count, shorten, some_of};
 
 const PARTIAL_LINES: usize = 3;
+/// A command's last lines are all that says why it failed.
+const COMMAND_LINES: usize = 10;
+/// Of the changes that an approval shows.
+const CHANGE_LINES: usize = 200;
 const ERROR_CHARS: usize = 80;
 const FILES_NAMED: usize = 5;
 
@@ -41,17 +46,21 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
                 .lines()
                 .rev()
                 .filter(|line| !line.trim().is_empty())
-                .take(PARTIAL_LINES)
+                .take(if result.kind == StepKind::Run { COMMAND_LINES } else { PARTIAL_LINES })
                 .collect();
             partial.iter().rev().for_each(|line| add(FAINT, &format!("│ {}", shorten(line, 200))));
         }
         let message = failure.message();
         let mut lines = message.lines();
-        let style = if result.status == Status::Skipped { FAINT } else { BAD };
+        let style = icon(result).0;
         add(style, &format!("{}: {}", failure.kind, lines.next().unwrap_or_default()));
         lines.for_each(|line| add(style, &format!("│ {line}")));
     }
-    if let Some(changes) = &result.changes {
+    if let Some(reason) = &result.reason {
+        add(if result.success && !result.fail_if_matched { FAINT } else { icon(result).0 }, reason);
+    }
+    let is_worth_a_line = |changes: &&Vec<_>| result.kind.is_agent() || !changes.is_empty();
+    if let Some(changes) = result.changes.as_ref().filter(is_worth_a_line) {
         let mut names: Vec<_> =
             changes.iter().take(FILES_NAMED).map(|file| file.path.as_str()).collect();
         names.extend((changes.len() > FILES_NAMED).then_some("..."));
@@ -66,33 +75,76 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
     } else {
         forms::usage_line(&result.usage, result.model.as_deref())
     };
-    if result.attempts > 0 && !usage.is_empty() {
+    if result.attempts > 0 && result.kind.is_agent() && !usage.is_empty() {
         add(FAINT, &usage);
     }
     text
 }
 
+/// What an approval shows: its text, and the changes so far.
+pub(crate) fn question(waiting: &TaskResult, painter: Painter) -> String {
+    let line = |style, line: &str| format!("  {}\n", painter.paint(style, &harmless::line(line)));
+    let mut text: String = waiting.task.trim_end().lines().map(|it| line(STRONG, it)).collect();
+    let changes: Vec<_> = waiting.output.lines().collect();
+    text.extend((!changes.is_empty()).then(|| format!("\n{}", line(FAINT, "The changes so far:"))));
+    for change in changes.iter().take(CHANGE_LINES) {
+        let style = match change.bytes().next() {
+            Some(b'+') => GOOD,
+            Some(b'-') => BAD,
+            _ => FAINT,
+        };
+        text += &line(style, &format!("│ {}", change.replace('\t', "    ")));
+    }
+    let more = count(changes.len().saturating_sub(CHANGE_LINES), "more line");
+    let more = format!("... {more}; once the run waits, `subagent runs show` has all");
+    text.extend((changes.len() > CHANGE_LINES).then(|| line(FAINT, &more)));
+    text
+}
+
+pub(super) fn icon(result: &TaskResult) -> (Style, &'static str) {
+    match result.status {
+        _ if result.tolerated => (NOTABLE, "✗"),
+        Status::Ok if !result.fail_if_matched => (GOOD, "✓"),
+        Status::Skipped | Status::Queued => (FAINT, "○"),
+        Status::NotNeeded => (FAINT, "–"),
+        Status::Waiting => (NOTABLE, "⏸"),
+        Status::Running => (Style::new(), "⏳"),
+        _ => (BAD, "✗"),
+    }
+}
+
+/// The status, with what qualifies it.
+pub(super) fn status(result: &TaskResult) -> String {
+    match (result.tolerated, result.fail_if_matched) {
+        (true, _) => format!("{} (may fail)", result.status),
+        (_, true) => format!("{} (fail_if holds)", result.status),
+        _ => result.status.to_string(),
+    }
+}
+
 fn header(result: &TaskResult, mode: Mode, painter: Painter) -> String {
-    let icon = match result.status {
-        Status::Ok => painter.paint(GOOD, "✓"),
-        Status::Skipped | Status::Queued => painter.paint(FAINT, "○"),
-        Status::Running => "⏳".to_owned(),
-        _ => painter.paint(BAD, "✗"),
-    };
+    let (style, icon) = icon(result);
+    let icon = painter.paint(style, icon);
     let mut details = Vec::new();
     match mode {
         Mode::Single => {}
         Mode::Parallel => details.push(format!("task {}", result.id)),
         Mode::Chain => details.push(format!("step {}", result.id)),
     }
-    details.extend(result.description.as_ref().map(|text| shorten(text, 60)));
-    if matches!(result.status, Status::Running | Status::Queued) {
+    let command = (result.kind == StepKind::Run).then(|| result.task.trim());
+    details.extend(result.description.as_deref().or(command).map(|text| shorten(text, 60)));
+    details.extend(match result.status {
+        _ if result.tolerated => Some("may fail".to_owned()),
+        Status::NotNeeded => Some("not needed".to_owned()),
+        _ => None,
+    });
+    if matches!(result.status, Status::Running | Status::Queued | Status::Waiting) {
         details.push(result.status.to_string());
     } else if result.attempts > 0 {
-        details.extend([
-            result.backend.clone(),
-            forms::elapsed(Duration::from_millis(result.duration_ms)),
-        ]);
+        details.extend(result.kind.is_agent().then(|| result.backend.clone()));
+        details.push(forms::elapsed(Duration::from_millis(result.duration_ms)));
+    } else if result.backend == STUB {
+        details.push(STUB.to_owned());
     }
     details.extend((result.attempts > 1).then(|| count(result.attempts as usize, "attempt")));
     let details: String = details.iter().flat_map(|detail| [" · ", detail]).collect();
@@ -129,6 +181,7 @@ pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
     let icon = match (document.success, mode, summary.succeeded) {
         _ if running + queued > 0 => "⏳".to_owned(),
         (true, ..) => painter.paint(GOOD, "✓"),
+        _ if summary.is_only_held() && summary.matched.is_empty() => painter.paint(NOTABLE, "⏸"),
         (false, Mode::Parallel, 1..) => painter.paint(NOTABLE, "◐"),
         _ => painter.paint(BAD, "✗"),
     };
@@ -137,11 +190,16 @@ pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
         summary.succeeded,
         if mode == Mode::Chain { "steps" } else { "tasks" }
     );
+    let (waiting, ended) =
+        (summary.waiting.len(), summary.succeeded + summary.failed + summary.timed_out);
     let unfinished =
-        planned - summary.succeeded - summary.failed - summary.timed_out - running - queued;
+        planned - ended - summary.not_needed - summary.tolerated - waiting - running - queued;
     for (number, what) in [
         (summary.failed, "failed"),
         (summary.timed_out, "timed out"),
+        (summary.tolerated, "failed as allowed"),
+        (summary.not_needed, "not needed"),
+        (waiting, "waiting"),
         (running, "running"),
         (queued, "queued"),
         (unfinished, "not finished"),
@@ -152,6 +210,9 @@ pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
     }
     if let (Mode::Chain, Some((id, agent))) = (mode, &summary.first_failure) {
         line += &harmless::line(&format!("; step {id} ({agent}) failed"));
+    }
+    if !summary.matched.is_empty() {
+        line += &harmless::line(&format!("; `fail_if` holds for {}", some_of(&summary.matched)));
     }
     for overlap in &document.overlaps {
         let note = format!("{} was changed by tasks {}", overlap.path, overlap.tasks.join(", "));

@@ -25,6 +25,8 @@ pub(crate) struct View {
     pub(crate) partial: bool,
     /// Nothing is said of a task until it has ended.
     pub(crate) is_still: bool,
+    /// An approval is asked on the terminal.
+    pub(crate) asks: bool,
 }
 
 impl Format {

@@ -36,7 +36,7 @@ faults!(
         #[hint("Do the work directly; only the outermost caller can raise --max-depth.")]
         TooDeep { depth: u32, limit: u32 },
         #[cause("the first step has no <previous>")]
-        #[hint("put the text in its task")]
+        #[hint("put the text in its task, or pass it as the `input` of a pipeline")]
         NoPrevious,
         #[cause(
             "--checkpoint is for a run that changes your working tree, and an isolated one does not"
@@ -100,17 +100,94 @@ faults!(
         PhasedWithSchema { name: String },
         #[cause("{path}:{line}: this is not valid JSON: {error}")]
         SchemaNotJson { path: PathBuf, line: usize, error: String },
-        #[cause("{reference} names no earlier step, and there is none")]
-        NoStepBefore { reference: String },
-        #[cause("{reference} names no earlier step")]
-        #[hint("{suggestion}The earlier steps are: {steps}.")]
-        UnknownStep { reference: String, suggestion: String, steps: Vec<String> },
+        #[cause("{reference} names no step")]
+        #[hint("{suggestion}The steps are: {steps}.")]
+        UnknownStep { reference: String, suggestion: String, steps: String },
+        #[cause("{reference} must be the id of a step, and no more")]
+        #[hint("write `{id}`")]
+        NotAnId { reference: String, id: String },
+        #[cause("the steps wait for each other in a cycle: {steps}")]
+        #[hint("{advice}")]
+        Cycle { steps: String, advice: String },
+        #[cause("{written} cannot be read, since the schema has no field `{name}`")]
+        #[hint("{suggestion}Its fields are: {fields}.")]
+        UnknownField { written: String, name: String, suggestion: String, fields: Vec<String> },
+        #[cause(
+            "{written} cannot be read, since by the schema what comes before `{name}` has no fields"
+        )]
+        #[hint("end it there")]
+        NoFields { written: String, name: String },
+        #[cause("`{operand}` can never be `{value}`")]
+        #[hint("{suggestion}It can be: {values}.")]
+        ImpossibleValue { operand: String, value: String, suggestion: String, values: Vec<String> },
+        #[cause("{written} reads a step that has no single answer")]
+        #[hint("name one task that is an agent or a command, or use `status.ID`")]
+        NoSingleAnswer { written: String },
+        #[cause(
+            "{written} is an agent's free text, which may never be just the word that is wanted"
+        )]
+        #[hint("give that step a `schema` with an `enum`, and compare one of its fields")]
+        FreeText { written: String },
+        #[cause("{written} reads a field of a command whose output is text")]
+        #[hint("give that step `output: json`")]
+        TextHasNoFields { written: String },
+        #[cause("{written} is not known")]
+        #[hint("{suggestion}A condition can read `steps.ID.FIELD`, `status.ID` and `inputs.NAME`.")]
+        UnknownOperand { written: String, suggestion: String },
+        #[cause("{written} is for a chain, and this run has no other steps")]
+        #[hint("name a field of the answer, as in `verdict == reject`")]
+        OnlyOwnFields { written: String },
+        #[cause("`until` names no step of its loop, so no round could change it")]
+        #[hint("test one, as in `status.ID == ok`")]
+        UntilNamesNoStep,
+        #[cause("the loops make over {limit} steps in all")]
+        #[hint("lower `max_rounds`")]
+        TooManyRounds { limit: usize },
+        #[cause("the tasks in loops are over {limit} MiB in all")]
+        #[hint("lower `max_rounds`, or put long text in a file and name that")]
+        RoundsTooLarge { limit: usize },
+        #[cause("`continue: {id}` names a step that is not one task of an agent")]
+        #[hint("name the step whose conversation is to go on")]
+        NoConversation { id: String },
+        #[cause("{placeholder} is not filled in, since no value is put into a command")]
+        #[hint("{fix}")]
+        PlaceholderInCommand { placeholder: String, fix: String },
+        #[cause("this command may write, and the run is --read-only")]
+        #[hint("if it changes nothing, give its step `read_only: true`")]
+        CommandMayWrite,
+        #[cause("there is no input `{name}`")]
+        #[hint("{suggestion}The inputs are: {inputs}.")]
+        UnknownInput { name: String, suggestion: String, inputs: Vec<String> },
+        #[cause("there is no input `{name}`, nor any other")]
+        #[hint("a pipeline declares them under `inputs`, and --input gives {{input}}")]
+        NoInputs { name: String },
+        #[cause("the input `{name}`{about} has no value")]
+        #[hint("pass it with --set {name}=VALUE")]
+        InputNotSet { name: String, about: String },
+        #[cause("the value of the input `{name}` is no number, which `{test}` needs")]
+        #[hint("set it to one")]
+        InputMisfit { name: String, test: String },
+        #[cause("the input `{name}` is run as a command, so a caller cannot set it")]
+        #[hint("only the pipeline's own `default` can")]
+        CommandFromCaller { name: String },
+        #[cause("only the task of an agent or a command can be stubbed")]
+        #[hint("an approval is passed by `subagent resume --approve`, and a loop by its steps")]
+        StubWithoutAnswer,
+        #[cause("step `{id}` has no such round")]
+        #[hint("count from 1 up to `max_rounds`, or leave it out for every round")]
+        NoSuchRound { id: String },
+        #[cause("{{steps.diff}} needs a git repository, and {root} is none")]
+        #[hint("run `git init` there")]
+        DiffWithoutRepository { root: PathBuf },
+        #[cause("an approval that nobody is here to give waits in the run record")]
+        #[hint("drop --no-record")]
+        ApprovalWithoutRecord,
         #[cause("{{{name}}} is misspelt")]
         #[hint("write {{steps.{id}}}")]
         MisspeltStep { name: String, id: String },
         #[cause("{{{name}}} is misspelt")]
-        #[hint("write {{input}}, or {{{{{name}}}}} for the text itself")]
-        MisspeltInput { name: String },
+        #[hint("write {{{meant}}}, or {{{{{name}}}}} for the text itself")]
+        Misspelt { name: String, meant: String },
         #[cause("{{input}} has no value")]
         #[hint("pass it with --input TEXT")]
         NoInput,

@@ -11,6 +11,8 @@ use crate::setup::Setup;
 pub(super) enum Origin {
     /// A flag, a variable or the task's own entry.
     Caller,
+    /// The top of a pipeline's file.
+    Pipeline,
     Agent,
     Profile,
     Config,

@@ -1,14 +1,22 @@
 //! From a draft, the settings and trust to a graph that is checked whole.
 
+mod arrange;
+mod batch;
 mod build;
+mod commands;
 mod depth;
 mod fault;
 mod layers;
+mod links;
 mod options;
+mod outline;
+mod pipeline;
 mod preflight;
 mod reply;
 mod router;
+mod shape;
 mod spec;
+mod stubs;
 
 pub(crate) use build::build;
 pub(crate) use depth::check_depth;
@@ -17,3 +25,4 @@ pub(crate) use preflight::{Checked, Preflight};
 pub(crate) use reply::reply_to;
 pub(crate) use router::backend_and_model;
 pub(crate) use spec::load_schema;
+pub(crate) use stubs::StubFlag;

@@ -2,7 +2,9 @@
 
 use indexmap::IndexMap;
 
+use super::stubs::StubFlag;
 use crate::config::{Limits, Settings};
+use crate::input::WrittenCondition;
 
 #[derive(Clone, Default)]
 pub(crate) struct Options {
@@ -13,9 +15,13 @@ pub(crate) struct Options {
     pub(crate) tools: Option<Vec<String>>,
     pub(crate) read_only: bool,
     pub(crate) allow_unknown_agent: bool,
-    /// An agent cannot be given by its path, which would count as the user's own word.
-    pub(crate) names_only: bool,
+    /// The caller is a model, whose word is not the user's. It can give no path and no command.
+    pub(crate) is_delegated: bool,
     pub(crate) input: Option<String>,
+    /// The values for a pipeline's `inputs`.
+    pub(crate) sets: IndexMap<String, String>,
+    pub(crate) stubs: Vec<StubFlag>,
+    pub(crate) fail_if: Option<WrittenCondition>,
     pub(crate) context: IndexMap<String, String>,
     pub(crate) fail_on_denied: bool,
     /// Of a reply, and not of those after it.

@@ -7,9 +7,10 @@ use super::depth::check_depth;
 use super::fault::ResolveFault;
 use crate::backend::{self, Billing, Metering, Prices, Tools};
 use crate::config::{Home, Limits};
-use crate::model::{Graph, Route, Spec};
+use crate::model::{Graph, Route, Spec, StepKind};
 use crate::setup::Setup;
 use crate::support::fault::Wording;
+use crate::support::repository;
 use crate::support::text::variable;
 use crate::workspace::is_ignored;
 
@@ -23,6 +24,8 @@ pub(crate) struct Checked {
 pub(crate) struct Preflight<'a> {
     pub(crate) setup: &'a Setup,
     pub(crate) is_recorded: bool,
+    /// Someone is there to answer an approval.
+    pub(crate) can_ask: bool,
     /// A graph can be looked at on a machine that cannot run it.
     pub(crate) is_dry_run: bool,
     /// Gives the text for `<previous>` in a first step. `None` leaves it open.
@@ -32,7 +35,7 @@ pub(crate) struct Preflight<'a> {
 impl<'a> Preflight<'a> {
     pub(crate) fn new(setup: &'a Setup) -> Self {
         let stdin = &|| bail!(ResolveFault::NoPrevious);
-        Self { setup, is_recorded: true, is_dry_run: false, stdin }
+        Self { setup, is_recorded: true, can_ask: false, is_dry_run: false, stdin }
     }
 
     /// Every way to start agents goes through this. `warnings` are those about the graph so far.
@@ -46,8 +49,8 @@ impl<'a> Preflight<'a> {
                 check_budget(route, &graph.limits, &prices)?;
             }
         }
-        let found =
-            graph.specs.iter_mut().try_for_each(|spec| find_programs(spec, &self.setup.home));
+        let mut agents = graph.specs.iter_mut().filter(|spec| spec.kind.is_agent());
+        let found = agents.try_for_each(|spec| find_programs(spec, &self.setup.home));
         match found.and_then(|()| self.check_workspace(&graph)) {
             Ok(warning) => warnings.extend(warning),
             Err(error) if self.is_dry_run => drop(warnings.insert(Wording::of(&error).to_string())),
@@ -61,6 +64,14 @@ impl<'a> Preflight<'a> {
     }
 
     fn check_workspace(&self, graph: &Graph) -> Result<Option<String>> {
+        ensure!(
+            !graph.reads_diff() || repository::is_root(&graph.root),
+            ResolveFault::DiffWithoutRepository { root: graph.root.clone() }
+        );
+        ensure!(
+            self.is_recorded || self.can_ask || !graph.has(StepKind::Approve),
+            ResolveFault::ApprovalWithoutRecord
+        );
         if !graph.checkpoint && !graph.isolates() {
             return Ok(None);
         }
@@ -85,7 +96,7 @@ impl<'a> Preflight<'a> {
 /// Checks the text that is known by now, and returns the first warning about it.
 fn check_texts(graph: &Graph) -> Result<Option<String>> {
     let mut warning = None;
-    for (node, task) in graph.tasks() {
+    for (node, task) in graph.tasks().filter(|(_, task)| graph.specs[task.spec].kind.is_agent()) {
         let Spec { route, cwd, .. } = &graph.specs[task.spec];
         let found = backend::check_task(route, &graph.preview(node, task), cwd)
             .map_err(|problem| anyhow!("task {} on {}: {problem}", task.id, route.backend))?;

@@ -2,11 +2,14 @@
 
 use anyhow::{Result, bail, ensure};
 
+use super::batch::own_condition;
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::router::{fit_tools, narrow_tools};
-use crate::input::{Draft, Step, TaskStep, Text};
-use crate::model::{Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Template, TreePolicy};
+use crate::input::{Body, Draft, Text};
+use crate::model::{
+    Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Template, TreePolicy,
+};
 
 /// Makes it from the parent's graph, and returns warnings about it. The options can only narrow.
 pub(crate) fn reply_to(
@@ -15,8 +18,8 @@ pub(crate) fn reply_to(
     options: &Options,
     message: Draft,
 ) -> Result<(Graph, Vec<String>)> {
-    let text = match message.steps.into_iter().next() {
-        Some(Step::Task(TaskStep { entry, .. })) => match entry.task {
+    let text = match message.steps.into_iter().next().map(|step| step.body) {
+        Some(Body::Task(entry)) => match entry.task {
             Text::Ready(template) => template,
             Text::Written(text) if text.trim().is_empty() => bail!(ResolveFault::EmptyReply),
             Text::Written(text) => Template::parse(&text, |_| anyhow::Ok(None))?,
@@ -24,6 +27,10 @@ pub(crate) fn reply_to(
         _ => bail!(ResolveFault::EmptyReply),
     };
     let (setups, index) = (graph.setups(key), graph.task(key).spec);
+    let Extras { fail_if, item, .. } = graph.task(key).extras();
+    // What it says of other steps means nothing without them.
+    let (fail_if, item) =
+        (fail_if.clone().filter(|it| it.references().next().is_none()), item.clone());
     let mut spec = graph.specs.swap_remove(index);
     let holds_it = |route: &mut Route| parent.session.as_ref().is_some_and(|it| it.is_on(route));
     if !holds_it(&mut spec.route)
@@ -50,11 +57,13 @@ pub(crate) fn reply_to(
     let warnings = narrow(&mut spec, options);
 
     let (id, tree) = (parent.task.id.clone(), TreePolicy::Own);
-    let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text });
+    let flagged = options.fail_if.as_ref().map(|it| own_condition(it, &spec)).transpose()?;
+    let extras = Extras { fail_if: flagged.or(fail_if), item, ..Extras::default() }.boxed();
+    let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text, extras });
     let graph = Graph {
         mode: Mode::Single,
         specs: vec![spec],
-        nodes: vec![Node { id, needs: Vec::new(), may_fail: false, tree, fan }],
+        nodes: vec![Node::new(id, Vec::new(), tree, fan)],
         stdin: None,
         fail_on_denied: graph.fail_on_denied || options.fail_on_denied,
         checkpoint: options.checkpoint,

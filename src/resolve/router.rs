@@ -230,7 +230,8 @@ impl Router<'_> {
         let mut unserved = None;
         let chosen = self.layers.0.iter().find_map(|layer| {
             let model = layer.settings.model.as_deref()?;
-            let is_callers = layer.origin == Origin::Caller && !is_fallback;
+            let is_callers =
+                matches!(layer.origin, Origin::Caller | Origin::Pipeline) && !is_fallback;
             let meant =
                 layer.backend.map_or(is_callers, |named| named.eq_ignore_ascii_case(backend));
             let mapped = self.setup.config.mapped_model(backend, model);

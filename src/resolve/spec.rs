@@ -13,10 +13,10 @@ use super::layers::{Layer, Layers, Origin};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workflow};
-use crate::backend::{self, Turns};
-use crate::config::{Claim, Profile, Project};
-use crate::input::TaskOptions;
-use crate::model::{AgentOrigin, Spec};
+use crate::backend::{self, ECHO, Turns};
+use crate::config::{Claim, Profile, Project, Settings};
+use crate::input::{Draft, TaskOptions};
+use crate::model::{AgentOrigin, Spec, StepKind};
 use crate::setup::Setup;
 use crate::support::files::{self, MIB};
 use crate::support::schema::{self, Schema};
@@ -31,6 +31,10 @@ pub(super) struct Resolver<'a> {
     options: &'a Options,
     /// The folder of the task file.
     folder: PathBuf,
+    /// What the top of a pipeline sets for its steps.
+    defaults: Settings,
+    /// An agent cannot be given by its path, which would count as the user's own word.
+    names_only: bool,
     specs: Vec<Spec>,
     /// The setup command of each spec. Whether it counts is known once all of them are.
     setups: Vec<Option<SetupCommand>>,
@@ -46,21 +50,22 @@ struct SetupCommand {
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(
-        setup: &'a Setup,
-        options: &'a Options,
-        folder: PathBuf,
-        warnings: Vec<String>,
-    ) -> Self {
+    pub(super) fn new(setup: &'a Setup, options: &'a Options, draft: &Draft) -> Self {
         Self {
             setup,
             options,
-            folder,
+            folder: draft.folder.clone(),
+            defaults: draft.header.settings.clone(),
+            names_only: options.is_delegated || draft.is_projects,
             specs: Vec::new(),
             setups: Vec::new(),
             known: HashMap::new(),
-            warnings: warnings.into_iter().collect(),
+            warnings: IndexSet::new(),
         }
+    }
+
+    pub(super) fn specs(&self) -> &[Spec] {
+        &self.specs
     }
 
     /// `share_tree` says that isolated tasks build on each other's changes.
@@ -82,26 +87,82 @@ impl<'a> Resolver<'a> {
         Ok((self.specs, self.warnings.into_iter().collect()))
     }
 
-    /// The index of the spec for this agent and these options.
-    pub(super) fn spec(&mut self, agent: Option<&str>, own: Option<&TaskOptions>) -> Result<usize> {
-        let key = serde_json::to_string(&(agent, own))?;
+    /// The index of the spec for this agent and these options. A task that is stubbed needs no backend.
+    pub(super) fn spec(
+        &mut self,
+        agent: Option<&str>,
+        own: Option<&TaskOptions>,
+        is_stubbed: bool,
+    ) -> Result<usize> {
+        let agent =
+            [agent, self.options.agent.as_deref()].into_iter().flatten().find(|it| !it.is_empty());
+        self.remember(serde_json::to_string(&(agent, own, is_stubbed))?, |resolver| {
+            let entry = agent.map(|name| resolver.find_agent(name)).transpose()?.flatten();
+            resolver.resolve(entry.as_ref(), &own.cloned().unwrap_or_default(), is_stubbed)
+        })
+    }
+
+    /// The same for a command, an approval or a loop.
+    pub(super) fn without_agent(
+        &mut self,
+        kind: StepKind,
+        own: Option<&TaskOptions>,
+    ) -> Result<usize> {
+        self.remember(serde_json::to_string(&(kind, own))?, |resolver| {
+            resolver.resolve_without_agent(kind, &own.cloned().unwrap_or_default())
+        })
+    }
+
+    fn remember(
+        &mut self,
+        key: String,
+        make: impl FnOnce(&mut Self) -> Result<Spec>,
+    ) -> Result<usize> {
         if let Some(index) = self.known.get(&key) {
             return Ok(*index);
         }
-        let entry = agent.map(|name| self.find_agent(name)).transpose()?.flatten();
-        let spec = self.resolve(entry.as_ref(), &own.cloned().unwrap_or_default())?;
+        let spec = make(self)?;
         self.specs.push(spec);
         self.known.insert(key, self.specs.len() - 1);
         Ok(self.specs.len() - 1)
     }
 
+    fn resolve_without_agent(&mut self, kind: StepKind, own: &TaskOptions) -> Result<Spec> {
+        let is_writing_command = kind == StepKind::Run && !own.read_only;
+        ensure!(!is_writing_command || !self.options.read_only, ResolveFault::CommandMayWrite);
+        let (folder, defaults) = (self.folder.clone(), self.defaults.clone());
+        let layers =
+            layers(self.setup, [&self.options.settings, &own.settings, &defaults], &folder, None);
+        let timeout = layers.get(|s| &s.timeout).unwrap_or(DEFAULT_TIMEOUT);
+        let backend = if kind == StepKind::Run { "shell" } else { "none" };
+        let schema = own.settings.schema.as_ref();
+        let spec = Spec {
+            is_writing_command,
+            schema: schema.map(|it| load_schema(it, &folder, files::read_named)).transpose()?,
+            isolate: self.isolates(&layers),
+            ..Spec::without_agent(kind, backend, self.place(own)?.cwd, timeout)
+        };
+        self.note_setup(&layers);
+        Ok(spec)
+    }
+
+    fn place(&self, own: &TaskOptions) -> Result<Project> {
+        let project = &self.setup.project;
+        let Some(cwd) = &own.cwd else { return Ok(project.clone()) };
+        Project::locate(Some(&project.cwd.join(cwd))).context("`cwd` is wrong")
+    }
+
+    fn note_setup(&mut self, layers: &Layers<'_>) {
+        self.setups.push(layers.find(|s| &s.setup).map(|(command, layer)| SetupCommand {
+            command: command.clone(),
+            origin: layer.origin,
+            claim: layer.claim(self.setup, "setup").map(|(file, claim)| (file.to_owned(), claim)),
+        }));
+    }
+
     fn find_agent(&mut self, name: &str) -> Result<Option<Entry>> {
         let catalog = &self.setup.catalog;
-        match if self.options.names_only {
-            catalog.find(name).cloned()
-        } else {
-            catalog.resolve(name)
-        } {
+        match if self.names_only { catalog.find(name).cloned() } else { catalog.resolve(name) } {
             Ok(Entry { agent, path: Some(path), .. }) if agent.disabled => {
                 bail!(ResolveFault::DisabledAgent { name: agent.name, path })
             }
@@ -114,20 +175,22 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn resolve(&mut self, entry: Option<&Entry>, own: &TaskOptions) -> Result<Spec> {
+    fn resolve(
+        &mut self,
+        entry: Option<&Entry>,
+        own: &TaskOptions,
+        is_stubbed: bool,
+    ) -> Result<Spec> {
         let setup = self.setup;
         let base = Agent::default();
         let agent = entry.map_or(&base, |entry| &entry.agent);
         let agent_file = entry.and_then(|entry| entry.path.as_deref()).unwrap_or(Path::new(""));
         let in_project = entry.is_some_and(|entry| entry.source == Source::Project);
-        let (folder, config) = (self.folder.clone(), &setup.config);
-        let mut layers = Layers(vec![
-            Layer::new(Origin::Caller, &self.options.settings, Path::new("")),
-            Layer::new(Origin::Caller, &own.settings, &folder),
-            Layer::of_file(Origin::Agent, &agent.settings, agent_file, in_project),
-            Layer::of_file(Origin::Config, &config.project.settings, &config.project.path, true),
-            Layer::of_file(Origin::Config, &config.user.settings, &config.user.path, false),
-        ]);
+        let (folder, defaults) = (self.folder.clone(), self.defaults.clone());
+        let mut flags = self.options.settings.clone();
+        flags.backend = is_stubbed.then(|| ECHO.to_owned()).or(flags.backend);
+        let of_agent = Layer::of_file(Origin::Agent, &agent.settings, agent_file, in_project);
+        let mut layers = layers(setup, [&flags, &own.settings, &defaults], &folder, Some(of_agent));
         let profile =
             layers.get(|s| &s.profile).map(|name| Profile::load(&setup.home, &name)).transpose()?;
         if let Some(profile) = &profile {
@@ -154,12 +217,7 @@ impl<'a> Resolver<'a> {
             })?;
         }
 
-        let place = match &own.cwd {
-            Some(cwd) => {
-                Project::locate(Some(&setup.project.cwd.join(cwd))).context("`cwd` is wrong")?
-            }
-            None => setup.project.clone(),
-        };
+        let place = self.place(own)?;
         let schema = layers
             .find(|s| &s.schema)
             .map(|(schema, layer)| {
@@ -173,10 +231,12 @@ impl<'a> Resolver<'a> {
             ResolveFault::PhasedWithSchema { name: agent.name.clone() }
         );
         let spec = Spec {
+            kind: StepKind::Agent,
+            is_writing_command: false,
             agent: entry.map(origin),
             prompt: system_prompt(agent, schema.as_ref()),
             route,
-            fallback,
+            fallback: fallback.filter(|_| !is_stubbed),
             services,
             workflow: agent.workflow,
             trusted: setup.trusts(&place),
@@ -192,11 +252,7 @@ impl<'a> Resolver<'a> {
             isolate: self.isolates(&layers),
             setup: None,
         };
-        self.setups.push(layers.find(|s| &s.setup).map(|(command, layer)| SetupCommand {
-            command: command.clone(),
-            origin: layer.origin,
-            claim: layer.claim(setup, "setup").map(|(file, claim)| (file.to_owned(), claim)),
-        }));
+        self.note_setup(&layers);
         self.check_routes(&spec);
         Ok(spec)
     }
@@ -244,6 +300,26 @@ impl<'a> Resolver<'a> {
             }
         }
     }
+}
+
+/// The sources of a task's settings, from the flags, the task and its pipeline down to the config.
+fn layers<'a>(
+    setup: &'a Setup,
+    [flags, own, defaults]: [&'a Settings; 3],
+    folder: &'a Path,
+    agent: Option<Layer<'a>>,
+) -> Layers<'a> {
+    let config = &setup.config;
+    let above = [
+        Layer::new(Origin::Caller, flags, Path::new("")),
+        Layer::new(Origin::Caller, own, folder),
+        Layer::new(Origin::Pipeline, defaults, folder),
+    ];
+    let below = [
+        Layer::of_file(Origin::Config, &config.project.settings, &config.project.path, true),
+        Layer::of_file(Origin::Config, &config.user.settings, &config.user.path, false),
+    ];
+    Layers(above.into_iter().chain(agent).chain(below).collect())
 }
 
 fn origin(entry: &Entry) -> AgentOrigin {

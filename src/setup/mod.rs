@@ -35,8 +35,15 @@ impl Setup {
         scope: Scope,
         agent_folders: &[PathBuf],
     ) -> Result<Self> {
-        let home = Home::locate()?;
-        let project = Project::locate(cwd)?;
+        Self::load_in(Home::locate()?, Project::locate(cwd)?, scope, agent_folders)
+    }
+
+    pub(crate) fn load_in(
+        home: Home,
+        project: Project,
+        scope: Scope,
+        agent_folders: &[PathBuf],
+    ) -> Result<Self> {
         Ok(Self {
             config: Config::load(&home, &project)?,
             catalog: discover(&home, &project, scope, agent_folders)?,

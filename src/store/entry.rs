@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::model::{
-    CallEnd, Failure, FileChange, Key, Mode, SessionRef, Speaker, Stop, TaskResult, Usage,
+    CallEnd, Failure, FileChange, Key, Mode, Passage, SessionRef, Speaker, Stop, TaskResult, Usage,
 };
-use crate::workspace::Snapshot;
+use crate::workspace::{Sight, Snapshot};
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
 pub(super) const VERSION: u32 = 2;
@@ -61,6 +61,18 @@ pub(crate) enum Fact {
     Inherited(Patch),
     /// The user's files when such a run began, to tell whether it has left them alone.
     UsersFiles(Snapshot),
+    /// Files that the run's own output goes to. They are no work of its steps.
+    OwnFiles {
+        paths: Vec<PathBuf>,
+    },
+    /// The git tree of the user's files before the first step, where steps work in those.
+    TreeFound {
+        tree: String,
+    },
+    /// What tells the user's files apart as this start leaves them, if an approval depends on that.
+    TreeLeft {
+        tree: String,
+    },
     /// The run begins, or is resumed.
     RunStarted,
     RunEnded {
@@ -86,6 +98,31 @@ pub(crate) enum Fact {
     /// The `each` node of the key now knows its list.
     StepExpanded {
         items: Vec<Value>,
+    },
+    /// The node waits while its files are looked at.
+    LookStarted,
+    Looked {
+        #[serde(flatten)]
+        sight: Sight,
+        error: Option<Failure>,
+    },
+    /// A loop has come to a checkpoint.
+    Passed {
+        passage: Passage,
+    },
+    /// The approval is to be asked once nothing else can run.
+    ApprovalDue,
+    /// An answer counts only for this text and this tree.
+    ApprovalAsked {
+        text: String,
+        tree: Option<String>,
+    },
+    Decided(Decision),
+    /// A `run` step begins. `input` is a digest of its variables and its stdin.
+    CommandStarted {
+        command: String,
+        attempt: u32,
+        input: String,
     },
     /// The task has a job slot.
     TaskScheduled,
@@ -174,6 +211,14 @@ pub(crate) enum Fact {
     Rescued {
         tree: Tree,
     },
+}
+
+/// The user's answer to an approval.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "decision", rename_all = "snake_case")]
+pub(crate) enum Decision {
+    Approved,
+    Rejected { reason: Option<String> },
 }
 
 /// The state of a worktree: the run's base, and a pile of patches.

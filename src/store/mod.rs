@@ -10,7 +10,7 @@ mod record;
 mod socket;
 mod stored;
 
-pub(crate) use entry::{Entry, Fact, Patch, Tree};
+pub(crate) use entry::{Decision, Entry, Fact, Patch, Tree};
 pub(crate) use folder::RunFolder;
 pub(crate) use journal::Journal;
 pub(crate) use record::Record;

@@ -37,6 +37,9 @@ pub(crate) struct Stored {
     pub(crate) status: Status,
     pub(crate) error: Option<ErrorKind>,
     pub(crate) has_changes: bool,
+    pub(crate) is_tolerated: bool,
+    /// Its `fail_if` holds.
+    pub(crate) is_matched: bool,
     body: Body,
 }
 
@@ -57,8 +60,20 @@ impl Stored {
             status: result.status,
             error: result.error.as_ref().map(|failure| failure.kind),
             has_changes: result.changes.as_ref().is_some_and(|changes| !changes.is_empty()),
+            is_tolerated: result.tolerated,
+            is_matched: result.fail_if_matched,
             body: place.cloned().map_or_else(|| Body::Memory(Arc::clone(result)), Body::Disk),
         }
+    }
+
+    /// Whether it has come to a result that a resume keeps.
+    pub(crate) fn is_done(&self) -> bool {
+        self.status == Status::Ok || self.is_tolerated
+    }
+
+    /// Whether the task has gone as a run that succeeds needs it to, but for its `fail_if`.
+    pub(crate) fn is_fine(&self) -> bool {
+        self.is_done() || self.status == Status::NotNeeded
     }
 
     pub(crate) fn load(&self) -> io::Result<Arc<TaskResult>> {

@@ -14,6 +14,7 @@ use crate::backend::api;
 use crate::engine::{self, Control, Observer, Runtime, execute};
 use crate::model::{Stop, TaskResult};
 use crate::process::Signals;
+use crate::report::Files;
 use crate::report::{console, forms};
 use crate::resolve::Checked;
 use crate::store::{Entry, Place};
@@ -79,7 +80,9 @@ async fn call(mut target: Target<'_>, engine: (&Runtime, &Control)) -> Result<Ch
     std::fs::write(folder.path().join("word.txt"), format!("{word}\n"))?;
     let Checked { graph, .. } = target.plan(task, Some(folder.path()))?;
     let origin = Origin::New(Recording { is_on: false, keeps_raw: false });
-    let mut ledger = launch::open(&Arc::new(graph), origin, &target.setup.home, engine).await?;
+    let mut ledger =
+        launch::open(&Arc::new(graph), origin, (&target.setup.home, &Files::default()), engine)
+            .await?;
     let summary = execute(&mut ledger, Vec::new(), engine, &mut Unwatched).await;
     let stored = summary.document.results.first().ok_or_else(|| anyhow!("nothing was run"))?;
     let result = stored.load()?;

@@ -1,11 +1,13 @@
 //! A finished run, as its caller gets it.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::engine::{Summary, UsersFiles};
 use crate::mcp::{Answer, Caller};
-use crate::model::{Mode, Node, TaskResult};
+use crate::model::{Mode, Status, TaskResult};
 use crate::report::console::Painter;
 use crate::report::{answers, forms, task};
 use crate::support::secrets::shorten_unmasked;
@@ -14,13 +16,20 @@ const TASK_CHARS: usize = 40;
 const DENIAL_CHARS: usize = 120;
 
 pub(super) struct Finished<'a> {
-    pub(super) summary: &'a Summary,
-    pub(super) last_step: Option<&'a Node>,
-    pub(super) warnings: &'a [String],
-    pub(super) takes_reply: bool,
+    summary: &'a Summary,
+    warnings: &'a [String],
+    takes_reply: bool,
+    /// The ids of the tasks whose answers are a chain's output.
+    output: HashSet<String>,
 }
 
-impl Finished<'_> {
+impl<'a> Finished<'a> {
+    pub(super) fn new(summary: &'a Summary, warnings: &'a [String], takes_reply: bool) -> Self {
+        let output = summary.output.iter().filter(|_| summary.document.mode == Mode::Chain);
+        let output = output.filter_map(|it| Some(it.load().ok()?.id.clone())).collect();
+        Self { summary, warnings, takes_reply, output }
+    }
+
     pub(super) fn answer(&self, caller: Caller) -> Result<Answer> {
         let document = match caller {
             Caller::ClaudeCode => self.short_document()?,
@@ -33,8 +42,8 @@ impl Finished<'_> {
     /// After a failure, the earlier steps' answers are all that the caller gets for its money.
     fn is_wanted(&self, result: &TaskResult) -> bool {
         self.summary.document.mode != Mode::Chain
-            || self.last_step.is_some_and(|step| step.id == result.id)
             || !self.summary.document.success
+            || self.output.contains(&result.id)
     }
 
     fn notes(&self) -> Vec<String> {
@@ -47,6 +56,10 @@ impl Finished<'_> {
             let run = &self.summary.document.run_id;
             notes.push(format!("The changes are kept as patches: `subagent runs apply {run}`."));
         }
+        for step in &self.summary.waiting {
+            let run = &self.summary.document.run_id;
+            notes.push(format!("Step {step} waits for the user, who alone can answer it, with `subagent resume {run}`."));
+        }
         notes
     }
 
@@ -56,11 +69,14 @@ impl Finished<'_> {
         let mut parts = Vec::new();
         for stored in &self.summary.document.results {
             let result = stored.load()?;
-            if !result.success {
+            if (!result.success && !result.tolerated) || result.fail_if_matched {
                 parts.push(task::block(&result, mode, 0, Painter::PLAIN));
-            } else if mode == Mode::Single {
+            }
+            if result.status == Status::Waiting {
+                parts.push(task::question(&result, Painter::PLAIN));
+            } else if result.has_answer() && mode == Mode::Single {
                 parts.push(result.output.clone());
-            } else if self.is_wanted(&result) {
+            } else if result.has_answer() && self.is_wanted(&result) {
                 parts.push(format!("{}\n{}", answers::header(&result), result.output));
             }
             parts.extend(task::denial_warning(&result));

@@ -1,20 +1,36 @@
 //! What a caller asks for.
 
 use anyhow::{Context, Result, bail, ensure};
+use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::app::fault::AppFault;
 use crate::input::{Draft, TaskEntry};
 use crate::model::{Mode, Template};
+use crate::support::yaml::Scalar;
 
 pub(super) enum Wish {
-    Run { agent: Option<String>, draft: Box<Draft> },
-    Reply { agent: Option<String>, run: String, task: Option<String>, draft: Box<Draft> },
+    Run {
+        agent: Option<String>,
+        draft: Box<Draft>,
+    },
+    Reply {
+        agent: Option<String>,
+        run: String,
+        task: Option<String>,
+        draft: Box<Draft>,
+    },
+    Pipeline {
+        agent: Option<String>,
+        name: String,
+        input: Option<String>,
+        inputs: IndexMap<String, String>,
+    },
     Find(String),
 }
 
-/// Give `task`, `tasks` or `chain`.
+/// Give `task`, `tasks`, `chain` or `pipeline`.
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Arguments {
@@ -30,6 +46,13 @@ struct Arguments {
         description = "Steps that run in order. <previous> in a task is the answer of the step before."
     )]
     chain: Option<Vec<Assignment>>,
+    /// The name of a pipeline to run.
+    pipeline: Option<String>,
+    /// The goal or other text that the pipeline works on.
+    input: Option<String>,
+    /// The values of the pipeline's named inputs.
+    #[schemars(with = "Option<IndexMap<String, String>>")]
+    inputs: Option<IndexMap<String, Scalar>>,
     /// Runs nothing, and lists the agents whose name or description has these words, or all for *.
     find_agents: Option<String>,
 }
@@ -50,8 +73,19 @@ pub(super) fn schema() -> Map<String, Value> {
 }
 
 pub(super) fn read(arguments: Map<String, Value>) -> Result<Wish> {
-    let Arguments { agent, task, reply_to, tasks, chain, find_agents } =
+    let Arguments { agent, task, reply_to, tasks, chain, pipeline, input, inputs, find_agents } =
         serde_json::from_value(plain(arguments).into()).context("the arguments are wrong")?;
+    if let Some(name) = pipeline {
+        let has_other = tasks.is_some() || chain.is_some() || find_agents.is_some();
+        ensure!(!has_other && (task.is_none() || input.is_none()), AppFault::NotOneTask);
+        ensure!(reply_to.is_none(), AppFault::ReplyWithSeveral);
+        let inputs = inputs.into_iter().flatten().map(|(name, value)| (name, value.0)).collect();
+        return Ok(Wish::Pipeline { agent, name, input: input.or(task), inputs });
+    }
+    ensure!(
+        input.is_none() && inputs.is_none_or(|it| it.is_empty()),
+        AppFault::InputsWithoutPipeline
+    );
     let (mode, assignments) = match (task, tasks, chain, find_agents) {
         (Some(task), None, None, None) => (Mode::Single, vec![Assignment { agent: None, task }]),
         (None, Some(tasks), None, None) => (Mode::Parallel, tasks),
@@ -85,6 +119,9 @@ fn plain(arguments: Map<String, Value>) -> Map<String, Value> {
             "message" | "prompt" => "task",
             name => name,
         };
+        if name == "inputs" {
+            value = value.as_str().and_then(|text| text.parse().ok()).unwrap_or(value);
+        }
         if matches!(name, "tasks" | "chain") {
             value = value.as_str().and_then(|text| text.parse().ok()).unwrap_or(value);
             for entry in value.as_array_mut().into_iter().flatten() {

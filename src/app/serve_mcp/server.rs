@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::answer::Finished;
 use super::arguments::{self, Wish};
 use super::roster;
-use crate::agent::{LookupError, Scope};
+use crate::agent::{LookupError, Scope, Source};
 use crate::app::blocking::block_on;
 use crate::app::discovery::Discovery;
 use crate::app::ending::Ending;
@@ -22,11 +22,11 @@ use crate::app::launch::{self, Origin, Recording};
 use crate::app::reply::{self, Planned};
 use crate::config::{Config, Trust};
 use crate::engine::{Control, Observer, Runtime, State, execute};
-use crate::input::Draft;
+use crate::input::{Draft, Library};
 use crate::mcp::{self, Answer, Call, Caller, Offer, Progress, Request};
-use crate::model::{Stop, agent_name};
+use crate::model::Stop;
 use crate::process::Signals;
-use crate::report::{console, forms};
+use crate::report::{Files, console, forms};
 use crate::resolve::{Checked, Options, Preflight, build};
 use crate::setup::{Setup, discover};
 use crate::store::{Entry, Fact, Place, Record};
@@ -38,12 +38,13 @@ pub(crate) fn serve_mcp(
     trust: bool,
     recording: Recording,
 ) -> Result<Ending> {
-    let options = Options { names_only: true, ..options };
+    let options = Options { is_delegated: true, ..options };
     let mut setup = discovery.load()?;
     if let Some(backend) = &options.settings.backend {
         setup.check_backend(backend)?;
     }
-    let granted = trust.then(|| Trust::in_claims(&setup.project.root, &setup.claims()));
+    let claims = || [setup.claims(), Library::claims(&setup).0].concat();
+    let granted = trust.then(|| Trust::in_claims(&setup.project.root, &claims()));
     setup.trusted_once = trust;
     let (limits, lowered) = setup.limits(options.limits);
     for warning in &lowered {
@@ -110,11 +111,19 @@ impl Server<'_> {
         setup.config = self.config.clone();
         setup.trust = self.granted.clone().or(setup.trust);
         if !setup.is_trusted() {
-            let scope =
-                if discovery.scope == Scope::Project { Scope::Neither } else { Scope::Global };
+            let scope = self.scope(&setup);
             setup.catalog = discover(&setup.home, &setup.project, scope, &discovery.agents_dir)?;
         }
         Ok(setup)
+    }
+
+    /// Where agents and pipelines may come from.
+    fn scope(&self, setup: &Setup) -> Scope {
+        match self.discovery.scope {
+            scope if setup.is_trusted() => scope,
+            Scope::Project => Scope::Neither,
+            _ => Scope::Global,
+        }
     }
 
     fn offer(&self, caller: Caller) -> Offer {
@@ -123,7 +132,11 @@ impl Server<'_> {
             Pass {reply_to: RUN_ID, task} to follow up with an agent that has answered.\n\nAgents:\n"
             .to_owned();
         match self.load() {
-            Ok(setup) => description += &roster::all(&setup.catalog, caller),
+            Ok(setup) => {
+                let pipelines = roster::pipelines(&Library::load(&setup, self.scope(&setup)));
+                description += &roster::all(&setup.catalog, caller, pipelines.len());
+                description += &pipelines;
+            }
             Err(error) => description += &format!("They cannot be listed: {}", Wording::of(&error)),
         }
         Offer { description, parameters: arguments::schema() }
@@ -140,8 +153,8 @@ impl Server<'_> {
         let _ = answer.send(outcome.unwrap_or_else(refusal));
     }
 
-    fn plan(&self, setup: &Setup, agent: Option<String>, draft: Draft) -> Result<Planned> {
-        let built = build(setup, &Options { agent, ..self.options.clone() }, draft);
+    fn plan(setup: &Setup, options: &Options, draft: Draft) -> Result<Planned> {
+        let built = build(setup, options, draft);
         let (graph, warnings) = built.map_err(|error| {
             let is_unknown = matches!(fault::find(&error), Some(LookupError::Unknown { .. }));
             if is_unknown && !setup.is_trusted() {
@@ -153,6 +166,26 @@ impl Server<'_> {
         Ok(Planned { graph, warnings, inheritance: None })
     }
 
+    /// A pipeline's own caps hold for its call, within those of the server.
+    fn plan_pipeline(&self, setup: &Setup, name: &str, mut options: Options) -> Result<Planned> {
+        let opened = Library::load(setup, self.scope(setup)).open(name, setup);
+        let is_hidden = !setup.is_trusted()
+            && Library::load(setup, Scope::Project)
+                .all()
+                .any(|it| it.source == Source::Project && it.name.eq_ignore_ascii_case(name));
+        ensure!(
+            !is_hidden || opened.is_ok(),
+            AppFault::PipelineUntrusted { name: name.to_owned() }
+        );
+        let draft = opened?;
+        let (own, limits) = (draft.header.limits, &mut options.limits);
+        limits.max_cost = limits.max_cost.into_iter().chain(own.max_cost).reduce(f64::min);
+        limits.max_tokens = limits.max_tokens.into_iter().chain(own.max_tokens).min();
+        let mut planned = Self::plan(setup, &options, draft)?;
+        planned.graph.stdin = options.input.filter(|_| planned.graph.needs_stdin());
+        Ok(planned)
+    }
+
     async fn perform(
         &self,
         caller: Caller,
@@ -162,14 +195,21 @@ impl Server<'_> {
     ) -> Result<Answer> {
         let (wish, setup) = (arguments::read(arguments)?, self.load()?);
         let Planned { graph, warnings, inheritance } = match wish {
-            Wish::Run { agent, draft } => self.plan(&setup, agent, *draft)?,
+            Wish::Run { agent, draft } => {
+                Self::plan(&setup, &Options { agent, ..self.options.clone() }, *draft)?
+            }
+            Wish::Pipeline { agent, name, input, inputs } => self.plan_pipeline(
+                &setup,
+                &name,
+                Options { agent, input, sets: inputs, ..self.options.clone() },
+            )?,
             Wish::Reply { agent, run, task, draft } => {
                 ensure!(self.calls.borrow().contains(&run), AppFault::NotOurCall { run });
                 let record = Record::find(&setup.home, &setup.project.root, Some(&run))?;
                 // The server's flags are in the record already.
                 let planned =
                     reply::plan(&record, task.as_deref(), &setup, &Options::default(), *draft)?;
-                let own = agent_name(planned.graph.specs[0].agent_name());
+                let own = planned.graph.specs[0].label();
                 if let Some(agent) = agent.filter(|agent| !agent.eq_ignore_ascii_case(own)) {
                     bail!(AppFault::ReplyToOtherAgent { agent });
                 }
@@ -197,7 +237,8 @@ impl Server<'_> {
         let run = async {
             let engine = (self.runtime, &control);
             let origin = Origin::new(self.recording, inheritance);
-            let mut ledger = launch::open(&graph, origin, &setup.home, engine).await?;
+            let mut ledger =
+                launch::open(&graph, origin, (&setup.home, &Files::default()), engine).await?;
             if ledger.journal.is_recording() {
                 self.calls.borrow_mut().insert(ledger.journal.folder.id.clone());
             }
@@ -209,13 +250,7 @@ impl Server<'_> {
             summary = Box::pin(run) => summary?,
         };
         let takes_reply = self.calls.borrow().contains(&summary.document.run_id);
-        Finished {
-            summary: &summary,
-            last_step: graph.nodes.last(),
-            warnings: &warnings,
-            takes_reply,
-        }
-        .answer(caller)
+        Finished::new(&summary, &warnings, takes_reply).answer(caller)
     }
 }
 
@@ -225,11 +260,12 @@ impl Observer for Reporter {
     fn tell(&mut self, entry: Entry, _place: Option<Place>, state: &State) {
         let news = match (entry.fact, entry.key) {
             (Fact::TaskStarted { backend, .. }, Some(key)) => {
-                format!("{} started on {backend}", agent_name(state.graph.spec(key).agent_name()))
+                format!("{} started on {backend}", state.graph.spec(key).label())
             }
             (Fact::ToolCall { name, arguments, .. }, _) => {
                 format!("→ {}", forms::tool_call(&name, &arguments))
             }
+            (Fact::CommandStarted { .. }, _) => "running its command".to_owned(),
             (Fact::SetupStarted { .. }, _) => "setting up".to_owned(),
             (Fact::CheckStarted { .. }, _) => "checking".to_owned(),
             (Fact::Retry { error, .. }, _) => format!("trying again after {}", error.kind),

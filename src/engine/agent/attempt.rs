@@ -95,8 +95,8 @@ impl<'a> Attempt<'a> {
     fn note_unknown_usage(&self, succeeded: bool) {
         let (run, backend) = (self.job.run, &self.assignment.route.backend);
         if succeeded {
-            run.runtime.budget.unmetered(backend);
-        } else if run.runtime.budget.has_cap() && self.assignment.feed.read().has_output() {
+            run.budget.unmetered(backend);
+        } else if run.budget.has_cap() && self.assignment.feed.read().has_output() {
             run.warn(None, format!(
                 "{backend} reported no usage for a failed attempt, so the budget does not count it"
             ));

@@ -9,9 +9,10 @@ use super::timer::Timer;
 use crate::backend::{Inbox, Stash};
 use crate::engine::isolation::Stay;
 use crate::engine::run::Run;
+use crate::engine::schedule::Briefing;
 use crate::engine::shell::{Environment, environment};
 use crate::engine::state::Thread;
-use crate::model::{Failure, Key, SessionRef, Spec};
+use crate::model::{Failure, Key, Parent, SessionRef, Spec};
 use crate::store::Fact;
 use crate::support::variables;
 
@@ -29,6 +30,10 @@ pub(crate) struct Job<'a> {
     pub(super) timer: Timer<'a>,
     /// It follows what the job reports.
     pub(super) thread: RefCell<Thread>,
+    /// The step of this run whose conversation it goes on from.
+    continued: Option<Box<Parent>>,
+    /// For its check.
+    pub(super) item_variables: Environment,
     /// The backend has failed to open the conversation that the task is a reply to.
     has_lost_parent: Cell<bool>,
     pub(super) stash: Stash<'a>,
@@ -43,9 +48,13 @@ impl<'a> Job<'a> {
         key: Key,
         id: String,
         stay: Option<&'a Stay<'a>>,
-        mut thread: Thread,
-        feeds_list: bool,
+        briefing: Briefing,
     ) -> Self {
+        let Briefing { mut thread, parent, feeds_list, item_variables } = briefing;
+        let in_this_run = |mut parent: Parent| {
+            parent.task.run_id.clone_from(&run.folder.id);
+            Box::new(parent)
+        };
         let (spec_index, spec) = (run.graph.task(key).spec, run.graph.spec(key));
         let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
         let mut env = environment(cwd, spec.isolate);
@@ -66,6 +75,8 @@ impl<'a> Job<'a> {
             env,
             timer,
             thread,
+            continued: parent.map(in_this_run),
+            item_variables,
             has_lost_parent: Cell::new(false),
             stash,
             inbox,
@@ -78,13 +89,18 @@ impl<'a> Job<'a> {
         self.run.report(self.key, fact);
     }
 
+    /// The task that it is a reply to, or goes on from.
+    pub(super) fn parent(&self) -> Option<&Parent> {
+        self.continued.as_deref().or(self.run.graph.parent.as_ref())
+    }
+
     /// Where the agent has last replied: in this task, or else in the one that it is a reply to.
     pub(super) fn session(&self) -> Option<SessionRef> {
         let thread = self.thread.borrow();
         if thread.has_reply() {
             return thread.session.clone();
         }
-        self.run.graph.parent.as_ref().filter(|_| !self.has_lost_parent.get())?.session.clone()
+        self.parent().filter(|_| !self.has_lost_parent.get())?.session.clone()
     }
 
     pub(super) fn lose_session(&self) {

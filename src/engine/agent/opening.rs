@@ -18,7 +18,7 @@ pub(super) struct Opening {
 impl Opening {
     /// Sets the job's stash for the attempt. `feedback` is what the runner says to the last answer.
     pub(super) fn new(job: &Job<'_>, route: &Route, task: &str, feedback: Option<String>) -> Self {
-        let (thread, parent, session) = (job.thread.borrow(), &job.run.graph.parent, job.session());
+        let (thread, parent, session) = (job.thread.borrow(), job.parent(), job.session());
         let last_place = session.as_ref().map(|session| session.cwd.clone());
         let goes_on = session.is_some_and(|session| take_up(job, route, session));
         let is_retold = !goes_on && (thread.has_reply() || parent.is_some());
@@ -31,7 +31,7 @@ impl Opening {
         // What agents, tools and checks have written must not make a CLI send a file.
         let quoted = |text: &str| backend::capabilities(route).without_mentions(text);
         if is_retold {
-            parts.extend(parent.as_ref().map(|parent| retelling(&quoted(&parent.retold))));
+            parts.extend(parent.map(|parent| retelling(&quoted(&parent.retold))));
             parts.extend(
                 thread
                     .has_reply()
@@ -89,7 +89,7 @@ fn take_up(job: &Job<'_>, route: &Route, mut session: SessionRef) -> bool {
         return false;
     }
     // The parent's conversation stays as it is, for another reply to fork from.
-    let parent = job.run.graph.parent.as_ref().filter(|_| !job.thread.borrow().has_reply());
+    let parent = job.parent().filter(|_| !job.thread.borrow().has_reply());
     let original = parent.map(|parent| {
         let name = std::mem::replace(&mut session.name, new_session(job, route).name);
         RunFolder::conversations_of(&job.run.runtime.home, &parent.task.run_id).join(name)

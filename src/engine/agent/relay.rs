@@ -59,7 +59,7 @@ impl<'a> Relay<'a> {
                 }
                 News::Abort(failure) => aborted = Some(failure),
                 News::ServerDown(server) => self.note_dead_server(&server),
-                News::Unmetered => job.run.runtime.budget.unmetered(&self.route.backend),
+                News::Unmetered => job.run.budget.unmetered(&self.route.backend),
                 News::Retrying(failure) => {
                     if failure.kind == ErrorKind::RateLimit {
                         permit.rate_limited(Duration::ZERO);
@@ -128,12 +128,12 @@ impl<'a> Relay<'a> {
         }
         let usage = runtime.prices.usage(&transcript.meter, Billing::of(self.route));
         let before = std::mem::replace(&mut self.charged, usage);
-        runtime.budget.update(&before, &usage);
+        self.job.run.budget.update(&before, &usage);
         let cost_may_follow =
             !is_final && backend::capabilities(self.route).reports.cost == Metering::AtEnd;
         if usage.cost_basis == CostBasis::Unknown && usage.tokens.total() > 0 && !cost_may_follow {
             let model = transcript.model.as_deref().or(self.route.model.as_deref());
-            runtime.budget.unpriced(&self.route.backend, model);
+            self.job.run.budget.unpriced(&self.route.backend, model);
         }
         if usage != before {
             let usage = self.earlier.followed_by(usage);

@@ -8,7 +8,6 @@ use crate::engine::shell::{Role, Shell};
 use crate::model::{ErrorKind, Failure, TaskResult, ToolCall, TreePolicy};
 use crate::store::Fact;
 use crate::support::answer::{NoPick, UNCLEAR, pick_json};
-use crate::support::schema::Schema;
 use crate::support::text::fold_key;
 
 /// The CLIs' tools for an agent's own notes, which are no work done.
@@ -123,15 +122,13 @@ impl Reviewer<'_> {
 
     fn validate(&mut self) -> Result<(), String> {
         let output = &self.result.output;
-        let Some(schema) = &self.job.spec.schema else {
+        if self.job.spec.schema.is_none() {
             // An answer with no list at all is left to the `each` step to refuse.
             let is_unclear =
                 self.job.feeds_list && pick_json(output, holds_list) == Err(NoPick::Unclear);
             return if is_unclear { Err(UNCLEAR.to_owned()) } else { Ok(()) };
-        };
-        let compiled =
-            self.job.run.schemas[self.job.spec_index].get_or_init(|| Schema::compile(schema).ok());
-        let schema = compiled.as_ref().ok_or("the schema is not valid")?;
+        }
+        let schema = self.job.run.schema(self.job.spec_index).ok_or("the schema is not valid")?;
         let picked = || pick_json(output, |value| schema.fits(value));
         let value = match self.result.structured.take().map_or_else(picked, Ok) {
             Ok(value) | Err(NoPick::Unfit(value)) => value,
@@ -147,7 +144,8 @@ impl Reviewer<'_> {
     }
 
     async fn check(&self, command: &str) -> Result<(), Failure> {
-        let Job { run, key, cwd, env, stay, .. } = self.job;
+        let Job { run, key, cwd, env, item_variables, stay, .. } = self.job;
+        let env = &[&env[..], item_variables].concat();
         self.job.report(Fact::CheckStarted { command: command.to_owned() });
         let shell = Shell { role: Role::Check, command, cwd, env };
         let outcome = shell.run(run, *key, self.result.output.as_bytes()).await;

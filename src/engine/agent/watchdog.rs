@@ -46,7 +46,7 @@ impl Watchdog<'_, '_> {
         let mut heard = clock.now();
         let mut settled = None;
         let mut stopped = pin!(run.control.stopped(Some(self.job.key)));
-        let mut over_budget = pin!(run.runtime.budget.runs_out());
+        let mut over_budget = pin!(run.budget.runs_out());
         loop {
             let idle = spec.idle_timeout.limit().map(|limit| heard + limit);
             // One fixed deadline, so that a grandchild that keeps talking cannot put it off.

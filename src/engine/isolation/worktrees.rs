@@ -19,7 +19,7 @@ use crate::engine::state::State;
 use crate::engine::summary::UsersFiles;
 use crate::model::{ErrorKind, Failure, Key, TaskResult, TreePolicy};
 use crate::store::{Fact, Patch, Tree};
-use crate::workspace::{Snapshot, Worktree};
+use crate::workspace::{Detail, Sight, Snapshot, Worktree};
 
 pub(crate) struct Isolation {
     base: Snapshot,
@@ -72,8 +72,7 @@ impl Isolation {
     ) -> Result<Stay<'a>, Failure> {
         let entered = async {
             let checkout = if run.graph.tree(key) == Some(TreePolicy::Shared) {
-                let create = || self.provide(run, key, self.kept.clone());
-                Rc::clone(self.shared.get_or_try_init(create).await?)
+                Rc::clone(self.shared(run, key).await?)
             } else {
                 self.provide(run, key, patches).await?
             };
@@ -91,6 +90,16 @@ impl Isolation {
                 .downcast()
                 .unwrap_or_else(|error| failure(&error.context("cannot isolate the task")))
         })
+    }
+
+    async fn shared(&self, run: &Run<'_>, key: Key) -> Result<&Rc<Mutex<Checkout>>> {
+        self.shared.get_or_try_init(|| self.provide(run, key, self.kept.clone())).await
+    }
+
+    /// What the steps have made of the shared worktree.
+    pub(crate) async fn look(&self, run: &Run<'_>, key: Key, detail: Detail) -> Result<Sight> {
+        let checkout = self.shared(run, key).await?.lock().await;
+        checkout.with(run.errands(Some(key)), Purpose::Preparing, move |it| it.look(detail)).await
     }
 
     /// A worktree that holds the base and `pile`, open for the task's work.

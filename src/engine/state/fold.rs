@@ -1,14 +1,18 @@
 //! The state of a run, and how each entry changes it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 
 use super::node::NodeState;
 use super::past::Past;
-use super::task::{Mark, TaskProgress, TaskState};
-use crate::model::{Graph, Key, Node, NodeId, Status, Stop, TaskResult, TreePolicy, Usage};
+use super::queue::Queue;
+use super::task::{Mark, TaskState};
+use super::thread::Thread;
+use crate::backend::is_writer;
+use crate::model::{Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
 use crate::store::{Entry, Fact, Patch, Place, Tree};
 use crate::workspace::Snapshot;
 
@@ -16,8 +20,7 @@ use crate::workspace::Snapshot;
 pub(crate) struct State {
     pub(crate) graph: Arc<Graph>,
     pub(crate) nodes: Vec<NodeState>,
-    /// The nodes that wait for no other, and have a task that is queued.
-    pub(crate) ready: BTreeSet<NodeId>,
+    pub(crate) queue: Queue,
     /// That of the last entry.
     pub(crate) seq: u64,
     /// Whether entries are missing between those that it was made from.
@@ -32,7 +35,14 @@ pub(crate) struct State {
     /// Whether the working tree has lost the run's edits to `runs restore`.
     pub(crate) is_restored: bool,
     /// The same for the state that `--undo` goes back to.
-    was_restored: bool,
+    pub(super) was_restored: bool,
+    /// Where the run's own output has gone.
+    pub(crate) own_files: Vec<PathBuf>,
+    /// The user's files before the first step, and as the last start left them.
+    pub(crate) tree_found: Option<String>,
+    pub(crate) tree_left: Option<String>,
+    /// The conversations that some step with `continue` may go on in.
+    pub(super) threads: HashMap<Key, Thread>,
     /// The conversations that earlier starts have left open. Only [`Self::reopen`] reads them.
     pub(crate) pasts: HashMap<Key, Past>,
     /// The tasks whose answers some `each` node goes through.
@@ -55,6 +65,7 @@ pub(crate) struct Tally {
     pub(crate) planned: usize,
     pub(crate) settled: usize,
     pub(crate) failed: usize,
+    pub(crate) waiting: usize,
     pub(crate) reused: usize,
     /// Over every start.
     pub(crate) spent: Usage,
@@ -62,17 +73,30 @@ pub(crate) struct Tally {
 
 impl State {
     pub(crate) fn new(graph: Arc<Graph>) -> Self {
-        let mut nodes: Vec<_> = graph.nodes.iter().map(NodeState::new).collect();
+        let writers: Vec<_> = graph.specs.iter().map(is_writer).collect();
+        let new =
+            |node: &Node| NodeState::new(node, node.tasks().iter().any(|it| writers[it.spec]));
+        let mut nodes: Vec<_> = graph.nodes.iter().map(new).collect();
         for (index, node) in graph.nodes.iter().enumerate() {
-            node.needs.iter().for_each(|need| nodes[*need].dependents.push(index));
+            node.edges().for_each(|need| nodes[need].dependents.push(index));
+            if let (Some(by), None) = (node.opened_by(), &node.checkpoint) {
+                nodes[by].opens += node.tasks().len();
+            }
         }
+        let lists = graph.nodes.iter().filter_map(Node::list).filter(|list| list.field.is_none());
+        let sources = graph.tasks().filter_map(|(_, task)| task.extras().continues.as_ref());
+        let sources = sources.flat_map(|source| graph.candidates(source));
         Self {
-            tally: Tally { planned: graph.tasks().count(), ..Tally::default() },
-            lists: graph.nodes.iter().filter_map(Node::list).collect(),
+            tally: Tally { planned: graph.first_tasks().count(), ..Tally::default() },
+            lists: lists.flat_map(|list| graph.candidates(list)).collect(),
+            threads: sources.map(|key| (key, Thread::default())).collect(),
+            own_files: Vec::new(),
+            tree_found: None,
+            tree_left: None,
             has_holes: false,
             graph,
             nodes,
-            ready: BTreeSet::new(),
+            queue: Queue::default(),
             seq: 0,
             starts: 0,
             ending: None,
@@ -117,7 +141,7 @@ impl State {
         let follow = |(Entry { key, fact, .. }, _): &(Entry, _)| match (*key, fact) {
             (None, _) | (_, Fact::TaskReused) => {}
             (Some(key), Fact::TaskFinished { result, .. })
-                if result.success && also != Some(key) =>
+                if result.is_done() && also != Some(key) =>
             {
                 pasts.remove(&key);
             }
@@ -148,6 +172,9 @@ impl State {
                 self.applied.insert(saved_as.clone(), patches.clone());
             }
             (Fact::UsersFiles(snapshot), _) => self.users_files = Some(snapshot.clone()),
+            (Fact::OwnFiles { paths }, _) => self.own_files.extend_from_slice(paths),
+            (Fact::TreeFound { tree }, _) => self.tree_found = Some(tree.clone()),
+            (Fact::TreeLeft { tree }, _) => self.tree_left = Some(tree.clone()),
             (Fact::RunStarted, _) => self.start(),
             (Fact::RunEnded { success, stopped }, _) => self.ending = Some((*success, *stopped)),
             (Fact::Restored { undo }, _) => {
@@ -163,61 +190,16 @@ impl State {
         self.nodes.get(key.node).is_some_and(|node| key.element < node.tasks.len())
     }
 
-    fn start(&mut self) {
-        (self.starts, self.ending) = (self.starts.saturating_add(1), None);
-        // From here on, an undo would take back what this start does.
-        (self.is_restored, self.was_restored) = (false, true);
-        let graph = Arc::clone(&self.graph);
-        self.nodes.iter_mut().zip(&graph.nodes).for_each(|(state, node)| state.restart(node));
-        self.tally =
-            Tally { planned: graph.tasks().count(), spent: self.usage(), ..Tally::default() };
-        self.ready.clear();
-        for (index, node) in graph.nodes.iter().enumerate() {
-            if node.needs.is_empty() {
-                self.open(index);
-            }
-        }
-    }
-
-    /// A node's turn has come.
-    fn open(&mut self, index: NodeId) {
-        let written = self.graph.nodes[index].tasks().len();
-        self.nodes[index].resize(written, false);
-        self.ready.insert(index);
-        self.advance(index);
-    }
-
-    /// Follows up a change in the progress of a node's tasks.
-    fn advance(&mut self, index: NodeId) {
-        let node = &mut self.nodes[index];
-        node.skip_claimed();
-        if node.next == node.width {
-            self.ready.remove(&index);
-        }
-        if node.settled != node.width {
-            return;
-        }
-        let blocks = node.has_failed && !self.graph.nodes[index].may_fail;
-        let blocker = node.blocker.or(blocks.then_some(index));
-        for dependent in node.dependents.clone() {
-            let waiting = &mut self.nodes[dependent];
-            waiting.blocker = waiting.blocker.or(blocker);
-            waiting.waiting_for = waiting.waiting_for.saturating_sub(1);
-            if waiting.waiting_for == 0 {
-                self.open(dependent);
-            }
-        }
-    }
-
     fn apply_to_task(&mut self, key: Key, fact: &Fact, place: Option<&Place>) {
-        let task = self.task_mut(key);
+        let (seq, task) = (self.seq, self.task_mut(key));
         let before = task.usage;
-        task.apply(fact, place);
+        task.apply(fact, seq, place);
         let after = task.usage;
         if after != before {
             self.tally.spent = self.tally.spent.without(&before);
             self.tally.spent += after;
         }
+        self.threads.entry(key).and_modify(|thread| thread.apply(fact));
         match fact {
             Fact::StepExpanded { items } if self.graph.nodes[key.node].list().is_some() => {
                 let node = &mut self.nodes[key.node];
@@ -229,48 +211,21 @@ impl State {
             // A journal of format 1 does not say when a task got its slot.
             Fact::TaskScheduled | Fact::TaskStarted { .. } => self.claim(key),
             Fact::Answered { tree: Some(tree), .. } => self.mark(key, tree),
-            Fact::TaskFinished { result, tree } => {
+            Fact::TaskFinished { tree, .. } => {
                 if let Some(tree) = tree {
                     self.mark(key, tree);
                 }
-                self.settle(key, result.status);
+                self.settle(key);
             }
             Fact::TaskReused => {
-                self.tally.reused += 1;
-                self.settle(key, Status::Ok);
+                self.tally.reused += usize::from(self.graph.spec(key).kind.gives_answer());
+                self.settle(key);
             }
             Fact::ConversationDropped => {
                 self.pasts.entry(key).and_modify(|past| past.apply(fact));
             }
             Fact::Rescued { tree } => self.rescue(key, tree),
-            _ => {}
-        }
-    }
-
-    fn claim(&mut self, key: Key) {
-        let (starts, tree) = (self.starts, self.graph.tree(key));
-        if tree == Some(TreePolicy::Shared) {
-            self.shared.1 = starts;
-        }
-        let task = self.task_mut(key);
-        if task.progress == TaskProgress::Queued {
-            (task.progress, task.start) = (TaskProgress::Running, starts);
-            // One that has lost its edits must not be paired with those of this start.
-            task.answer = task.unjudged(tree.is_some()).cloned();
-            self.advance(key.node);
-        }
-    }
-
-    fn settle(&mut self, key: Key, status: Status) {
-        if std::mem::replace(&mut self.task_mut(key).progress, TaskProgress::Settled)
-            != TaskProgress::Settled
-        {
-            self.tally.settled += 1;
-            self.tally.failed += usize::from(status.is_failure());
-            let node = &mut self.nodes[key.node];
-            node.settled += 1;
-            node.has_failed |= status != Status::Ok;
-            self.advance(key.node);
+            _ => self.apply_to_node(key, fact),
         }
     }
 
@@ -312,8 +267,14 @@ impl State {
         &self.nodes[key.node].tasks[key.element]
     }
 
-    fn task_mut(&mut self, key: Key) -> &mut TaskState {
+    pub(super) fn task_mut(&mut self, key: Key) -> &mut TaskState {
         &mut self.nodes[key.node].tasks[key.element]
+    }
+
+    /// Whether the node is a step, in a round that has begun.
+    pub(crate) fn is_shown(&self, index: NodeId) -> bool {
+        let node = &self.graph.nodes[index];
+        node.checkpoint.is_none() && node.opened_by().is_none_or(|by| self.nodes[by].lets_go_on())
     }
 
     /// Every task that the run stands for now, in input order.
@@ -321,7 +282,7 @@ impl State {
         let of_node = |(node, state): (NodeId, &NodeState)| {
             (0..state.width).map(move |element| Key { node, element })
         };
-        self.nodes.iter().enumerate().flat_map(of_node)
+        self.nodes.iter().enumerate().filter(|(node, _)| self.is_shown(*node)).flat_map(of_node)
     }
 
     /// Also the tasks of a list that has since become shorter, which were paid for too.

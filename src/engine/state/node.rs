@@ -1,9 +1,14 @@
 //! How far one node has come in the present start of its run.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
+use super::queue::Lane;
 use super::task::{TaskProgress, TaskState};
-use crate::model::{Node, NodeId};
+use crate::model::{Failure, Node, NodeId, Passage};
+use crate::store::Decision;
+use crate::workspace::Sight;
 
 #[derive(Clone, Default)]
 pub(crate) struct NodeState {
@@ -17,28 +22,83 @@ pub(crate) struct NodeState {
     pub(super) is_expanded: bool,
     /// The first task that is still queued.
     pub(crate) next: usize,
-    /// The failed node that keeps this one from running.
-    pub(crate) blocker: Option<NodeId>,
+    /// The node that keeps this one from running, and why it does.
+    pub(crate) blocker: Option<(NodeId, Hold)>,
+    /// Why this one keeps others from running.
+    pub(super) hold: Option<Hold>,
+    pub(crate) course: Course,
+    /// The latest entry in which a node that it waits for, however far back, set out to write.
+    pub(crate) last_write: u64,
+    /// What a checkpoint has found, if only in an earlier start.
+    pub(crate) passage: Option<Arc<Passage>>,
+    /// How many tasks become a part of the run if it lets its loop go on.
+    pub(super) opens: usize,
+    pub(crate) look: Option<Box<Look>>,
+    pub(crate) approval: Option<Box<Approval>>,
+    pub(super) lane: Lane,
+    /// Some task of it may change files.
+    pub(crate) writes: bool,
     /// How many of the nodes that it needs are not done.
     pub(super) waiting_for: usize,
     pub(super) settled: usize,
-    pub(super) has_failed: bool,
     pub(super) dependents: Vec<NodeId>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Course {
+    #[default]
+    Open,
+    Done,
+    /// Its condition was false, or its loop ended before it.
+    NotNeeded,
+}
+
+/// A later variant outranks an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Hold {
+    Waiting,
+    /// Its `fail_if` holds.
+    Matched,
+    Failed,
+}
+
+/// The latest look at the node's files.
+#[derive(Clone)]
+pub(crate) struct Look {
+    pub(crate) seq: u64,
+    pub(crate) sight: Sight,
+    pub(crate) error: Option<Failure>,
+    /// It was taken in this start, and nobody has been asked since.
+    pub(crate) is_fresh: bool,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Approval {
+    /// The text and the tree that were last shown.
+    pub(crate) shown: Option<(String, Option<String>)>,
+    /// The answer to that, until the step has ended with it.
+    pub(crate) decision: Option<Decision>,
+}
+
 impl NodeState {
-    pub(super) fn new(node: &Node) -> Self {
+    pub(super) fn new(node: &Node, writes: bool) -> Self {
         let width = node.tasks().len();
-        Self { tasks: vec![TaskState::default(); width], width, ..Self::default() }
+        Self { tasks: vec![TaskState::default(); width], width, writes, ..Self::default() }
     }
 
     pub(super) fn restart(&mut self, node: &Node) {
-        (self.items, self.blocker, self.has_failed) = (None, None, false);
-        (self.next, self.settled, self.waiting_for) = (0, 0, node.needs.len());
+        (self.items, self.blocker, self.hold, self.course) = (None, None, None, Course::Open);
+        (self.next, self.settled, self.waiting_for) = (0, 0, node.edges().count());
+        (self.last_write, self.lane) = (0, if self.writes { Lane::Writes } else { Lane::Reads });
+        self.outdate_look();
         for task in &mut self.tasks {
             task.progress = TaskProgress::Queued;
             task.cut_short();
         }
+    }
+
+    pub(super) fn outdate_look(&mut self) {
+        self.look.iter_mut().for_each(|look| look.is_fresh = false);
     }
 
     pub(super) fn resize(&mut self, width: usize, is_expanded: bool) {
@@ -58,5 +118,14 @@ impl NodeState {
     /// The tasks that it stands for now.
     pub(crate) fn tasks(&self) -> &[TaskState] {
         &self.tasks[..self.width]
+    }
+
+    /// Whether it is an approval whose turn to be asked has been noted.
+    pub(crate) fn is_due(&self) -> bool {
+        self.lane == Lane::Asks
+    }
+
+    pub(crate) fn lets_go_on(&self) -> bool {
+        self.passage.as_deref() == Some(&Passage::GoOn)
     }
 }

@@ -50,7 +50,12 @@ impl Past {
                 let kind = result.error.as_ref().map(|failure| failure.kind);
                 self.is_dead_end |= matches!(
                     kind,
-                    Some(ErrorKind::Denied | ErrorKind::Agent | ErrorKind::EmptyAnswer)
+                    Some(
+                        ErrorKind::Denied
+                            | ErrorKind::Agent
+                            | ErrorKind::EmptyAnswer
+                            | ErrorKind::Condition
+                    )
                 );
             }
             _ => {}

@@ -20,10 +20,15 @@ pub(crate) struct TaskState {
     pub(crate) duration_ms: u64,
     /// The latest result, unless the task has started again since.
     pub(crate) result: Option<Stored>,
-    /// The latest result that succeeded. A resume may have skipped the task since.
+    /// The latest result that succeeded or may fail. A resume may have skipped the task since.
     pub(crate) success: Option<Stored>,
     /// An answer that has had no verdict.
     pub(crate) answer: Option<Stored>,
+    /// The entries in which it last began to work, and last gave an answer.
+    pub(super) worked_at: u64,
+    pub(crate) answered_at: u64,
+    /// The digest of what its command was last given.
+    pub(crate) input: Option<Box<str>>,
     /// The latest state of its worktree, since its last attempt began.
     pub(super) tree: Option<Mark>,
     /// The start of the run in which it last had a job slot.
@@ -44,11 +49,17 @@ pub(super) struct Mark {
 }
 
 impl TaskState {
-    pub(super) fn apply(&mut self, fact: &Fact, place: Option<&Place>) {
+    pub(super) fn apply(&mut self, fact: &Fact, seq: u64, place: Option<&Place>) {
         match fact {
+            // It costs nothing, so one that is cut short leaves the bill whole.
+            Fact::CommandStarted { attempt, input, .. } => {
+                self.drop_answer();
+                (self.attempts, self.worked_at, self.tree) = (*attempt, seq, None);
+                self.input = Some(input.as_str().into());
+            }
             Fact::TaskStarted { backend, attempt, .. } => {
                 self.drop_answer();
-                (self.attempts, self.in_attempt) = (*attempt, true);
+                (self.attempts, self.worked_at, self.in_attempt) = (*attempt, seq, true);
                 (self.tree, self.check_timed_out) = (None, false);
                 if self.backend != *backend {
                     self.elsewhere = self.by_backend().collect();
@@ -58,6 +69,7 @@ impl TaskState {
             Fact::Usage { usage } => self.usage = *usage,
             Fact::Answered { result, .. } => {
                 (self.answer, self.result) = (Some(Stored::new(result, place)), None);
+                self.answered_at = seq;
                 if result.error.is_none() {
                     (self.usage, self.in_attempt) = (result.usage, false);
                 }
@@ -70,7 +82,8 @@ impl TaskState {
                     self.answer = None;
                 }
                 self.result = Some(Stored::new(result, place));
-                if result.success {
+                if result.is_done() {
+                    self.answered_at = seq;
                     self.success.clone_from(&self.result);
                 }
             }
@@ -82,7 +95,7 @@ impl TaskState {
     /// Whether `result` says anything about the task's answer.
     fn is_verdict(&mut self, result: &TaskResult) -> bool {
         match result.error.as_ref().map(|error| error.kind) {
-            _ if result.status == Status::Skipped => false,
+            _ if matches!(result.status, Status::Skipped | Status::NotNeeded) => false,
             Some(ErrorKind::Cancelled | ErrorKind::Budget | ErrorKind::Workspace) => false,
             // The limit may have been too low, or the agent's edits may make the check hang.
             Some(ErrorKind::Timeout) => std::mem::replace(&mut self.check_timed_out, true),

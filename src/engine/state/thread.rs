@@ -134,6 +134,7 @@ impl Thread {
 
     fn note_end(&mut self, result: &TaskResult) {
         match &result.error {
+            _ if result.status == Status::NotNeeded || !result.kind.is_agent() => {}
             None => self.note_answer(result),
             Some(failure) if failure.is_halt() || result.status == Status::Skipped => {}
             Some(failure)

@@ -47,12 +47,12 @@ async fn batch(scripts: &[&str], adjust: impl FnOnce(&mut Graph)) -> Log {
     let task = |(script, number): (&&str, u32)| Task {
         id: number.to_string(),
         description: None,
+        extras: None,
         spec: 0,
         text: Template::parse(script, |_| anyhow::Ok(None)).unwrap(),
     };
     let fan = Fan::Group(scripts.iter().zip(1..).map(task).collect());
-    let node =
-        Node { id: "all".into(), needs: vec![], may_fail: false, tree: TreePolicy::Own, fan };
+    let node = Node::new("all".into(), vec![], TreePolicy::Own, fan);
     let mut graph = graph(vec![node]);
     graph.limits.jobs = Some(1);
     adjust(&mut graph);

@@ -7,10 +7,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::engine::schedule::{self, Move, Start};
+use crate::engine::schedule::{self, Move, Start, Work};
 use crate::engine::{State, Summary};
 use crate::model::{
-    ErrorKind, Failure, Fan, Graph, Key, Node, Part, Slot, Task, Template, TreePolicy,
+    ErrorKind, Failure, Fan, Graph, Key, Node, Part, Slot, StepRef, Task, Template, TreePolicy,
 };
 use crate::store::{Entry, Fact, Patch, Tree};
 use crate::support::secrets::Secrets;
@@ -31,23 +31,25 @@ fn build(shapes: &[Shape], is_isolated: bool) -> Graph {
             text.extend(needs.iter().map(|need| format!(" {{{need}}}")));
             text.extend(list.map(|_| " {item}"));
             let slot = |name: &str| match name.parse() {
-                Ok(node) => Slot::Step { id: name.to_owned(), node, element: None },
+                Ok(node) => Slot::Step(StepRef { node, ..StepRef::default() }),
                 Err(_) => Slot::Item(None),
             };
             let text =
                 Template::parse(&text, |name| anyhow::Ok(Some(Part::Slot(slot(name))))).unwrap();
-            Task { id, description: None, spec: 0, text }
+            Task { id, description: None, spec: 0, text, extras: None }
         };
         let fan = match (list, fan) {
-            (Some(&node), _) => {
-                Fan::Each { list: Key { node, element: 0 }, task: task(index.to_string()) }
-            }
+            (Some(&node), _) => Fan::Each {
+                list: StepRef { node, element: Some(0), ..StepRef::default() },
+                task: task(index.to_string()),
+            },
             (None, 0 | 1) => Fan::One(task(index.to_string())),
             (None, size) => {
                 Fan::Group((0..size).map(|member| task(format!("{index}-{member}"))).collect())
             }
         };
-        nodes.push(Node { id: index.to_string(), needs, may_fail, tree: TreePolicy::Own, fan });
+        let node = Node::new(index.to_string(), needs, TreePolicy::Own, fan);
+        nodes.push(Node { continues_on_error: may_fail, ..node });
     }
     let mut graph = super::graph(nodes);
     graph.specs[0].isolate = is_isolated;
@@ -93,6 +95,7 @@ impl Simulation {
                         assert!(matches!(fact, Fact::StepExpanded { .. }) || settled.insert(key));
                         self.record(Some(key), fact);
                     }
+                    Move::Look(..) | Move::Ask(..) => panic!("no step here has a use for that"),
                     Move::Start(start) => {
                         let needs = &self.state.graph.nodes[start.key.node].needs;
                         let is_missing =
@@ -121,9 +124,11 @@ impl Simulation {
     /// What a task reports. Its answer is a list that follows from its text, and costs a token.
     fn facts(
         &self,
-        Start { key, mut result, has_answer, patches, thread, .. }: Start,
+        Start { key, mut result, has_answer, patches, work, .. }: Start,
         fails: bool,
     ) -> Vec<Fact> {
+        let Work::Agent(briefing) = work else { panic!("no step here is a command") };
+        let thread = briefing.thread;
         let (mut facts, word) = (Vec::new(), digest(&result.task));
         let top = Patch {
             file: format!("{word} {}", self.state.seq),

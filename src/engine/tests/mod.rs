@@ -2,6 +2,7 @@
 
 mod clock;
 mod cuts;
+mod flow;
 
 use serde_json::json;
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::{Fan, Graph, Key, Mode, Node, NodeId, Task, TreePolicy};
+use crate::model::{Fan, Graph, Mode, Node, NodeId, StepRef, Task, TreePolicy};
 
 #[derive(Deserialize)]
 struct Stage {
@@ -54,11 +54,13 @@ pub(super) fn graph(line: &[u8]) -> Option<Graph> {
             Kind::Many => Fan::Group(tasks),
             Kind::Each(source) => {
                 let (node, element) = *named.get(&source)?;
-                Fan::Each { list: Key { node, element: element.unwrap_or(0) }, task: tasks.pop()? }
+                let list = StepRef { id: source, node, element, ..StepRef::default() };
+                Fan::Each { list, task: tasks.pop()? }
             }
         };
         let needs = Vec::from_iter(index.checked_sub(1));
-        graph.nodes.push(Node { id, needs, may_fail: continue_on_error, tree, fan });
+        let node = Node::new(id, needs, tree, fan);
+        graph.nodes.push(Node { continues_on_error: continue_on_error, ..node });
     }
     Some(graph)
 }

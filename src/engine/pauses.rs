@@ -1,0 +1,69 @@
+//! What a node can wait for besides its tasks: a look at its files, and the user's answer.
+
+use std::sync::Arc;
+
+use tokio::sync::oneshot;
+
+use super::errand::Purpose;
+use super::isolation::Isolation;
+use super::run::Run;
+use super::state::State;
+use crate::model::{ErrorKind, Failure, Key, TaskResult};
+use crate::store::{Decision, Fact};
+use crate::workspace::{Detail, Sight, WorkingTree};
+
+/// It hears nothing if the user leaves the question for later.
+pub(crate) type Answer = oneshot::Receiver<Decision>;
+
+impl State {
+    pub(crate) fn working_tree(&self) -> WorkingTree {
+        WorkingTree { root: self.graph.root.clone(), own_files: self.own_files.clone() }
+    }
+}
+
+/// `files` are those of a run that is not isolated, with their tree before its first step.
+pub(super) async fn look(
+    run: &Run<'_>,
+    isolation: Option<&Isolation>,
+    (key, detail): (Key, Detail),
+    (files, found): (WorkingTree, Option<String>),
+) {
+    let seen = if let Some(isolation) = isolation.filter(|_| run.graph.tree(key).is_some()) {
+        isolation.look(run, key, detail).await
+    } else {
+        let look = move || files.look(found.as_deref(), detail);
+        run.errands(Some(key)).run(Purpose::Preparing, look).await
+    };
+    let failure = |error: anyhow::Error| {
+        let other = |error: anyhow::Error| {
+            Failure::of(ErrorKind::Workspace, &error.context("cannot look at the files"))
+        };
+        error.downcast().unwrap_or_else(other)
+    };
+    let (sight, error) = match seen {
+        Ok(sight) => (sight, None),
+        Err(error) => (Sight::default(), Some(failure(error))),
+    };
+    run.report(key, Fact::Looked { sight, error });
+}
+
+/// `waiting` is the result if nobody answers.
+pub(super) async fn ask(run: &Run<'_>, key: Key, waiting: TaskResult, answer: Option<Answer>) {
+    let decision = tokio::select! {
+        biased;
+        _ = run.control.stopped(Some(key)) => None,
+        decision = async { answer?.await.ok() } => decision,
+    };
+    let unanswered = || Fact::TaskFinished { result: Arc::new(waiting), tree: None };
+    run.report(key, decision.map_or_else(unanswered, Fact::Decided));
+}
+
+/// Notes the user's files for the next start, which asks again if someone has changed them.
+pub(super) async fn tree_left(run: &Run<'_>, state: &State) -> Option<Fact> {
+    if run.graph.isolates() || state.approvals_in_use().is_empty() {
+        return None;
+    }
+    let files = state.working_tree();
+    let look = run.errands(None).run(Purpose::Saving, move || files.look(None, Detail::None));
+    Some(Fact::TreeLeft { tree: look.await.ok()?.tree? })
+}

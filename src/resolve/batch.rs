@@ -1,0 +1,76 @@
+//! The one node of `run` and `parallel`, whose tasks know nothing of each other.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::fault::ResolveFault;
+use super::options::Options;
+use super::outline::check_id;
+use super::shape::Shape;
+use super::spec::Resolver;
+use crate::input::{Body, Draft, TaskEntry, Text, WrittenCondition, place};
+use crate::model::{Condition, Extras, Fan, Node, Operand, Spec, Task, Template, TreePolicy};
+
+pub(super) fn nodes(
+    draft: Draft,
+    resolver: &mut Resolver<'_>,
+    options: &Options,
+) -> Result<Vec<Node>> {
+    let mut ids = HashSet::new();
+    let mut task = |entry: TaskEntry, number: usize| {
+        let id = entry.id.unwrap_or_else(|| number.to_string());
+        check_id(&id, ids.insert(id.clone()))?;
+        let text = match entry.task {
+            Text::Ready(template) => template,
+            Text::Written(text) => {
+                ensure!(!text.trim().is_empty(), ResolveFault::EmptyTask);
+                Template::parse(&text, |_| anyhow::Ok(None))?
+            }
+        };
+        let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
+        let resolved = &resolver.specs()[spec];
+        let fail_if =
+            options.fail_if.as_ref().or(entry.manner.as_ref().and_then(|it| it.fail_if.as_ref()));
+        let item = entry.item.filter(|_| resolved.check.is_some());
+        let extras = Extras {
+            fail_if: fail_if.map(|condition| own_condition(condition, resolved)).transpose()?,
+            item: item.and_then(|row| serde_json::from_str(&row).ok()),
+            ..Extras::default()
+        };
+        Ok(Task { id, description: entry.description, spec, text, extras: extras.boxed() })
+    };
+    let noun = if draft.file.is_some() { "entry" } else { "task" };
+    let node = |body| {
+        let (id, fan) = match body {
+            Body::Task(entry) => {
+                task(entry, 1).map(|task: Task| (task.id.clone(), Fan::One(task)))?
+            }
+            Body::Group(entries) => {
+                let mut tasks = Vec::with_capacity(entries.len());
+                for (entry, number) in entries.into_iter().zip(1..) {
+                    let line = entry.line;
+                    let place = || place(draft.file.as_deref(), noun, number, line);
+                    tasks.push(task(entry, number).with_context(place)?);
+                }
+                ("1".to_owned(), Fan::Group(tasks))
+            }
+            Body::Repeat(_) => bail!("only a chain can repeat"),
+        };
+        Ok(Node::new(id, Vec::new(), TreePolicy::Own, fan))
+    };
+    draft.steps.into_iter().map(|step| step.body).map(node).collect()
+}
+
+/// A `fail_if` where there is no other step to name.
+pub(super) fn own_condition(written: &WrittenCondition, spec: &Spec) -> Result<Condition> {
+    written.resolve(&mut |test| {
+        let (written, field) = (format!("`{}`", test.operand), test.operand.trim_end_matches('?'));
+        let is_foreign = ["steps.", "status.", "inputs."].iter().any(|it| field.starts_with(it));
+        ensure!(!is_foreign, ResolveFault::OnlyOwnFields { written });
+        if let Some(schema) = &spec.schema {
+            Shape::of(schema, field, &written)?.check(test)?;
+        }
+        Ok(Operand::Own { field: field.to_owned(), is_optional: field != test.operand })
+    })
+}
