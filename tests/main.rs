@@ -5,6 +5,8 @@ mod agents;
 mod api;
 mod backends;
 mod batches;
+mod commands;
+mod conditions;
 mod continuation;
 mod detached;
 mod diagnostics;

@@ -82,6 +82,18 @@ impl World {
         world
     }
 
+    /// A world with a pipeline in `p.yaml`, whose agent runs the first line of its task as a script.
+    pub(crate) fn with_pipeline(yaml: &str) -> Self {
+        let world = Self::with_pi("eval \"$(echo \"$task\" | head -n 1)\"");
+        world.file("p.yaml", yaml);
+        world
+    }
+
+    /// Runs that pipeline, with the result as JSON.
+    pub(crate) fn chain(&self, flags: &str) -> Cmd {
+        self.cmd(&format!("chain -f p.yaml --format json {flags}"))
+    }
+
     pub(crate) fn set(&mut self, name: &str, value: &str) {
         self.env.push((name.to_owned(), value.to_owned()));
     }
@@ -390,6 +402,22 @@ impl Output {
     #[track_caller]
     pub(crate) fn result(&self) -> Value {
         self.json()["results"][0].take()
+    }
+
+    /// The id and the status of every result, as in `plan ok, gate waiting`.
+    #[track_caller]
+    pub(crate) fn statuses(&self) -> String {
+        let spell = |(id, status): (Value, Value)| {
+            format!("{} {}", id.as_str().unwrap(), status.as_str().unwrap())
+        };
+        let pairs = self.column("/id").into_iter().zip(self.column("/status"));
+        pairs.map(spell).collect::<Vec<_>>().join(", ")
+    }
+
+    /// The result with this id.
+    #[track_caller]
+    pub(crate) fn step(&self, id: &str) -> Value {
+        self.column("").into_iter().find(|result| result["id"] == id).unwrap()
     }
 
     /// One value of every result, by JSON pointer.
