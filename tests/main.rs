@@ -3,6 +3,7 @@
 
 mod agents;
 mod api;
+mod approvals;
 mod backends;
 mod batches;
 mod commands;
@@ -17,6 +18,7 @@ mod keys;
 mod layers;
 mod live;
 mod long_tasks;
+mod loops;
 mod mcp;
 mod modes;
 mod ordinary;

@@ -86,6 +86,37 @@ fn a_pipeline() {
 }
 
 #[test]
+fn a_pipeline_with_a_loop_and_an_approval() {
+    let session = Session::new();
+    session.world.file(
+        "ship.yaml",
+        "steps:
+  - {id: files, run: echo a.txt, output: lines, read_only: true}
+  - {id: audit, agent: scout, each: files, task: 'review {item}'}
+  - {id: build, agent: worker, task: edit a.txt}
+  - {id: docs, if: steps.files.0 == README, agent: worker, task: edit README}
+  - id: rounds
+    max_rounds: 3
+    until: status.tests == ok
+    repeat:
+      - {id: tests, run: 'cat b.txt 2>/dev/null || ! echo no b', may_fail: true}
+      - {id: mend, agent: worker, task: edit b.txt}
+  - {id: gate, needs: [audit, rounds], approve: Ship it?}
+  - {id: ship, run: echo shipped}",
+    );
+    session.world.commit();
+    let plan = session.world.cmd("chain -f ship.yaml --dry-run").ok().stdout;
+    let text = format!(
+        "$ subagent chain -f ship.yaml --dry-run\n{}\n",
+        plan.split("\n[audit]").next().unwrap()
+    );
+    Session { text, ..session }
+        .piped("chain -j1 -f ship.yaml")
+        .run("resume --approve gate")
+        .matches("loop_and_approval");
+}
+
+#[test]
 fn isolated_writers() {
     let session = Session::new();
     session.world.file("a.txt", "a\n");
