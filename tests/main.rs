@@ -4,6 +4,7 @@
 mod agents;
 mod api;
 mod approvals;
+mod authoring;
 mod backends;
 mod batches;
 mod commands;
@@ -21,6 +22,7 @@ mod long_tasks;
 mod loops;
 mod mcp;
 mod modes;
+mod named_pipelines;
 mod ordinary;
 mod pipelines;
 mod power;

@@ -305,3 +305,48 @@ fn a_caller_can_follow_up_on_its_own_calls_and_on_no_other_run() {
     assert_eq!(world.calls().len(), 5);
     client.close();
 }
+
+#[test]
+fn a_caller_runs_a_trusted_pipeline_and_can_neither_give_a_command_nor_approve() {
+    let world = World::with_pi("answer \"$task\"");
+    world.file(
+        ".subagent/pipelines/ship.yaml",
+        "description: Ships it.
+inputs: {what: {}, test: {default: touch tested, command: true}}
+steps: [{run: eval $T, env: {T: '{inputs.test}'}}, {task: 'ship {inputs.what}'}, {id: gate, approve: 'Really?'}, {run: touch shipped}]",
+    );
+    world.file(
+        ".subagent/pipelines/dear.yaml",
+        "max_cost: 0.01\nsteps: [{task: <previous>}, {task: b}]",
+    );
+    let ship = json!({"pipeline": "ship", "inputs": {"what": 7}});
+    let mut client = Client::start(&world, "");
+    assert!(!client.description().contains("Ships it"));
+    assert_has(text(&client.call(&ship)), &["Nothing was started", "not trusted"]);
+
+    world.cmd("trust").ok();
+    assert_has(&client.description(), &["- ship (inputs: what): Ships it.", "- review:"]);
+    for arguments in [
+        json!({"pipeline": "ship", "inputs": {"what": "x", "test": "touch own"}}),
+        json!({"pipeline": "fix", "input": "x", "inputs": {"test": "touch own"}}),
+        json!({"pipeline": "ship", "inputs": {"what": "x"}, "approve": "gate"}),
+        json!({"pipeline": ".subagent/pipelines/ship.yaml"}),
+        json!({"chain": [{"run": "touch own"}]}),
+    ] {
+        assert_has(text(&client.call(&arguments)), &["Nothing was started"]);
+    }
+    assert!(world.calls().is_empty() && !world.has("own"));
+
+    let result = client.call(&json!({"pipeline": "dear", "input": "a"}));
+    assert_eq!(result["structuredContent"]["stopped"], "budget");
+    let result = client.call(&ship);
+    assert_has(text(&result), &["ship 7", "Really?", "waits for the user"]);
+    assert!(result["isError"] == true && world.has("tested") && !world.has("shipped"));
+    client.close();
+    world.cmd("resume --approve gate").ok();
+    assert!(world.has("shipped"));
+
+    let mut client = Client::start(&world, "--read-only");
+    assert_has(text(&client.call(&ship)), &["Nothing was started", "--read-only"]);
+    client.close();
+}
