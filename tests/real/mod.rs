@@ -20,6 +20,7 @@ macro_rules! on_each_cli {
 
 mod clis;
 mod conversations;
+mod pipelines;
 mod services;
 mod vendors;
 
