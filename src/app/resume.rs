@@ -17,7 +17,7 @@ use crate::agent::{Scope, Tool};
 use crate::backend::is_writer;
 use crate::config::{Home, Limits, Project, Settings};
 use crate::engine::{Ledger, RunState, State};
-use crate::model::{Key, Spec};
+use crate::model::{Key, Spec, is_round_of};
 use crate::resolve::Preflight;
 use crate::setup::Setup;
 use crate::store::{Decision, Fact, Journal, Record};
@@ -93,9 +93,7 @@ impl ResumeRequest {
             .collect();
         let mut decisions = IndexMap::new();
         for (id, decision) in &self.decisions {
-            let is_round = |(own, _): &&(String, Key)| {
-                own.strip_prefix(id).is_some_and(|it| it.starts_with('@'))
-            };
+            let is_round = |(own, _): &&(String, Key)| is_round_of(own, id);
             let found =
                 open.iter().find(|(own, _)| own == id).or_else(|| open.iter().rfind(is_round));
             let (_, key) = found.or_fault(|| {

@@ -8,6 +8,7 @@ use super::state::{Hold, Look, State, TaskState, Thread};
 use super::{conditions, inputs, loops};
 use crate::model::{
     ErrorKind, Failure, Key, Parent, Passage, Slot, Status, StepKind, TaskResult, TreePolicy,
+    is_round_of,
 };
 use crate::store::{Decision, Fact, Patch, Stored};
 use crate::support::secrets::Secrets;
@@ -272,7 +273,7 @@ impl Candidate<'_> {
         let Self { state, key, .. } = *self;
         let task = state.graph.task(key);
         let Some(source) = &task.extras().continues else { return Ok(None) };
-        let is_own = task.id.strip_prefix(&source.id).is_some_and(|rest| rest.starts_with('@'));
+        let is_own = is_round_of(&task.id, &source.id);
         let parent = state.parent_of(key);
         if parent.is_none() && !is_own {
             let message = format!(

@@ -157,3 +157,8 @@ pub(crate) enum Passage {
     NotNeeded(String),
     Failed(Failure),
 }
+
+/// Whether `id` names the step in some round, as `review@2` does `review`.
+pub(crate) fn is_round_of(id: &str, step: &str) -> bool {
+    id.strip_prefix(step).is_some_and(|rest| rest.starts_with('@'))
+}

@@ -13,7 +13,7 @@ use super::table::{align, fit, fit_end};
 use super::view::View;
 use super::{forms, harmless, task};
 use crate::engine::Tally;
-use crate::model::{Mode, Status, StepKind, TaskResult, Usage};
+use crate::model::{Mode, Status, StepKind, TaskResult, Usage, is_round_of};
 use crate::store::Fact;
 use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
 
@@ -56,6 +56,8 @@ pub(super) struct Progress {
     rounds: IndexMap<String, String>,
     /// The approval whose question is on the screen. Nothing is drawn over it while it is open.
     asked: Option<String>,
+    /// This start has done more than go over what an earlier one did.
+    has_news: bool,
 }
 
 impl Progress {
@@ -74,12 +76,14 @@ impl Progress {
             upcoming: Vec::new(),
             rounds: IndexMap::new(),
             asked: None,
+            has_news: false,
         }
     }
 
     pub(super) fn take(&mut self, told: &Told<'_>) {
         let (id, agent) = (told.id.unwrap_or_default(), told.label());
         (self.tally, self.latest) = (told.tally, told.entry.at);
+        self.has_news |= matches!(told.entry.fact, Fact::TaskScheduled | Fact::ApprovalDue);
         let ends_reply = matches!(
             told.entry.fact,
             Fact::ToolCall { .. }
@@ -171,8 +175,13 @@ impl Progress {
         }
     }
 
+    /// A resume decides the conditions and rounds of its kept answers again, to the same end.
+    fn is_catching_up(&self) -> bool {
+        self.tally.reused > 0 && !self.has_news
+    }
+
     fn begin_round(&mut self, step: &str, round: String) {
-        if !self.view.quiet && !self.view.is_still {
+        if !self.view.quiet && !self.view.is_still && !self.is_catching_up() {
             let line = harmless::line(&format!("↻ step {step}: {round}"));
             self.pending += &format!("{}\n", self.painter.paint(STRONG, &line));
         }
@@ -243,7 +252,7 @@ impl Progress {
     fn finished(&mut self, result: &TaskResult) {
         self.active.shift_remove(&result.id);
         if result.kind == StepKind::Repeat {
-            self.rounds.retain(|step, _| !result.id.starts_with(step));
+            self.rounds.retain(|step, _| !is_round_of(&result.id, step) && result.id != *step);
         }
         if self.asked.take_if(|id| *id == result.id).is_some() {
             return;
@@ -251,7 +260,7 @@ impl Progress {
         // A batch can have thousands that never started, and its last line counts them.
         let is_noise = result.status == Status::Skipped && self.mode == Mode::Parallel;
         let is_bad_news = (!result.success && !result.tolerated) || result.fail_if_matched;
-        if !is_noise && (!self.view.quiet || is_bad_news) {
+        if !is_noise && (is_bad_news || !(self.view.quiet || self.is_catching_up())) {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,
                 _ if self.view.verbose => usize::MAX,
