@@ -61,18 +61,7 @@ impl Spec {
         cwd: PathBuf,
         timeout: Span,
     ) -> Self {
-        let route = Route {
-            backend: backend.to_owned(),
-            custom: None,
-            model: None,
-            grant: Agent::default().grant(),
-            base_url: None,
-            key_env: None,
-            params: Map::new(),
-            profile: None,
-            program: PathBuf::new(),
-            credentials: Credentials::default(),
-        };
+        let route = Route::new(backend.to_owned(), Agent::default().grant());
         Self {
             kind,
             is_writing_command: false,
@@ -138,4 +127,22 @@ pub(crate) struct CustomProgram {
     pub(crate) command: Vec<String>,
     /// The CLI in whose format it writes, or `text`.
     pub(crate) format: String,
+}
+
+impl Route {
+    /// With nothing chosen but the backend and the tools.
+    pub(crate) fn new(backend: String, grant: Grant) -> Self {
+        Self {
+            backend,
+            custom: None,
+            model: None,
+            grant,
+            base_url: None,
+            key_env: None,
+            params: Map::new(),
+            profile: None,
+            program: PathBuf::new(),
+            credentials: Credentials::default(),
+        }
+    }
 }

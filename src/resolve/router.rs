@@ -1,7 +1,5 @@
 //! Chooses the backend, address, model and tools of a task.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result, anyhow, ensure};
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
@@ -11,7 +9,7 @@ use super::layers::{Layers, Origin};
 use crate::agent::{Agent, Grant, Rule, Services, Workflow};
 use crate::backend::api::{self, API};
 use crate::backend::{self, Address, CLIS, TEXT, Tools, cli_named};
-use crate::config::{Credentials, Profile, is_reserved_param};
+use crate::config::{Profile, is_reserved_param};
 use crate::model::{CustomProgram, Route};
 use crate::setup::Setup;
 
@@ -128,18 +126,7 @@ impl Router<'_> {
     ) -> Result<Route> {
         let (backend, custom) = self.named(name)?;
         let who = if self.agent.name.is_empty() { "the task" } else { &self.agent.name };
-        let mut route = Route {
-            backend,
-            custom,
-            model: None,
-            grant: self.grant.clone(),
-            base_url: None,
-            key_env: None,
-            params: Map::new(),
-            profile: None,
-            program: PathBuf::new(),
-            credentials: Credentials::default(),
-        };
+        let mut route = Route { custom, ..Route::new(backend, self.grant.clone()) };
         ensure!(
             self.agent.workflow == Workflow::Free || backend::capabilities(&route).runs_phases,
             ResolveFault::PhasedNeedsApi { who: who.to_string() }
