@@ -33,7 +33,8 @@ fn each_mistake_has_its_line_its_column_and_a_suggestion() {
         ("{task: a, if: steps.plan.count.x == 1}", "9:19", "has no fields"),
         ("{task: a, if: status.plan == okay}", "9:19", "Did you mean `ok`"),
         ("{task: a, if: step.plan.risk == low}", "9:19", "Did you mean `steps`"),
-        ("{task: a, if: inputs.goal > 1}", "9:19", "is no number"),
+        ("{task: a, if: inputs.goal > 1}", "9:19", "is not the number"),
+        ("{task: a, if: inputs.goal == true}", "9:19", "true or false"),
         (
             "task: a\n    if:\n      - status.plan == ok\n      - steps.plan.risk = low",
             "12:9",

@@ -50,6 +50,7 @@ pub(crate) fn parse_condition(key: &str, text: &str) -> FieldResult<WrittenCondi
         (Operator::In, None) => return Err(wrong("has no list", "write it as `in [a, b]`")),
         _ => vec![rest],
     };
+    let is_quoted = parts.iter().any(|part| part.trim_start().starts_with(['"', '\'']));
     let values: Vec<_> = parts
         .into_iter()
         .map(|part| value(part.trim()).map_err(|(problem, hint)| wrong(problem, hint)))
@@ -58,7 +59,7 @@ pub(crate) fn parse_condition(key: &str, text: &str) -> FieldResult<WrittenCondi
         return Err(wrong("orders by something that is no number", "use a number, == or `in`"));
     }
     let (written, operand) = (written.to_owned(), operand.to_owned());
-    Ok(Condition::Test(Test { written, operand, operator, values }))
+    Ok(Condition::Test(Test { written, operand, operator, values, is_quoted }))
 }
 
 fn from_value(key: &str, value: &Value) -> FieldResult<WrittenCondition> {

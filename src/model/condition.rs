@@ -24,6 +24,8 @@ pub(crate) struct Test<O = Operand> {
     pub(crate) operator: Operator,
     /// Without their quotes. Only `in` has more than one.
     pub(crate) values: Vec<String>,
+    /// Some value had quotes, and so is text whatever it looks like.
+    pub(crate) is_quoted: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ impl<O> Condition<O> {
                 written: test.written.clone(),
                 operator: test.operator,
                 values: test.values.clone(),
+                is_quoted: test.is_quoted,
             }),
         })
     }
@@ -117,6 +120,16 @@ impl Condition {
 impl<O> Test<O> {
     /// `None` if `actual` is of a kind that cannot be compared with what is written.
     pub(crate) fn passes(&self, actual: &Value) -> Option<bool> {
+        // Commands and inputs give only text, in which an error message must not pass for "not 0".
+        let all_are =
+            |kind: fn(&str) -> bool| !self.is_quoted && self.values.iter().all(|it| kind(it));
+        let actual = match actual.as_str() {
+            Some(text) if all_are(|it| parse_number(it).is_some()) => &parse_number(text)?.into(),
+            Some(text) if all_are(|it| it.parse::<bool>().is_ok()) => {
+                &text.trim().to_lowercase().parse::<bool>().ok()?.into()
+            }
+            _ => actual,
+        };
         let order = || number(actual)?.partial_cmp(&parse_number(self.values.first()?)?);
         let is_any = || {
             let equal = self.values.iter().map(|written| equals(actual, written));

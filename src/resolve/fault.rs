@@ -164,8 +164,8 @@ faults!(
         #[cause("the input `{name}`{about} has no value")]
         #[hint("pass it with --set {name}=VALUE")]
         InputNotSet { name: String, about: String },
-        #[cause("the value of the input `{name}` is no number, which `{test}` needs")]
-        #[hint("set it to one")]
+        #[cause("the input `{name}` is not the number, or the true or false, that `{test}` needs")]
+        #[hint("set it to one, or put the condition's value in quotes to compare texts")]
         InputMisfit { name: String, test: String },
         #[cause("the input `{name}` is run as a command, so a caller cannot set it")]
         #[hint("only the pipeline's own `default` can")]
