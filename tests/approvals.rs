@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Terminal, World, assert_has};
+use crate::support::{Terminal, World, assert_has, await_that};
 
 const GATED: &str = r#"
 - {id: plan, task: 'echo change >>notes.txt; answer "the plan"'}
@@ -33,6 +33,7 @@ fn without_a_terminal_the_rest_finishes_and_the_run_waits() {
             assert_has(text, &["Ship the plan?", "notes.txt", "+change"]);
         }
         output.says(&["--approve gate", "do nothing there"]);
+        world.cmd("runs show").ok().prints(&["--approve gate"]);
         assert_has(&world.read("j.xml"), &["failures=\"0\"", "type=\"waiting\""]);
         assert_eq!(
             world.cmd("runs list --format json").ok().json()["runs"][0]["status"],
@@ -107,13 +108,31 @@ fn it_is_asked_again_if_the_files_or_the_text_have_changed() {
 
 #[test]
 fn a_terminal_is_asked_and_shown_the_changes() {
-    for (typed, code, has_shipped) in
-        [("y\n", 0, true), ("no\n", 1, false), ("\n", 4, false), ("yy\n", 4, false)]
-    {
+    for (typed, code, has_shipped) in [("y\n", 0, true), ("No\n", 1, false), ("\n", 4, false)] {
         let world = gated();
-        let terminal = Terminal::run(world.cmd("chain -f p.yaml"), 80, typed);
-        assert_has(&terminal.replay().0, &["Ship the plan?", "│ +change", "Approve?"]);
+        // Neither what is typed ahead nor a slip is an answer.
+        let turns = [("", "y\n"), ("later: ", "yy\n"), ("later: ", typed)];
+        let terminal = Terminal::converse(world.cmd("chain -f p.yaml"), 80, &turns);
+        assert_has(&terminal.replay().0, &["│ +change\n  Ship the plan?\nApprove step gate?"]);
         assert_eq!((terminal.code, world.has("../stand-in/shipped")), (Some(code), has_shipped));
+    }
+}
+
+#[test]
+fn after_a_kill_it_holds_only_for_the_files_that_were_shown() {
+    for (is_edited, code) in [(false, 0), (true, 4)] {
+        let world = World::with_pipeline(
+            "- {id: gate, approve: Go?}\n- run: '[ -e ../here ] || { touch ../here; sleep 60; }'",
+        );
+        world.commit();
+        world.chain("").exits(4);
+        let running = world.cmd("resume --approve gate").spawn();
+        await_that("it runs", || world.has("../here"));
+        running.crash(&world);
+        if is_edited {
+            world.file("unreviewed", "");
+        }
+        world.cmd("resume").exits(code);
     }
 }
 

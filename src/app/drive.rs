@@ -161,12 +161,7 @@ pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) ->
     if state.checkpoint.is_some() {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));
     }
-    for step in summary.waiting.iter().filter(|_| is_recorded) {
-        let step = harmless::line(&shell_words(&[step]));
-        hints.push(format!(
-            "Go on with `subagent resume {id} --approve {step}`, or stop with `--reject {step}`."
-        ));
-    }
+    hints.extend(ways_to_answer(summary).filter(|_| is_recorded));
     if summary.can_resume() && is_recorded {
         let more = if summary.document.stopped == Some(Stop::Budget) {
             ", with a higher budget"
@@ -176,4 +171,15 @@ pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) ->
         hints.push(format!("Run what is left with `subagent resume {id}`{more}."));
     }
     hints
+}
+
+/// A line for each approval that waits.
+pub(super) fn ways_to_answer(summary: &Summary) -> impl Iterator<Item = String> {
+    let id = &summary.document.run_id;
+    summary.waiting.iter().map(move |step| {
+        let step = harmless::line(&shell_words(&[step]));
+        format!(
+            "Go on with `subagent resume {id} --approve {step}`, or stop with `--reject {step}`."
+        )
+    })
 }

@@ -93,7 +93,7 @@ faults!(
         #[cause("{path} has changed, and the record has no copy of the keys in it")]
         #[hint("start a new run")]
         AgentKeysLost { path: PathBuf },
-        #[cause("`{id}` is no approval that waits, and this run has none")]
+        #[cause("`{id}` cannot be answered, since no approval of this run is waiting")]
         #[hint("an approval can be answered only once it has been shown; resume without the flag")]
         NothingWaits { id: String },
         #[cause("`{id}` is no approval that waits")]

@@ -71,20 +71,20 @@ pub(super) async fn open(
 }
 
 /// Notes the files that the first step finds. On a resume, an approval no longer holds if they are
-/// not as the run left them.
+/// not as the run left them. After a kill that is not known, so they must be as they were shown.
 async fn compare_tree(ledger: &mut Ledger, errands: Errands<'_>) -> Result<()> {
     let state = &ledger.state;
     let is_first = state.tree_found.is_none() && repository::is_root(&state.graph.root);
-    if !is_first && state.tree_left.is_none() {
+    let mut in_use = state.approvals_in_use();
+    if !is_first && in_use.is_empty() {
         return Ok(());
     }
     let files = state.working_tree();
     let sight = errands.run(Purpose::Preparing, move || files.look(None, Detail::None)).await;
     let tree = sight.context("cannot look at the files")?.tree;
-    if state.tree_left.is_some() && state.tree_left != tree {
-        for key in state.approvals_in_use() {
-            ledger.record(Some(key), Fact::AnswerDropped);
-        }
+    in_use.retain(|key| state.tree_left.as_ref().or(state.tree_shown(*key)) != tree.as_ref());
+    for key in in_use {
+        ledger.record(Some(key), Fact::AnswerDropped);
     }
     if let Some(tree) = tree.filter(|_| is_first) {
         ledger.record(None, Fact::TreeFound { tree });

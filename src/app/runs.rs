@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::drive::Output;
+use super::drive::{Output, ways_to_answer};
 use super::ending::Ending;
 use super::recorded;
 use super::recover::recover_now;
@@ -222,6 +222,7 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
                 console::print_exact(text.as_bytes())?;
             }
             console::write(|out| out.write_all(task::verdict(&summary, painter).as_bytes()))?;
+            ways_to_answer(&summary).try_for_each(|hint| console::print(&format!("{hint}\n")))?;
         }
         Format::Json | Format::Jsonl => {}
     }

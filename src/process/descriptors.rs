@@ -46,3 +46,8 @@ pub(crate) fn terminal_size(stream: impl std::os::fd::AsFd) -> Option<(usize, us
 pub(crate) fn is_in_background(stream: impl std::os::fd::AsFd) -> bool {
     rustix::termios::tcgetpgrp(stream).is_ok_and(|group| group != rustix::process::getpgrp())
 }
+
+/// Drops what has been typed on a terminal and not yet read.
+pub(crate) fn discard_typed(terminal: impl std::os::fd::AsFd) {
+    let _ = rustix::termios::tcflush(terminal, rustix::termios::QueueSelector::IFlush);
+}

@@ -20,7 +20,7 @@ mod tree;
 
 pub(crate) use captured::{Captured, Clipped};
 pub(crate) use child::{Child, Pipes, Scope};
-pub(crate) use descriptors::{is_in_background, stdin_has_data, terminal_size};
+pub(crate) use descriptors::{discard_typed, is_in_background, stdin_has_data, terminal_size};
 pub(crate) use direct::interact;
 pub(crate) use errand::{capture, go_on, lock, regardless};
 pub(crate) use lines::Lines;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::harmless;
-use crate::process::is_in_background;
+use crate::process::{discard_typed, is_in_background};
 use crate::report::fault::ReportFault;
 use crate::support::fault::OrFault;
 use crate::support::fault::Wording;
@@ -124,8 +124,8 @@ pub(crate) fn can_ask() -> bool {
     io::stderr().is_terminal() && !is_in_background(io::stderr()) && has_input()
 }
 
-/// Asks on the terminal itself, since stdin may carry the task. `None` is neither yes nor no.
-pub(super) fn ask(question: &str) -> Result<Option<bool>> {
+/// Asks on the terminal itself, since stdin may carry the task. The reply is in lower case.
+fn ask(question: &str) -> Result<String> {
     ensure!(io::stderr().is_terminal(), ReportFault::NoTerminal);
     let mut reply = String::new();
     log(question);
@@ -135,13 +135,27 @@ pub(super) fn ask(question: &str) -> Result<Option<bool>> {
         let terminal = File::open(TERMINAL).or_fault(|| ReportFault::NoTerminal)?;
         io::BufReader::new(terminal).read_line(&mut reply)?;
     }
-    Ok(match reply.trim().to_lowercase().as_str() {
-        "y" | "yes" => Some(true),
-        "n" | "no" => Some(false),
-        _ => None,
-    })
+    Ok(reply.trim().to_lowercase())
+}
+
+/// `None` leaves it for later. What was typed before the question is no answer to it.
+pub(super) fn ask_approval(step: &str) -> Option<bool> {
+    loop {
+        if io::stdin().is_terminal() {
+            discard_typed(io::stdin());
+        } else {
+            discard_typed(File::open(TERMINAL).ok()?);
+        }
+        let question = format!("Approve step {step}? y or n, or Enter to decide later: ");
+        match &*ask(&harmless::line(&question)).ok()? {
+            "y" | "yes" => return Some(true),
+            "n" | "no" => return Some(false),
+            "" => return None,
+            _ => {}
+        }
+    }
 }
 
 pub(crate) fn confirm(question: &str) -> Result<bool> {
-    Ok(ask(&format!("{question} [y/N] "))? == Some(true))
+    Ok(matches!(&*ask(&format!("{question} [y/N] "))?, "y" | "yes"))
 }

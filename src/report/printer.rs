@@ -277,9 +277,9 @@ impl Screen {
     /// Another thread waits for the answer, so that this one can still show the run's end.
     fn ask(&mut self, waiting: &TaskResult, reply: oneshot::Sender<Decision>) {
         self.progress.show_question(waiting);
-        let _ = thread::Builder::new().spawn(|| {
-            let answer = console::ask("Approve? y or n, or Enter to decide later: ").ok().flatten();
-            answer.map(|yes| {
+        let step = waiting.id.clone();
+        let _ = thread::Builder::new().spawn(move || {
+            console::ask_approval(&step).map(|yes| {
                 reply.send(if yes {
                     Decision::Approved
                 } else {

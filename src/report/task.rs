@@ -81,12 +81,12 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
     text
 }
 
-/// What an approval shows: its text, and the changes so far.
+/// What an approval shows. Its text comes last, where long changes cannot push it off the screen.
 pub(crate) fn question(waiting: &TaskResult, painter: Painter) -> String {
     let line = |style, line: &str| format!("  {}\n", painter.paint(style, &harmless::line(line)));
-    let mut text: String = waiting.task.trim_end().lines().map(|it| line(STRONG, it)).collect();
     let changes: Vec<_> = waiting.output.lines().collect();
-    text.extend((!changes.is_empty()).then(|| format!("\n{}", line(FAINT, "The changes so far:"))));
+    let mut text =
+        String::from_iter((!changes.is_empty()).then(|| line(FAINT, "The changes so far:")));
     for change in changes.iter().take(CHANGE_LINES) {
         let style = match change.bytes().next() {
             Some(b'+') => GOOD,
@@ -98,6 +98,7 @@ pub(crate) fn question(waiting: &TaskResult, painter: Painter) -> String {
     let more = count(changes.len().saturating_sub(CHANGE_LINES), "more line");
     let more = format!("... {more}; once the run waits, `subagent runs show` has all");
     text.extend((changes.len() > CHANGE_LINES).then(|| line(FAINT, &more)));
+    text.extend(waiting.task.trim_end().lines().map(|it| line(STRONG, it)));
     text
 }
 

@@ -243,7 +243,13 @@ impl<'a> Links<'a> {
         let goes_on =
             step.may_fail || step.continue_on_error || step.entries().iter().any(may_fail);
         let asks_if_needed = step.when.is_some() || test.values.iter().any(|it| it == "not_needed");
-        if !goes_on && !asks_if_needed {
+        let is_approval = step.entries().iter().any(|it| it.kind() == StepKind::Approve);
+        if is_approval && !asks_if_needed {
+            self.warnings.push(format!(
+                "`{}` can never see a rejection, since that skips all that depends on `{id}`",
+                test.written
+            ));
+        } else if !goes_on && !asks_if_needed {
             self.warnings.push(format!(
                 "`{}` can never see a failure, since that stops the steps after `{id}`; give it `may_fail: true`",
                 test.written

@@ -16,7 +16,12 @@ pub(crate) struct Terminal {
 }
 
 impl Terminal {
-    pub(crate) fn run(mut cmd: Cmd, columns: u16, typed: &str) -> Self {
+    pub(crate) fn run(cmd: Cmd, columns: u16, typed: &str) -> Self {
+        Self::converse(cmd, columns, &[("", typed)])
+    }
+
+    /// Types the second text of each pair once the first has been written.
+    pub(crate) fn converse(mut cmd: Cmd, columns: u16, turns: &[(&str, &str)]) -> Self {
         let mut master = File::from(openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap());
         grantpt(&master).unwrap();
         unlockpt(&master).unwrap();
@@ -29,8 +34,15 @@ impl Terminal {
             .unwrap();
         let mut child = cmd.command.spawn().unwrap();
         drop(cmd);
-        master.write_all(typed.as_bytes()).unwrap();
         let mut bytes = Vec::new();
+        for (cue, typed) in turns {
+            let (start, mut byte) = (bytes.len(), [0]);
+            while !bytes[start..].ends_with(cue.as_bytes()) {
+                master.read_exact(&mut byte).unwrap_or_else(|_| panic!("`{cue}` never came"));
+                bytes.extend(byte);
+            }
+            master.write_all(typed.as_bytes()).unwrap();
+        }
         // The end of a terminal's output is an error, not an end of file.
         let _ = master.read_to_end(&mut bytes);
         Self {

@@ -84,6 +84,11 @@ impl State {
         self.keys().filter(is_given).filter(is_in_use).collect()
     }
 
+    /// The files that an approval was last asked about.
+    pub(crate) fn tree_shown(&self, key: Key) -> Option<&String> {
+        self.nodes[key.node].approval.as_ref()?.shown.as_ref()?.1.as_ref()
+    }
+
     /// Whether the task is an approval that has been shown, and has not been given.
     pub(crate) fn takes_decision(&self, key: Key) -> bool {
         let was_shown = self.nodes[key.node].approval.as_ref().is_some_and(|it| it.shown.is_some());
