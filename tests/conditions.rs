@@ -160,6 +160,13 @@ fn the_flag_judges_a_task_a_batch_its_shards_and_the_end_of_a_chain() {
     }
     world.cmd("runs merge 1.json 2.json").exits(5);
     world.cmd(r#"chain -b echo --step '' text --step '' '{"n": 1}' --fail-if 'n == 1'"#).exits(5);
+
+    // The flag adds to a task's own condition, and needs an answer to judge.
+    world.cmd("parallel -b echo -f t.jsonl --shard 1/2 --fail-if 'n == 2'").exits(5);
+    world.file("p.yaml", "- {id: a, run: echo 1, fail_if: steps.a == 1}");
+    world.chain("--fail-if 'steps.a == 2'").exits(5);
+    world.file("p.yaml", "- {id: a, run: echo 1}\n- {if: steps.a == 2, run: echo 2}");
+    world.chain("--fail-if 'steps.a == 1'").refused(&["may give no answer"]);
 }
 
 #[test]

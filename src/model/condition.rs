@@ -109,6 +109,11 @@ impl<O> Condition<O> {
 }
 
 impl Condition {
+    /// One that holds if any of them does. `None` if there are none.
+    pub(crate) fn any_of(mut parts: Vec<Self>) -> Option<Self> {
+        if parts.len() > 1 { Some(Self::Any(parts)) } else { parts.pop() }
+    }
+
     pub(crate) fn references(&self) -> impl Iterator<Item = &StepRef> {
         self.tests().into_iter().filter_map(|test| match &test.operand {
             Operand::Answer(step) | Operand::Status(step) => Some(step),

@@ -30,11 +30,11 @@ pub(super) fn nodes(
         };
         let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
         let resolved = &resolver.specs()[spec];
-        let fail_if =
-            options.fail_if.as_ref().or(entry.manner.as_ref().and_then(|it| it.fail_if.as_ref()));
+        let own = entry.manner.as_ref().and_then(|it| it.fail_if.as_ref());
+        let fail_if = own.into_iter().chain(&options.fail_if).map(|it| own_condition(it, resolved));
         let item = entry.item.filter(|_| resolved.check.is_some());
         let extras = Extras {
-            fail_if: fail_if.map(|condition| own_condition(condition, resolved)).transpose()?,
+            fail_if: Condition::any_of(fail_if.collect::<Result<_>>()?),
             item: item.and_then(|row| serde_json::from_str(&row).ok()),
             ..Extras::default()
         };

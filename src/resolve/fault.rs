@@ -164,6 +164,9 @@ faults!(
         #[cause("the input `{name}`{about} has no value")]
         #[hint("pass it with --set {name}=VALUE")]
         InputNotSet { name: String, about: String },
+        #[cause("--fail-if judges the last step, and that has an `if`, so it may give no answer")]
+        #[hint("give `fail_if` to the step whose answer you mean")]
+        NothingToJudge,
         #[cause("the input `{name}` is not the number, or the true or false, that `{test}` needs")]
         #[hint("set it to one, or put the condition's value in quotes to compare texts")]
         InputMisfit { name: String, test: String },

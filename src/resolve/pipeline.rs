@@ -258,8 +258,10 @@ impl Builder<'_> {
         };
         if let Some(manner) = &entry.manner {
             extras.may_fail |= manner.may_fail;
-            if let (None, Some(condition)) = (&extras.fail_if, &manner.fail_if) {
-                extras.fail_if = Some(links.condition("fail_if", condition)?);
+            if let Some(condition) = &manner.fail_if {
+                let own = links.condition("fail_if", condition)?;
+                extras.fail_if =
+                    Condition::any_of([own].into_iter().chain(extras.fail_if).collect());
             }
             if let Some(source) = &manner.continues {
                 extras.continues = links.conversation(source, is_each)?;
@@ -296,6 +298,8 @@ impl Builder<'_> {
     fn flagged_fail_if(&self, item: ItemId, links: &mut Links<'_>) -> Result<Option<Condition>> {
         let is_last = self.names.outline.top.last() == Some(&item);
         let flag = self.options.fail_if.as_ref().filter(|_| is_last);
+        let may_not_run = self.names.outline.items[item].step.when.is_some();
+        ensure!(flag.is_none() || !may_not_run, ResolveFault::NothingToJudge);
         flag.map(|condition| links.condition("fail_if", condition).context("--fail-if")).transpose()
     }
 
