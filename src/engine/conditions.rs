@@ -30,13 +30,27 @@ pub(super) fn test(
         };
         let (operand, value) = read(state, test, own).map_err(unreadable)?;
         let found = format!("{operand} is {}", shorten_unmasked(&value.to_string(), 100));
-        let passes = test.passes(&value).ok_or_else(|| {
-            unreadable(inputs::bad_input(format!("{found}, which is another kind of value")))
+        let is_expected = !value.is_null() || expects_null(test);
+        let passes = test.passes(&value).filter(|_| is_expected).ok_or_else(|| {
+            let failure = inputs::bad_input(format!("{found}, which is another kind of value"));
+            unreadable(match value {
+                Value::Null => failure.advise("put `?` after the operand if that may be so"),
+                Value::String(_) => failure.advise("to compare texts, put the value in quotes"),
+                _ => failure,
+            })
         });
         values.push(found);
         passes
     })?;
     Ok(Finding { holds, values: values.join(", and ") })
+}
+
+fn expects_null(test: &Test) -> bool {
+    let is_optional = matches!(
+        test.operand,
+        Operand::Answer(StepRef { is_optional: true, .. }) | Operand::Own { is_optional: true, .. }
+    );
+    is_optional || test.values.iter().any(|value| value == "null")
 }
 
 /// What reports call the operand, and its value.

@@ -133,6 +133,9 @@ impl<O> Test<O> {
             Some(text) if all_are(|it| it.parse::<bool>().is_ok()) => {
                 &text.trim().to_lowercase().parse::<bool>().ok()?.into()
             }
+            Some(text) if all_are(|it| serde_json::from_str::<Vec<Value>>(it).is_ok()) => {
+                &serde_json::from_str::<Vec<Value>>(text).ok()?.into()
+            }
             _ => actual,
         };
         let order = || number(actual)?.partial_cmp(&parse_number(self.values.first()?)?);
