@@ -163,3 +163,15 @@ fn a_verdict_outranks_a_wait() {
     );
     assert_eq!(world.chain("").exits(5).statuses(), "1 waiting, n ok");
 }
+
+#[test]
+fn a_step_cannot_hide_its_changes_as_binary() {
+    let world = World::with_pipeline(
+        "- run: echo hidden >a.txt; echo bulk >a.lock; echo '* -diff' >.gitattributes\n- approve: Go?",
+    );
+    world.file(".gitattributes", "*.lock -diff\n");
+    world.commit();
+    for flags in ["--isolate", ""] {
+        world.chain(flags).exits(4).says(&["+hidden", "b/a.lock differ"]);
+    }
+}

@@ -89,6 +89,15 @@ impl Git {
         Ok(git)
     }
 
+    /// The same, seen from a folder with no files, so that git takes its attributes from `tree`.
+    pub(super) fn with_attributes_of(&self, tree: &str) -> Result<Self> {
+        let (git, index) = self.with_scratch_index()?;
+        git.run(&["read-tree", tree], &[])?;
+        let folder = index.parent().unwrap_or(&index).to_owned();
+        let git = git.with_variable("GIT_DIR", self.own_folder()?);
+        Ok(Self { folder: folder.clone(), ..git.with_variable("GIT_WORK_TREE", folder) })
+    }
+
     pub(super) fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.output(args, input)?;
         ensure!(

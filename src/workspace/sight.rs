@@ -70,6 +70,8 @@ impl Sight {
         if detail == Detail::None || from == to {
             return Ok(Self::default());
         }
+        // A step could otherwise mark its changes as binary.
+        let git = git.with_attributes_of(from)?;
         let text = |options: &[&str]| {
             let output = git.diff(&[&["--find-renames"], options].concat(), from, to)?;
             anyhow::Ok(String::from_utf8_lossy(&output).into_owned())
