@@ -239,3 +239,20 @@ fn the_live_view_has_the_round_and_the_steps_to_come() {
     };
     assert!(frames.iter().any(has), "{frames:#?}");
 }
+
+#[test]
+fn a_retelling_of_many_rounds_keeps_the_first_task() {
+    let world = World::with_pipeline(
+        "
+- {id: a, task: GOAL}
+- max_rounds: 25
+  until: steps.n == 25
+  repeat: [{continue: a, task: 'ROUND{round}.'}, {id: n, run: cat, stdin: '{round}'}]
+",
+    );
+    world.user_config("backends: {own: {command: [sh, -c, 'cat >last; echo fine'], format: text}}");
+    world.chain("--backend own").ok();
+    let last = world.read("last");
+    assert_eq!((last.matches("GOAL").count(), last.contains("ROUND4.")), (1, false));
+    assert_has(&last, &["ROUND5.", "ROUND24."]);
+}

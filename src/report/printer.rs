@@ -157,7 +157,7 @@ impl Teller {
                 && state.is_shown(*index)
                 && state.graph.kind(*index) != StepKind::Repeat
         };
-        let steps = (*first..state.nodes.len()).filter(is_to_come).take(STEPS_NAMED);
+        let steps = state.nodes_from(*first).filter(is_to_come).take(STEPS_NAMED);
         let _ = self
             .messages
             .send(Message::Upcoming(steps.map(|it| state.graph.nodes[it].id.clone()).collect()));

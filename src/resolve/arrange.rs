@@ -1,5 +1,7 @@
 //! How each step of a pipeline is set up, which is the same in every round, and its inputs.
 
+use std::collections::HashMap;
+
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
@@ -16,23 +18,30 @@ use crate::model::StepKind;
 use crate::support::fault::{self, OrFault};
 use crate::support::text::{some_of, suggest};
 
+/// A task's agent and its options.
+type Arrangement<'a> = (Option<&'a str>, Option<TaskOptions>);
+
 /// By step and task, the index of its spec. A loop has one for itself.
-pub(super) fn specs(
-    outline: &Outline<'_>,
+pub(super) fn specs<'a>(
+    outline: &Outline<'a>,
     resolver: &mut Resolver<'_>,
     stubs: &Stubs<'_>,
 ) -> Result<Vec<Vec<usize>>> {
-    let mut all = Vec::with_capacity(outline.items.len());
+    let (mut all, mut known) = (Vec::with_capacity(outline.items.len()), HashMap::new());
     for (index, item) in outline.items.iter().enumerate() {
         if item.repeat().is_some() {
             all.push(vec![resolver.without_agent(StepKind::Repeat, None)?]);
             continue;
         }
-        let spec = |(element, entry): (usize, &TaskEntry)| {
+        let spec = |(element, entry): (usize, &'a TaskEntry)| {
             let task = Target { item: index, element: item.is_group().then_some(element) };
             let outcome = if entry.kind().is_agent() {
-                let (agent, options) = arrangement(outline, task, entry)?;
-                resolver.spec(agent, options.as_ref(), stubs.cover(task))
+                let (agent, options) = arrangement(outline, (task, entry), &known)?;
+                let spec = resolver.spec(agent, options.as_ref(), stubs.cover(task));
+                if entry.manner.as_ref().is_some_and(|it| it.continues.is_some()) {
+                    known.insert(task, (agent, options));
+                }
+                spec
             } else {
                 resolver.without_agent(entry.kind(), entry.options.as_deref())
             };
@@ -54,9 +63,9 @@ pub(super) fn specs(
 /// step's answer does not judge this one.
 fn arrangement<'a>(
     outline: &Outline<'a>,
-    task: Target,
-    entry: &'a TaskEntry,
-) -> Result<(Option<&'a str>, Option<TaskOptions>)> {
+    (task, entry): (Target, &'a TaskEntry),
+    known: &HashMap<Target, Arrangement<'a>>,
+) -> Result<Arrangement<'a>> {
     let (mut at, mut first, mut options) = (task, entry, entry.options.as_deref().cloned());
     // A circle of them is found with all the others.
     for _ in 0..outline.names.len() {
@@ -68,13 +77,19 @@ fn arrangement<'a>(
         if source == at {
             break;
         }
-        let TaskOptions { cwd, tools, read_only, mut settings } =
-            earlier.options.as_deref().cloned().unwrap_or_default();
+        let whole = known.get(&source);
+        let TaskOptions { cwd, tools, read_only, mut settings } = whole
+            .map_or(earlier.options.as_deref(), |(_, it)| it.as_ref())
+            .cloned()
+            .unwrap_or_default();
         (settings.schema, settings.check, settings.check_rounds) = (None, None, None);
         let own = options.unwrap_or_default();
         let (read_only, settings) = (read_only || own.read_only, own.settings.or(settings));
         (at, first, options) =
             (source, earlier, Some(TaskOptions { cwd, tools, read_only, settings }));
+        if let Some((agent, _)) = whole {
+            return Ok((*agent, options));
+        }
     }
     Ok((first.agent.as_deref(), options))
 }

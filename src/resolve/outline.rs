@@ -35,7 +35,7 @@ pub(super) struct Item<'a> {
 }
 
 /// A step, or one task of a group.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Target {
     pub(super) item: ItemId,
     pub(super) element: Option<usize>,

@@ -12,7 +12,7 @@ use super::queue::Queue;
 use super::task::{Mark, TaskState};
 use super::thread::Thread;
 use crate::backend::is_writer;
-use crate::model::{Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
+use crate::model::{Checkpoint, Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
 use crate::store::{Entry, Fact, Patch, Place, Tree};
 use crate::workspace::Snapshot;
 
@@ -43,6 +43,8 @@ pub(crate) struct State {
     pub(crate) tree_left: Option<String>,
     /// The conversations that some step with `continue` may go on in.
     pub(super) threads: HashMap<Key, Thread>,
+    /// For those of them that go on from another, the task that began it all.
+    pub(super) founders: HashMap<Key, Key>,
     /// The conversations that earlier starts have left open. Only [`Self::reopen`] reads them.
     pub(crate) pasts: HashMap<Key, Past>,
     /// The tasks whose answers some `each` node goes through.
@@ -90,6 +92,7 @@ impl State {
             tally: Tally { planned: graph.first_tasks().count(), ..Tally::default() },
             lists: lists.flat_map(|list| graph.candidates(list)).collect(),
             threads: sources.map(|key| (key, Thread::default())).collect(),
+            founders: HashMap::new(),
             own_files: Vec::new(),
             tree_found: None,
             tree_left: None,
@@ -215,6 +218,7 @@ impl State {
                 if let Some(tree) = tree {
                     self.mark(key, tree);
                 }
+                self.note_founder(key);
                 self.settle(key);
             }
             Fact::TaskReused => {
@@ -275,6 +279,23 @@ impl State {
     pub(crate) fn is_shown(&self, index: NodeId) -> bool {
         let node = &self.graph.nodes[index];
         node.checkpoint.is_none() && node.opened_by().is_none_or(|by| self.nodes[by].lets_go_on())
+    }
+
+    /// The nodes from `first` on, passing over the rounds that have not begun.
+    pub(crate) fn nodes_from(&self, first: NodeId) -> impl Iterator<Item = NodeId> {
+        let next = |index: &NodeId| {
+            let node = &self.graph.nodes[*index];
+            let rest = match (node.checkpoint.as_deref(), node.turn.as_deref()) {
+                (Some(Checkpoint::Round { width }), Some(turn))
+                    if turn.round > 1 && !self.nodes[*index].lets_go_on() =>
+                {
+                    width.saturating_mul(turn.max_rounds.saturating_sub(turn.round) as usize + 1)
+                }
+                _ => 1,
+            };
+            Some(index.saturating_add(rest.max(1))).filter(|next| *next < self.nodes.len())
+        };
+        std::iter::successors(Some(first).filter(|first| *first < self.nodes.len()), next)
     }
 
     /// Every task that the run stands for now, in input order.

@@ -37,12 +37,17 @@ impl State {
         std::iter::successors(before(&key), before).take(self.nodes.len()).filter(has_spoken)
     }
 
+    /// Notes who began the conversation that a task goes on in, if another may follow it there.
+    pub(super) fn note_founder(&mut self, key: Key) {
+        let before = self.threads.get(&key).and_then(|_| self.forerunners(key).next());
+        let founder = before.map(|before| *self.founders.get(&before).unwrap_or(&before));
+        self.founders.extend(founder.map(|founder| (key, founder)));
+    }
+
     /// What a step with `continue` goes on from. It is in this run's record.
     pub(crate) fn parent_of(&self, key: Key) -> Option<Parent> {
-        let mut line: Vec<_> = self.forerunners(key).collect();
-        if line.len() > STEPS_RETOLD {
-            line.drain(STEPS_RETOLD..line.len() - 1);
-        }
+        let mut line: Vec<_> = self.forerunners(key).take(STEPS_RETOLD).collect();
+        line.extend(line.last().and_then(|oldest| self.founders.get(oldest)));
         let threads = line.iter().rev().filter_map(|key| self.threads.get(key));
         let retold = threads.fold(String::new(), |before, thread| thread.retold_whole(&before));
         let latest = *line.first()?;
