@@ -175,3 +175,27 @@ fn a_step_cannot_hide_its_changes_as_binary() {
         world.chain(flags).exits(4).says(&["+hidden", "b/a.lock differ"]);
     }
 }
+
+#[test]
+fn a_writer_that_is_tried_again_takes_back_an_approval_only_if_it_changes_something() {
+    for flags in ["", "--isolate"] {
+        let world = World::with_pipeline(
+            "
+- {id: lint, run: '[ ! -e $STAND_IN/edits ] || echo x >>file; false', continue_on_error: true}
+- {id: gate, needs: [], approve: Go?}
+- {id: staging, needs: [lint, gate], run: 'echo staging >>$STAND_IN/log'}
+- {id: prod, run: '[ -e $STAND_IN/go ] && echo prod >>$STAND_IN/log'}
+",
+        );
+        world.commit();
+        let resume =
+            |flags: &str| world.cmd(&format!("resume --format json {flags}")).exits(1).statuses();
+        world.chain(flags).exits(1);
+        assert_eq!(resume("--approve gate"), "lint failed, gate ok, staging ok, prod failed");
+        assert_eq!(resume(""), "lint failed, gate ok, staging ok, prod failed");
+        world.file("../stand-in/go", "");
+        world.file("../stand-in/edits", "");
+        assert_eq!(resume(""), "lint failed, gate waiting, staging skipped, prod skipped");
+        assert_eq!(world.read("../stand-in/log"), "staging\n");
+    }
+}

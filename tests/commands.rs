@@ -185,6 +185,24 @@ fn a_command_runs_again_once_a_writer_before_it_has() {
     assert_eq!((world.read("work"), world.read("../tested")), ("x\n".into(), "x\nx\n".into()));
 }
 
+#[test]
+fn a_test_is_not_taken_for_passed_once_the_user_has_changed_the_files() {
+    let world = World::with_pipeline(
+        "
+- {id: build, run: echo good >file}
+- {id: test, run: 'echo x >>../tested; grep good file', read_only: true}
+- {id: ship, run: '[ -e ../go ]', read_only: true}
+",
+    );
+    world.chain("").exits(1);
+    world.cmd("resume").exits(1);
+    assert_eq!(world.read("../tested"), "x\n");
+    world.file("file", "bad");
+    world.file("../go", "");
+    let output = world.cmd("resume --format json").exits(1);
+    assert_eq!(output.statuses(), "build ok, test failed, ship skipped");
+}
+
 fn a_writing_command_is_isolated_captured_and_resumed(user: User) {
     let world = user.world("answer \"$task\"");
     world.file(

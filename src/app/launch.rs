@@ -51,8 +51,7 @@ pub(super) async fn open(
 ) -> Result<Ledger> {
     let errands = Errands::of_run(graph, runtime, control);
     let mut ledger = open_ledger(graph, origin, home, errands).await?;
-    let shows_changes = graph.has(StepKind::Approve) || graph.reads_diff();
-    if graph.isolates() || !(shows_changes || graph.has(StepKind::Repeat)) {
+    if graph.isolates() || !graph.looks_at_files() {
         return Ok(ledger);
     }
     let records = [home.runs(), home.worktrees(), home.loans()];
@@ -64,26 +63,26 @@ pub(super) async fn open(
     if !paths.is_empty() {
         ledger.record(None, Fact::OwnFiles { paths });
     }
-    if shows_changes {
-        Box::pin(compare_tree(&mut ledger, errands)).await?;
-    }
+    Box::pin(compare_tree(&mut ledger, errands)).await?;
     Ok(ledger)
 }
 
-/// Notes the files that the first step finds. On a resume, an approval no longer holds if they are
-/// not as the run left them. After a kill that is not known, so they must be as they were shown.
+/// Notes the files that the first step finds. On a resume, approvals and tests no longer hold if they
+/// are not as the run left them. After a kill that is not known, so an approval needs those that it showed.
 async fn compare_tree(ledger: &mut Ledger, errands: Errands<'_>) -> Result<()> {
-    let state = &ledger.state;
-    let is_first = state.tree_found.is_none() && repository::is_root(&state.graph.root);
-    let mut in_use = state.approvals_in_use();
-    if !is_first && in_use.is_empty() {
+    let (state, graph) = (&ledger.state, &ledger.state.graph);
+    let shows_changes = graph.has(StepKind::Approve) || graph.reads_diff();
+    let is_first = shows_changes && state.tree_found.is_none() && repository::is_root(&graph.root);
+    let mut outdated = state.approvals_in_use();
+    outdated.extend(state.tree_left.iter().flat_map(|_| state.latest_readings()));
+    if !is_first && outdated.is_empty() {
         return Ok(());
     }
     let files = state.working_tree();
     let sight = errands.run(Purpose::Preparing, move || files.look(None, Detail::None)).await;
     let tree = sight.context("cannot look at the files")?.tree;
-    in_use.retain(|key| state.tree_left.as_ref().or(state.tree_shown(*key)) != tree.as_ref());
-    for key in in_use {
+    outdated.retain(|key| state.tree_left.as_ref().or(state.tree_shown(*key)) != tree.as_ref());
+    for key in outdated {
         ledger.record(Some(key), Fact::AnswerDropped);
     }
     if let Some(tree) = tree.filter(|_| is_first) {

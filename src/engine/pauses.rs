@@ -58,12 +58,20 @@ pub(super) async fn ask(run: &Run<'_>, key: Key, waiting: TaskResult, answer: Op
     run.report(key, decision.map_or_else(unanswered, Fact::Decided));
 }
 
-/// Notes the user's files for the next start, which asks again if someone has changed them.
+/// It is the same for the same files.
+pub(super) async fn tree_of(run: &Run<'_>, key: Option<Key>, files: WorkingTree) -> Option<String> {
+    let look = run.errands(key).run(Purpose::Saving, move || files.look(None, Detail::None));
+    look.await.ok()?.tree
+}
+
+/// Notes the user's files for the next start, which does not rely on what was said of other files.
 pub(super) async fn tree_left(run: &Run<'_>, state: &State) -> Option<Fact> {
-    if run.graph.isolates() || state.approvals_in_use().is_empty() {
+    let is_relied_on = || {
+        !state.approvals_in_use().is_empty()
+            || (!state.latest_readings().is_empty() && state.is_unfinished())
+    };
+    if run.graph.isolates() || !is_relied_on() {
         return None;
     }
-    let files = state.working_tree();
-    let look = run.errands(None).run(Purpose::Saving, move || files.look(None, Detail::None));
-    Some(Fact::TreeLeft { tree: look.await.ok()?.tree? })
+    Some(Fact::TreeLeft { tree: tree_of(run, None, state.working_tree()).await? })
 }

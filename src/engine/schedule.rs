@@ -12,7 +12,7 @@ use crate::model::{
 };
 use crate::store::{Decision, Fact, Patch, Stored};
 use crate::support::secrets::Secrets;
-use crate::workspace::Detail;
+use crate::workspace::{Detail, WorkingTree};
 
 pub(super) enum Move {
     /// This fact about the key follows from the state alone.
@@ -36,6 +36,8 @@ pub(super) struct Start {
     /// What its own worktree starts with.
     pub(super) patches: Vec<Patch>,
     pub(super) work: Work,
+    /// The files to compare before and after, for a writer that has failed in an earlier start.
+    pub(super) retried_in: Option<WorkingTree>,
 }
 
 pub(super) enum Work {
@@ -170,7 +172,9 @@ impl Candidate<'_> {
             && extras.fail_if.is_none()
             && extras.continues.is_none();
         let before = state.forerunners(key).next().map_or(0, |it| state.task(it).answered_at);
-        !is_plain && task.answered_at < state.nodes[key.node].last_write.max(before)
+        let node = &state.nodes[key.node];
+        (!is_plain && task.answered_at < node.last_write.max(before))
+            || node.approval.as_ref().is_some_and(|it| !it.overtaken_by.is_empty())
     }
 
     /// The look that counts: one of this start, or one that work which is kept was done under.
@@ -224,8 +228,9 @@ impl Candidate<'_> {
             command::stand_in(stub, &mut result);
         } else if let Some(command) = command {
             let (patches, work) = (Vec::new(), Work::Command(command));
+            let (has_answer, has_lost_edits, retried_in) = (false, false, self.retried_in());
             let start =
-                Start { key, result, has_answer: false, has_lost_edits: false, patches, work };
+                Start { key, result, has_answer, has_lost_edits, patches, work, retried_in };
             return Ok(Move::Start(Box::new(start)));
         } else {
             return self.start(result, answer).map(|start| Move::Start(Box::new(start)));
@@ -265,7 +270,22 @@ impl Candidate<'_> {
                 .unwrap_or_default(),
         };
         let (has_lost_edits, work) = (open.is_some() && !goes_on, Work::Agent(Box::new(briefing)));
-        Ok(Start { key, result, has_answer, has_lost_edits, patches, work })
+        Ok(Start {
+            key,
+            result,
+            has_answer,
+            has_lost_edits,
+            patches,
+            work,
+            retried_in: self.retried_in(),
+        })
+    }
+
+    fn retried_in(&self) -> Option<WorkingTree> {
+        let has_failed = self.task().result.as_ref().is_some_and(|it| it.status.is_failure());
+        let matters =
+            || self.state.nodes[self.key.node].writes && self.state.graph.looks_at_files();
+        (has_failed && matters()).then(|| self.state.working_tree())
     }
 
     /// A step that is to go on never starts blank in silence.
@@ -288,6 +308,10 @@ impl Candidate<'_> {
     fn approval(&self) -> Result<Move, Failure> {
         let Self { state, key, .. } = *self;
         let node = &state.nodes[key.node];
+        // One that was given waits too, since a step beside it may yet change the files.
+        if !node.is_due() {
+            return Ok(self.record(Fact::ApprovalDue));
+        }
         if self.task().success.is_some() {
             let stands = self.standing(self.task().success.as_ref(), &inputs::render(state, key)?);
             return Ok(self.record(if stands.is_some() {
@@ -295,9 +319,6 @@ impl Candidate<'_> {
             } else {
                 Fact::AnswerDropped
             }));
-        }
-        if !node.is_due() {
-            return self.unless_halted(self.record(Fact::ApprovalDue));
         }
         let detail = if self.reads_diff() { Detail::Whole } else { Detail::Shown };
         let Some(Look { sight, error, .. }) = node.look.as_deref().filter(|it| it.is_fresh) else {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::agent::{Job, complete};
 use super::isolation::Isolation;
+use super::pauses;
 use super::quota::Way;
 use super::run::Run;
 use super::schedule::{Start, Work};
@@ -16,7 +17,7 @@ pub(super) async fn perform(
     start: Start,
     delay: Duration,
 ) {
-    let Start { key, mut result, has_answer, has_lost_edits, patches, work } = start;
+    let Start { key, mut result, has_answer, has_lost_edits, patches, work, retried_in } = start;
     let spec = run.graph.spec(key);
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
     if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(spec, false)) {
@@ -44,6 +45,12 @@ pub(super) async fn perform(
         Some(isolation) => Box::pin(isolation.enter(run, key, &result.id, patches)).await.map(Some),
         None => Ok(None),
     };
+    let tree = async || match (&entered, retried_in.clone()?) {
+        (Ok(Some(stay)), _) => Box::pin(stay.tree()).await,
+        (Ok(None), files) => Box::pin(pauses::tree_of(run, Some(key), files)).await,
+        (Err(_), _) => None,
+    };
+    let found = tree().await;
     match (&entered, work) {
         (Ok(stay), Work::Agent(briefing)) => {
             if has_lost_edits {
@@ -63,6 +70,9 @@ pub(super) async fn perform(
         }
         (Err(halt), _) if halt.is_halt() => result.skip(halt.clone()),
         (Err(failure), _) => result.conclude(Some(failure.clone())),
+    }
+    if found.is_some() && result.status.is_failure() && tree().await == found {
+        run.report(key, Fact::LeftAsFound);
     }
     result.duration_ms += clock.now().saturating_sub(began).as_millis() as u64;
     match entered {

@@ -234,6 +234,11 @@ impl Graph {
         self.specs.iter().any(|spec| spec.kind == kind)
     }
 
+    /// Whether what some step says may hold only for the files as they then were.
+    pub(crate) fn looks_at_files(&self) -> bool {
+        self.specs.iter().any(|spec| !spec.kind.is_agent()) || self.reads_diff()
+    }
+
     pub(crate) fn reads_diff(&self) -> bool {
         self.tasks().any(|(_, task)| task.uses(&Slot::Diff))
     }

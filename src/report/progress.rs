@@ -83,7 +83,12 @@ impl Progress {
     pub(super) fn take(&mut self, told: &Told<'_>) {
         let (id, agent) = (told.id.unwrap_or_default(), told.label());
         (self.tally, self.latest) = (told.tally, told.entry.at);
-        self.has_news |= matches!(told.entry.fact, Fact::TaskScheduled | Fact::ApprovalDue);
+        self.has_news |= match &told.entry.fact {
+            Fact::TaskFinished { result, .. } => {
+                result.kind == StepKind::Approve && result.status != Status::NotNeeded
+            }
+            fact => matches!(fact, Fact::TaskScheduled),
+        };
         let ends_reply = matches!(
             told.entry.fact,
             Fact::ToolCall { .. }

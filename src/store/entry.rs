@@ -124,6 +124,8 @@ pub(crate) enum Fact {
         attempt: u32,
         input: String,
     },
+    /// A task that had failed before has failed again, and has changed no file this time.
+    LeftAsFound,
     /// The task has a job slot.
     TaskScheduled,
     /// A worktree is being set up, before the task starts in it.

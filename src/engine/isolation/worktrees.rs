@@ -175,6 +175,12 @@ impl Stay<'_> {
         self.record(&mut checkout, result, answered, true).await.map_err(|error| failure(&error))
     }
 
+    /// It is the same for the same files.
+    pub(crate) async fn tree(&self) -> Option<String> {
+        let (checkout, errands) = (self.checkout.lock().await, self.run.errands(Some(self.key)));
+        checkout.with(errands, Purpose::Saving, Worktree::capture).await.ok()
+    }
+
     /// Keeps what the task's check has just made out of the patches. Beside another writer, that
     /// cannot be told from paid work.
     pub(crate) async fn disown_new_files(&self) {

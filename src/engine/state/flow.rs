@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fold::{State, Tally};
-use super::node::{Course, Hold, Look};
+use super::node::{Approval, Course, Hold, Look};
 use super::queue::{Lane, Queue};
 use super::task::TaskProgress;
 use crate::model::{Key, NodeId, Status, TreePolicy};
@@ -16,6 +16,11 @@ impl State {
         (self.is_restored, self.was_restored) = (false, true);
         let graph = Arc::clone(&self.graph);
         self.nodes.iter_mut().zip(&graph.nodes).for_each(|(state, node)| state.restart(node));
+        let is_given = |index: &NodeId| {
+            let node = &self.nodes[*index];
+            node.approval.is_some() && node.tasks().iter().any(|task| task.success.is_some())
+        };
+        self.kept_approvals = (0..self.nodes.len()).filter(is_given).collect();
         let planned = graph.first_tasks().count();
         (self.tally, self.queue) =
             (Tally { planned, spent: self.usage(), ..Tally::default() }, Queue::default());
@@ -93,7 +98,18 @@ impl State {
             // One that has lost its edits must not be paired with those of this start.
             task.answer = task.unjudged(tree.is_some()).cloned();
             self.queue.begin(key.node, self.nodes[key.node].lane);
+            if self.nodes[key.node].writes {
+                self.overtake_approvals(|writers| writers.push(key));
+            }
             self.advance(key.node);
+        }
+    }
+
+    /// Changes who has overtaken the kept approvals that this start has not come to yet.
+    fn overtake_approvals(&mut self, change: impl Fn(&mut Vec<Key>)) {
+        self.kept_approvals.retain(|index| self.nodes[*index].settled == 0);
+        for index in &self.kept_approvals {
+            self.nodes[*index].approval.iter_mut().for_each(|it| change(&mut it.overtaken_by));
         }
     }
 
@@ -136,6 +152,12 @@ impl State {
                 self.tally.planned += if node.lets_go_on() { node.opens } else { 0 };
                 self.advance(index);
             }
+            Fact::LeftAsFound => self.overtake_approvals(|writers| {
+                let own = writers.iter().rposition(|it| *it == Key { node: index, element });
+                if let Some(at) = own {
+                    writers.remove(at);
+                }
+            }),
             Fact::LookStarted => self.pause(index),
             Fact::Looked { sight, error } => {
                 let (seq, sight, error) = (self.seq, sight.clone(), error.clone());
@@ -147,8 +169,8 @@ impl State {
                 self.queue.insert(index, node.lane);
             }
             Fact::ApprovalAsked { text, tree } => {
-                let approval = node.approval.get_or_insert_default();
-                (approval.shown, approval.decision) = (Some((text.clone(), tree.clone())), None);
+                let shown = Some((text.clone(), tree.clone()));
+                node.approval = Some(Box::new(Approval { shown, ..Approval::default() }));
                 self.pause(index);
             }
             Fact::Decided(decision) => {

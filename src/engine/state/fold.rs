@@ -41,6 +41,8 @@ pub(crate) struct State {
     /// The user's files before the first step, and as the last start left them.
     pub(crate) tree_found: Option<String>,
     pub(crate) tree_left: Option<String>,
+    /// The approvals that an earlier start has given.
+    pub(super) kept_approvals: Vec<NodeId>,
     /// The conversations that some step with `continue` may go on in.
     pub(super) threads: HashMap<Key, Thread>,
     /// For those of them that go on from another, the task that began it all.
@@ -93,6 +95,7 @@ impl State {
             lists: lists.flat_map(|list| graph.candidates(list)).collect(),
             threads: sources.map(|key| (key, Thread::default())).collect(),
             founders: HashMap::new(),
+            kept_approvals: Vec::new(),
             own_files: Vec::new(),
             tree_found: None,
             tree_left: None,

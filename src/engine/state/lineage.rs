@@ -1,9 +1,10 @@
 //! Which task a name means once the run is under way, and what that task hands on.
 
 use super::fold::State;
-use super::node::{Course, Hold};
+use super::node::{Course, Hold, NodeState};
 use super::thread::Thread;
 use crate::model::{Key, NodeId, Parent, Status, StepKind, StepRef, TaskRef};
+use crate::store::Stored;
 
 /// A retelling has the start of a longer conversation, and this many of its last steps.
 const STEPS_RETOLD: usize = 20;
@@ -87,6 +88,25 @@ impl State {
         };
         let is_given = |key: &Key| is_approval(key.node) && self.task(*key).success.is_some();
         self.keys().filter(is_given).filter(is_in_use).collect()
+    }
+
+    /// The commands that only read and have a result, and that no writer has come after.
+    pub(crate) fn latest_readings(&self) -> Vec<Key> {
+        let writers = self.nodes.iter().filter(|node| node.writes).flat_map(NodeState::tasks);
+        let last_write = writers.map(|task| task.worked_at).max().unwrap_or_default();
+        let is_latest = |key: &Key| {
+            let task = self.task(*key);
+            self.graph.spec(*key).kind == StepKind::Run
+                && task.success.is_some()
+                && task.worked_at > last_write
+        };
+        self.keys().filter(is_latest).collect()
+    }
+
+    /// Whether some task has no result that lets the run succeed.
+    pub(crate) fn is_unfinished(&self) -> bool {
+        let is_fine = |result: &Stored| result.is_fine() && !result.is_matched;
+        self.keys().any(|key| !self.task(key).result.as_ref().is_some_and(is_fine))
     }
 
     /// The files that an approval was last asked about.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::queue::Lane;
 use super::task::{TaskProgress, TaskState};
-use crate::model::{Failure, Node, NodeId, Passage};
+use crate::model::{Failure, Key, Node, NodeId, Passage};
 use crate::store::Decision;
 use crate::workspace::Sight;
 
@@ -78,6 +78,8 @@ pub(crate) struct Approval {
     pub(crate) shown: Option<(String, Option<String>)>,
     /// The answer to that, until the step has ended with it.
     pub(crate) decision: Option<Decision>,
+    /// The writers that a resume has started before it came to this approval, since it was shown.
+    pub(crate) overtaken_by: Vec<Key>,
 }
 
 impl NodeState {

@@ -27,6 +27,8 @@ pub(crate) struct TaskState {
     /// The entries in which it last began to work, and last gave an answer.
     pub(super) worked_at: u64,
     pub(crate) answered_at: u64,
+    /// `worked_at` before its latest job slot.
+    worked_before: u64,
     /// The digest of what its command was last given.
     pub(crate) input: Option<Box<str>>,
     /// The latest state of its worktree, since its last attempt began.
@@ -66,6 +68,8 @@ impl TaskState {
                     self.backend.clone_from(backend);
                 }
             }
+            Fact::TaskScheduled => self.worked_before = self.worked_at,
+            Fact::LeftAsFound => self.worked_at = self.worked_before,
             Fact::Usage { usage } => self.usage = *usage,
             Fact::Answered { result, .. } => {
                 (self.answer, self.result) = (Some(Stored::new(result, place)), None);
