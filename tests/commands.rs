@@ -253,7 +253,37 @@ fn the_diff_is_what_the_steps_have_changed(user: User) {
     assert_eq!(world.cmd("chain -f p.yaml").ok().stdout, "mine\n");
 }
 
+fn a_resume_finds_the_commits_and_the_ignored_files_of_earlier_steps(user: User) {
+    let world = user.world("answer \"$task\"");
+    world.file(".gitignore", "build\n");
+    world.file(
+        "p.yaml",
+        "
+- run: git switch -qc feature && echo a >a.txt && git add a.txt && git -c user.name=a -c user.email=a@localhost commit -qnm feature
+- {run: 'mkdir -p build/deep build/empty; echo built >build/deep/out; echo cache >cache', read_only: true}
+- {id: gate, approve: Ship?}
+- run: 'test -e $STAND_IN/go -a -d build/empty && echo b >>a.txt && git branch --show-current && git log -1 --format=%s && cat build/deep/out cache'
+",
+    );
+    world.commit();
+    world.chain("--isolate").exits(4);
+    world.assert_clean();
+    // What is applied meanwhile is neither a stray write nor applied twice.
+    world.cmd("runs apply").ok();
+    world.cmd("resume --approve gate").exits(1);
+    world.file("../stand-in/go", "");
+    let output = world.cmd("resume").ok().says(&["untouched"]);
+    assert_eq!(output.stdout, "feature\nfeature\nbuilt\ncache\n");
+    world.cmd("runs apply").ok();
+    assert!(world.read("a.txt").replace('\r', "") == "a\nb\n" && !world.has("cache"));
+    assert_eq!(
+        world.sh("git branch --list feature; find $SUBAGENT_HOME -name out").ok().stdout,
+        ""
+    );
+}
+
 for_each_user!(
+    a_resume_finds_the_commits_and_the_ignored_files_of_earlier_steps,
     a_writing_command_is_isolated_captured_and_resumed,
     the_diff_is_what_the_steps_have_changed
 );

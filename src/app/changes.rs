@@ -13,7 +13,7 @@ use super::recorded;
 use super::runs::locate;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
-use crate::model::FileChange;
+use crate::model::{FileChange, Mode};
 use crate::report::{console, forms, harmless};
 use crate::store::{Fact, Patch, Record};
 use crate::support::fault::Fault;
@@ -108,11 +108,10 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
         }
     }
     let read = |patch: &&Patch| Ok((state.id(patch.by), journal.folder.read_patch(patch)?));
-    let taken = taken_before(&root, &patches);
-    if let Some(run) = patches[..taken].last().and_then(|patch| patch.from_run.as_ref()) {
-        console::note(&format!(
-            "The changes up to run {run} were applied before, and are left out."
-        ));
+    let has_gone_on = state.graph.mode == Mode::Chain && state.starts > 1 && tasks.is_empty();
+    let taken = taken_before(&root, &patches, has_gone_on);
+    if let Some(last) = patches[..taken].last().map(|patch| harmless::line(&maker(state, patch))) {
+        console::note(&format!("The changes up to {last} were applied before, and are left out."));
     }
     let piles = patches[taken..].chunk_by(|below, patch| patch.on.as_ref() == Some(&below.file));
     let piles: Vec<Pile> =
@@ -151,9 +150,10 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
     Ok(ending)
 }
 
-/// How many of a reply's patches an apply of an earlier run has taken, and not been undone since.
-fn taken_before(root: &Path, patches: &[&Patch]) -> usize {
-    if patches.iter().all(|patch| patch.from_run.is_none()) {
+/// How many of the patches of a reply, or of a chain that `has_gone_on`, an earlier apply has taken,
+/// and not been undone since.
+fn taken_before(root: &Path, patches: &[&Patch], has_gone_on: bool) -> usize {
+    if !has_gone_on && patches.iter().all(|patch| patch.from_run.is_none()) {
         return 0;
     }
     let files_of = |applied: Applied| {
@@ -162,7 +162,10 @@ fn taken_before(root: &Path, patches: &[&Patch]) -> usize {
     };
     let taken: HashSet<_> =
         Applied::all(root).into_iter().flatten().filter_map(files_of).flatten().collect();
-    let is_taken = |patch: &&Patch| patch.from_run.is_some() && taken.contains(&patch.file);
+    // With nothing new, the same is asked for again, as after the user has reverted it by hand.
+    let has_news = has_gone_on && patches.iter().any(|patch| !taken.contains(&patch.file));
+    let is_taken =
+        |patch: &&Patch| (has_news || patch.from_run.is_some()) && taken.contains(&patch.file);
     patches.iter().copied().take_while(is_taken).count()
 }
 

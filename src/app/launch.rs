@@ -107,8 +107,13 @@ async fn open_ledger(
     };
     let (needs_base, needs_checkpoint) =
         (graph.isolates() && !has_base, graph.checkpoint && !has_checkpoint);
+    // A start that came to its end has compared the user's files, who may have worked on them since.
+    let starts_afresh = match &origin {
+        Origin::Resumed(ledger) => has_base && ledger.state.ending.is_some(),
+        _ => is_heir,
+    };
     let mut snapshot = None;
-    if needs_base || needs_checkpoint || is_heir {
+    if needs_base || needs_checkpoint || starts_afresh {
         home.hide_from_git();
         let root = graph.root.clone();
         let taken = errands.run(Purpose::Preparing, move || Snapshot::take(&root)).await;
@@ -141,7 +146,7 @@ async fn open_ledger(
     }
     if needs_base {
         ledger.record(None, Fact::Base(snapshot));
-    } else if is_heir {
+    } else if starts_afresh {
         ledger.record(None, Fact::UsersFiles(snapshot));
     }
     ensure_recorded(&mut ledger).map(|()| ledger)

@@ -122,7 +122,7 @@ fn save(ledger: &mut Ledger, key: Key, label: &Label, changes: Option<Changes>) 
         return Ok(false);
     }
     let has_changes = patch.is_some();
-    let tree = Tree { top: patch.or_else(|| below.cloned()) };
+    let tree = Tree { top: patch.or_else(|| below.cloned()), head: None };
     ledger.record(Some(key), Fact::Rescued { tree });
     ensure!(ledger.journal.sync(), AppFault::RecordUnwritable);
     Ok(has_changes)

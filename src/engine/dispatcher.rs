@@ -98,7 +98,10 @@ pub(crate) async fn execute(
     serving.now_or_never();
     drop(socket);
     let users_files = match &isolation {
-        Some(isolation) => Box::pin(isolation.close(&run)).await,
+        Some(isolation) => {
+            let shelves = graph.looks_at_files() && dispatcher.ledger.state.is_unfinished();
+            Box::pin(isolation.close(&run, shelves)).await
+        }
         None => UsersFiles::NotLookedAt,
     };
     dispatcher.take_reports(&mut inbox);

@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::model::{
     CallEnd, Failure, FileChange, Key, Mode, Passage, SessionRef, Speaker, Stop, TaskResult, Usage,
 };
-use crate::workspace::{Sight, Snapshot};
+use crate::workspace::{Head, Sight, Snapshot};
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
 pub(super) const VERSION: u32 = 2;
@@ -228,6 +228,9 @@ pub(crate) enum Decision {
 pub(crate) struct Tree {
     /// Null for the base alone.
     pub(crate) top: Option<Patch>,
+    /// That of a chain's worktree, for the steps to come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) head: Option<Head>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -230,6 +230,18 @@ impl Watch {
         &self.last.left_out
     }
 
+    /// The files and folders that have been written since the start, and that `tree` lacks.
+    pub(super) fn outside(&self, tree: &str) -> Result<Vec<PathBuf>> {
+        let (now, saved) = (self.survey()?, self.git.files(tree)?);
+        let mut paths = self.start.differences(&now);
+        // Git's own data for a submodule goes with the worktree.
+        let is_saved = |path: &Path| path.ancestors().any(|above| saved.contains_key(above));
+        paths.retain(|path| {
+            now.get(path).is_some() && !is_saved(path) && path.as_os_str() != ".git"
+        });
+        Ok(paths)
+    }
+
     /// Goes back to the start from the state of the last capture. It fails if that takes a file
     /// which git does not have, such as one that was set up.
     pub(super) fn reset(&mut self) -> Result<()> {

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::fault::WorkspaceFault;
 use super::git::Git;
+use super::head::Head;
 use super::include::copy_included;
 use super::present::{Present, file_at, folders_above, is_direct};
+use super::shelf::{move_files, take_down};
 use super::sight::{Detail, Sight};
 use super::snapshot::Snapshot;
 use super::survey::Stamp;
@@ -154,6 +156,30 @@ impl Worktree {
         git.run_on(&["update-index", "--add", "--replace"], written)?;
         // The watch must know them for a task's work before a check runs.
         self.capture().map(|_| tree)
+    }
+
+    pub(crate) fn head(&self) -> Option<Head> {
+        Head::read(&self.git())
+    }
+
+    /// Moves the files that no patch holds, such as a build, to `place`.
+    pub(crate) fn shelve(&mut self, place: &Path) -> Result<()> {
+        let saved = self.saved()?;
+        let paths = self.watch()?.outside(&saved)?;
+        move_files(paths, &self.path, place)
+    }
+
+    /// Puts back what an earlier worktree had besides its patches. Returns what the user should know.
+    pub(crate) fn take_over(
+        &mut self,
+        head: Option<&Head>,
+        shelf: &Path,
+    ) -> Result<Option<String>> {
+        if shelf.is_dir() {
+            take_down(shelf, &self.path, &self.git().files(&self.saved()?)?)?;
+            self.disown_new_files()?;
+        }
+        head.map_or(Ok(None), |head| head.put_back(&self.git()))
     }
 
     /// A sparse checkout leaves out what is outside its cone, even the user's own new files.

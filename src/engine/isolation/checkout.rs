@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crate::engine::errand::{Errands, Purpose};
 use crate::engine::run::Run;
 use crate::engine::shell::{Role, Shell, environment};
-use crate::model::{FileChange, Key};
+use crate::model::{FileChange, Key, TreePolicy};
 use crate::store::{Fact, Patch, Tree};
 use crate::support::fault::Wording;
 use crate::workspace::{Label, Worktree};
@@ -137,8 +137,13 @@ impl Checkout {
         format!("cannot record the task's patch, so its changes stay in {}", self.path.display())
     }
 
-    pub(super) fn tree(&self) -> Tree {
-        Tree { top: self.pile.last().cloned() }
+    pub(super) async fn tree(&self, run: &Run<'_>, key: Key) -> Tree {
+        let mut head = None;
+        if run.graph.tree(key) == Some(TreePolicy::Shared) {
+            let read = self.with(run.errands(Some(key)), Purpose::Saving, |it| Ok(it.head()));
+            head = read.await.ok().flatten();
+        }
+        Tree { top: self.pile.last().cloned(), head }
     }
 
     /// What one task has changed in it, by path.

@@ -19,7 +19,11 @@ use crate::engine::state::State;
 use crate::engine::summary::UsersFiles;
 use crate::model::{ErrorKind, Failure, Key, TaskResult, TreePolicy};
 use crate::store::{Fact, Patch, Tree};
-use crate::workspace::{Detail, Sight, Snapshot, Worktree};
+use crate::support::fault::Wording;
+use crate::workspace::{Detail, Head, Sight, Snapshot, Worktree};
+
+/// The folder in the record where the shared worktree's other files wait for a resume.
+const SHELF: &str = "shelf";
 
 pub(crate) struct Isolation {
     base: Snapshot,
@@ -30,6 +34,7 @@ pub(crate) struct Isolation {
     shared: tokio::sync::OnceCell<Rc<Mutex<Checkout>>>,
     /// What the shared worktree starts with.
     kept: Vec<Patch>,
+    kept_head: Option<Head>,
     /// The other worktrees, between two tasks. There is at most one for each job slot.
     idle: RefCell<Vec<Rc<Mutex<Checkout>>>>,
     strays: Strays,
@@ -57,6 +62,7 @@ impl Isolation {
             folder: home.worktrees().join(run),
             shared: tokio::sync::OnceCell::new(),
             kept: state.kept_patches(None),
+            kept_head: state.kept_head(),
             idle: RefCell::default(),
             strays: Strays::default(),
         })
@@ -124,7 +130,14 @@ impl Isolation {
             if is_new {
                 locked.prepare(run, key).await?;
             }
-            locked.open(run, key, pile).await
+            locked.open(run, key, pile).await?;
+            if run.graph.tree(key) == Some(TreePolicy::Shared) && run.start > 1 {
+                let (head, shelf) = (self.kept_head.clone(), run.folder.path_of(SHELF));
+                let take_over = move |it: &mut Worktree| it.take_over(head.as_ref(), &shelf);
+                let remark = locked.with(run.errands(Some(key)), Purpose::Preparing, take_over);
+                remark.await?.into_iter().for_each(|remark| run.warn(None, remark));
+            }
+            anyhow::Ok(())
         };
         if let Err(error) = opened.await {
             locked.release(run, Some(key), false).await;
@@ -146,7 +159,19 @@ impl Isolation {
         None
     }
 
-    pub(crate) async fn close(&self, run: &Run<'_>) -> UsersFiles {
+    /// With `shelves`, the files that no patch holds are kept for the steps to come.
+    pub(crate) async fn close(&self, run: &Run<'_>, shelves: bool) -> UsersFiles {
+        if let Some(shared) = self.shared.get().filter(|_| shelves) {
+            let (checkout, shelf) = (shared.lock().await, run.folder.path_of(SHELF));
+            if !checkout.has_unsaved {
+                let moved =
+                    checkout.with(run.errands(None), Purpose::Saving, move |it| it.shelve(&shelf));
+                if let Err(error) = moved.await {
+                    let error = error.context("cannot keep the files that are in no patch");
+                    run.warn(None, Wording::of(&error).to_string());
+                }
+            }
+        }
         let idle = self.idle.take();
         let remove = async |checkout: &Rc<Mutex<Checkout>>| {
             checkout.lock().await.release(run, None, false).await
@@ -233,7 +258,7 @@ impl Stay<'_> {
             })?);
         }
         result.changes = Some(checkout.changes_by(self.key));
-        let fact = fact(Arc::new(result.clone()), Some(checkout.tree()));
+        let fact = fact(Arc::new(result.clone()), Some(checkout.tree(self.run, self.key).await));
         ensure!(self.run.commit(self.key, fact).await, checkout.unrecorded());
         checkout.has_unsaved = false;
         // With an older label, a rescue would only save the same changes once more.

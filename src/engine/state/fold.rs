@@ -1,6 +1,6 @@
 //! The state of a run, and how each entry changes it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::thread::Thread;
 use crate::backend::is_writer;
 use crate::model::{Checkpoint, Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
 use crate::store::{Entry, Fact, Patch, Place, Tree};
-use crate::workspace::Snapshot;
+use crate::workspace::{Head, Snapshot};
 
 #[derive(Clone)]
 pub(crate) struct State {
@@ -53,11 +53,13 @@ pub(crate) struct State {
     lists: HashSet<Key>,
     /// By file, oldest first.
     pub(super) patches: IndexMap<String, Patch>,
+    /// Where the shared worktree's HEAD was, by the entry that says so.
+    pub(super) heads: BTreeMap<u64, Head>,
     /// The tree that a reply starts from.
     pub(super) inherited: Option<Mark>,
     /// The files of the patches that each `runs apply` has taken, by the ref of the state before it.
     pub(crate) applied: HashMap<String, Vec<String>>,
-    /// The user's files when the run began, where they are not its base.
+    /// The user's files when the run began or went on, where they are not its base.
     pub(crate) users_files: Option<Snapshot>,
     /// The latest state of the shared worktree, and the start in which it was last used.
     pub(super) shared: (Option<Mark>, u32),
@@ -112,6 +114,7 @@ impl State {
             was_restored: false,
             pasts: HashMap::new(),
             patches: IndexMap::new(),
+            heads: BTreeMap::new(),
             inherited: None,
             applied: HashMap::new(),
             users_files: None,
@@ -172,7 +175,8 @@ impl State {
             (Fact::Base(snapshot), _) => self.base = Some(snapshot.clone()),
             (Fact::Checkpoint(snapshot), _) => self.checkpoint = Some(snapshot.clone()),
             (Fact::Inherited(patch), _) if self.has(patch.by) => {
-                self.inherited = Some(self.record(patch.by, &Tree { top: Some(patch.clone()) }));
+                self.inherited =
+                    Some(self.record(patch.by, &Tree { top: Some(patch.clone()), head: None }));
             }
             (Fact::Applied { saved_as, patches }, _) => {
                 self.applied.insert(saved_as.clone(), patches.clone());
@@ -243,6 +247,7 @@ impl State {
         let mark = Mark { seq: self.seq, top };
         if self.graph.tree(key) == Some(TreePolicy::Shared) {
             self.shared.0 = Some(mark);
+            self.heads.extend(tree.head.clone().map(|head| (mark.seq, head)));
         }
         mark
     }

@@ -4,6 +4,7 @@ use super::fold::State;
 use super::task::Mark;
 use crate::model::{Key, TreePolicy};
 use crate::store::Patch;
+use crate::workspace::Head;
 
 impl State {
     /// The patches of a tree, lowest first.
@@ -37,12 +38,19 @@ impl State {
     }
 
     /// A task's own worktree, or else the shared one, as the last work that is kept left it.
-    pub(crate) fn kept_patches(&self, worktree: Option<Key>) -> Vec<Patch> {
-        let is_kept = |key| {
+    fn kept(&self, worktree: Option<Key>) -> Option<Mark> {
+        self.latest(worktree, |key| {
             let task = self.task(key);
             task.success.is_some() || task.unjudged(true).is_some() || self.can_go_on(key)
-        };
-        self.pile(self.latest(worktree, is_kept)).into_iter().cloned().collect()
+        })
+    }
+
+    pub(crate) fn kept_patches(&self, worktree: Option<Key>) -> Vec<Patch> {
+        self.pile(self.kept(worktree)).into_iter().cloned().collect()
+    }
+
+    pub(crate) fn kept_head(&self) -> Option<Head> {
+        self.heads.range(..=self.kept(None)?.seq).next_back().map(|(_, head)| head.clone())
     }
 
     /// What a task's own worktree holds before the task has done anything.

@@ -138,8 +138,11 @@ impl Simulation {
             masks: vec![],
             from_run: None,
         };
-        let tree =
-            self.state.graph.tree(key).map(|_| Tree { top: patches.last().cloned().or(Some(top)) });
+        let tree = self
+            .state
+            .graph
+            .tree(key)
+            .map(|_| Tree { top: patches.last().cloned().or(Some(top)), head: None });
         if has_answer || thread.has_reply() {
             assert!(
                 tree.is_none() || patches[0].file.starts_with(&word),

@@ -163,6 +163,9 @@ impl Translator {
 
     fn tree(&self, key: Key) -> Tree {
         let is_shared = self.graph.tree(key) == Some(TreePolicy::Shared);
-        Tree { top: self.patches.iter().rfind(|patch| is_shared || patch.by == key).cloned() }
+        Tree {
+            top: self.patches.iter().rfind(|patch| is_shared || patch.by == key).cloned(),
+            head: None,
+        }
     }
 }
