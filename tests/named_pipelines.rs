@@ -91,8 +91,9 @@ fn fix_mends_in_the_workers_conversation_until_the_reviewer_approves() {
     assert_eq!(
         output.statuses(),
         "implement ok, test@1 failed, review@1 not_needed, mend@1 ok, test@2 ok, review@2 ok, mend@2 ok, \
-         test@3 ok, review@3 ok, mend@3 not_needed, rounds ok"
+         test@3 ok, review@3 ok, mend@3 not_needed, rounds ok, report ok"
     );
+    assert_eq!(output.step("report")["output"], "noted\n");
     assert_has(&world.read("../stand-in/session"), &["the goal"]);
     assert_has(output.step("review@2")["task"].as_str().unwrap(), &["+first\n+second"]);
     world.cmd("runs apply").ok();

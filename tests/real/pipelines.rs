@@ -48,7 +48,7 @@ fn fix_survives_a_kill_in_round_2_with_claude_as_worker_and_codex_as_reviewer() 
     assert_eq!(
         output.statuses(),
         "implement ok, test@1 failed, review@1 not_needed, mend@1 ok, test@2 ok, review@2 ok, mend@2 ok, \
-         test@3 ok, review@3 ok, mend@3 not_needed, rounds ok"
+         test@3 ok, review@3 ok, mend@3 not_needed, rounds ok, report ok"
     );
     let of = |id: &str| {
         let step = output.step(id);

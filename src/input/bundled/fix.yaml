@@ -54,3 +54,9 @@ steps:
           The reviewer's findings, which there are only once the tests pass:
 
           {steps.review.findings?}
+  - id: report
+    description: The worker's last report
+    run: printf '%s\n' "${LAST:-$(cat)}"
+    env: {LAST: "{steps.mend?}"}
+    stdin: "{steps.implement}"
+    read_only: true
