@@ -102,7 +102,7 @@ impl<'a> Drive<'a> {
         } else {
             View { asks: output.can_ask(&graph), ..output.view }
         };
-        let printer = Printer::start(view, Arc::clone(&graph), &ledger.journal.folder)?;
+        let printer = Printer::start(view, graph, &ledger.journal.folder)?;
         let on_stop = || printer.remark("Stopping. Interrupt again to skip the grace period.");
         let on_resume = || printer.resumed();
         let mut teller = Detacher { farewell, control: &control, then: printer.teller() };
@@ -142,8 +142,7 @@ impl<'a> Drive<'a> {
             error
         };
         console::error(&Wording::of(&error));
-        let is_milder = matches!(ending, Ending::Success | Ending::Waiting | Ending::Matched);
-        Ok((Some(summary), if is_milder { Ending::Failure } else { ending }))
+        Ok((Some(summary), ending.at_least_failure()))
     }
 }
 

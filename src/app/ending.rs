@@ -21,10 +21,19 @@ impl Ending {
         if found_something { Self::Failure } else { Self::Success }
     }
 
+    /// What it becomes if the run's output could not be delivered.
+    pub(crate) fn at_least_failure(self) -> Self {
+        if matches!(self, Self::Success | Self::Waiting | Self::Matched) {
+            Self::Failure
+        } else {
+            self
+        }
+    }
+
     pub(crate) fn of(summary: &Summary) -> Self {
         match summary.document.stopped {
             _ if summary.document.success => Self::Success,
-            None if summary.is_only_held() && summary.matched.is_empty() => Self::Waiting,
+            None if summary.is_only_waiting() => Self::Waiting,
             None if summary.is_only_held() => Self::Matched,
             None | Some(Stop::Failure) if summary.failed == 0 && summary.timed_out > 0 => {
                 Self::TimedOut

@@ -153,10 +153,6 @@ fn follow(
     for problem in &problems {
         console::error(&Wording::of(problem));
     }
-    Ok(match Ending::of(&summary) {
-        Ending::Success | Ending::Waiting | Ending::Matched if !problems.is_empty() => {
-            Ending::Failure
-        }
-        ending => ending,
-    })
+    let ending = Ending::of(&summary);
+    Ok(if problems.is_empty() { ending } else { ending.at_least_failure() })
 }

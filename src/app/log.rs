@@ -9,7 +9,7 @@ use super::ending::Ending;
 use super::recorded;
 use super::runs::locate;
 use crate::engine::State;
-use crate::model::{Key, Mode, Speaker, StepKind, TaskResult};
+use crate::model::{Key, Mode, Speaker, StepKind, TaskResult, is_round_of};
 use crate::report::console;
 use crate::report::log::{LogLine, LogText};
 use crate::store::{Fact, Record};
@@ -63,8 +63,8 @@ pub(crate) fn log(
 fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
     let is_member = |key: &Key| {
         let node = &state.graph.nodes[key.node];
-        let rest = node.id.strip_prefix(id).filter(|_| state.graph.mode == Mode::Chain);
-        rest.is_some_and(|rest| rest.is_empty() || (node.turn.is_some() && rest.starts_with('@')))
+        let is_round = node.turn.is_some() && is_round_of(&node.id, id);
+        state.graph.mode == Mode::Chain && (node.id == id || is_round)
     };
     let members: Vec<_> = state.keys().filter(is_member).collect();
     if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }

@@ -39,7 +39,7 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
         let count = shares.len();
         let Some(result) = shares[position % count].next() else { break };
         summary.document.usage += result.usage;
-        if !result.success || result.fail_if_matched {
+        if result.is_bad_news() {
             console::log(&task::block(&result, Mode::Parallel, 0, painter));
         }
         summary.add(result.into(), true);

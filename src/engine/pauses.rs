@@ -8,7 +8,7 @@ use super::errand::Purpose;
 use super::isolation::Isolation;
 use super::run::Run;
 use super::state::State;
-use crate::model::{ErrorKind, Failure, Key, TaskResult};
+use crate::model::{Failure, Key, StepKind, TaskResult};
 use crate::store::{Decision, Fact};
 use crate::workspace::{Detail, Sight, WorkingTree};
 
@@ -34,15 +34,11 @@ pub(super) async fn look(
         let look = move || files.look(found.as_deref(), detail);
         run.errands(Some(key)).run(Purpose::Preparing, look).await
     };
-    let failure = |error: anyhow::Error| {
-        let other = |error: anyhow::Error| {
-            Failure::of(ErrorKind::Workspace, &error.context("cannot look at the files"))
-        };
-        error.downcast().unwrap_or_else(other)
-    };
     let (sight, error) = match seen {
         Ok(sight) => (sight, None),
-        Err(error) => (Sight::default(), Some(failure(error))),
+        Err(error) => {
+            (Sight::default(), Some(Failure::in_workspace(error, "cannot look at the files")))
+        }
     };
     run.report(key, Fact::Looked { sight, error });
 }
@@ -70,7 +66,8 @@ pub(super) async fn tree_left(run: &Run<'_>, state: &State) -> Option<Fact> {
         !state.approvals_in_use().is_empty()
             || (!state.latest_readings().is_empty() && state.is_unfinished())
     };
-    if run.graph.isolates() || !is_relied_on() {
+    let may_be_relied_on = run.graph.has(StepKind::Approve) || run.graph.has(StepKind::Run);
+    if run.graph.isolates() || !may_be_relied_on || !is_relied_on() {
         return None;
     }
     Some(Fact::TreeLeft { tree: tree_of(run, None, state.working_tree()).await? })

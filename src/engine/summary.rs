@@ -110,7 +110,7 @@ impl Summary {
 
     /// `may_collide` says that its changes were not made on top of the others'. Usage is not added.
     pub(crate) fn add(&mut self, stored: Stored, may_collide: bool) {
-        self.document.success &= stored.is_fine() && !stored.is_matched;
+        self.document.success &= stored.lets_run_succeed();
         let id = || stored.load().map(|result| result.id.clone()).unwrap_or_default();
         self.matched.extend(stored.is_matched.then(id));
         let is_failure = stored.status.is_failure() && !stored.is_tolerated;
@@ -147,6 +147,10 @@ impl Summary {
         self.failed + self.timed_out == 0
             && !self.is_cut_short
             && !(self.matched.is_empty() && self.waiting.is_empty())
+    }
+
+    pub(crate) fn is_only_waiting(&self) -> bool {
+        self.is_only_held() && self.matched.is_empty()
     }
 
     /// Whether a plain resume could get any further.

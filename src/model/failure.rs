@@ -104,6 +104,13 @@ impl Failure {
         hints.iter().fold(Self::new(kind, cause), |failure, hint| failure.advise(hint))
     }
 
+    /// The error itself if it is a failure, such as a stop, and else one of the workspace.
+    pub(crate) fn in_workspace(error: anyhow::Error, doing: &'static str) -> Self {
+        error
+            .downcast()
+            .unwrap_or_else(|error| Self::of(ErrorKind::Workspace, &error.context(doing)))
+    }
+
     /// Adds what the user can do about it.
     pub(crate) fn advise(self, hint: &str) -> Self {
         let hint = self.hint.map_or_else(|| hint.to_owned(), |first| joined(&first, hint));

@@ -231,6 +231,11 @@ impl TaskResult {
         self.status == Status::Ok || self.tolerated
     }
 
+    /// Whether it keeps its run from succeeding.
+    pub(crate) fn is_bad_news(&self) -> bool {
+        !(self.success || self.tolerated) || self.fail_if_matched
+    }
+
     pub(crate) fn has_answer(&self) -> bool {
         self.is_done() && self.kind.gives_answer()
     }

@@ -264,8 +264,7 @@ impl Progress {
         }
         // A batch can have thousands that never started, and its last line counts them.
         let is_noise = result.status == Status::Skipped && self.mode == Mode::Parallel;
-        let is_bad_news = (!result.success && !result.tolerated) || result.fail_if_matched;
-        if !is_noise && (is_bad_news || !(self.view.quiet || self.is_catching_up())) {
+        if !is_noise && (result.is_bad_news() || !(self.view.quiet || self.is_catching_up())) {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,
                 _ if self.view.verbose => usize::MAX,

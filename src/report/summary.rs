@@ -33,7 +33,7 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             if !wanted && page.len() < TABLE_BYTES {
                 page += &row(&result);
             }
-            if is_fine(&result) == wanted {
+            if result.is_bad_news() != wanted {
                 let section = section(&result, share);
                 if answers.len() + section.len() <= ANSWERS_BYTES + 50_000 {
                     answers += &section;
@@ -50,10 +50,6 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
         );
     }
     Ok(page + &answers)
-}
-
-fn is_fine(result: &TaskResult) -> bool {
-    (result.success || result.tolerated) && !result.fail_if_matched
 }
 
 fn title(result: &TaskResult) -> String {

@@ -182,7 +182,7 @@ pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
     let icon = match (document.success, mode, summary.succeeded) {
         _ if running + queued > 0 => "⏳".to_owned(),
         (true, ..) => painter.paint(GOOD, "✓"),
-        _ if summary.is_only_held() && summary.matched.is_empty() => painter.paint(NOTABLE, "⏸"),
+        _ if summary.is_only_waiting() => painter.paint(NOTABLE, "⏸"),
         (false, Mode::Parallel, 1..) => painter.paint(NOTABLE, "◐"),
         _ => painter.paint(BAD, "✗"),
     };

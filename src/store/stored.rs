@@ -76,6 +76,10 @@ impl Stored {
         self.is_done() || self.status == Status::NotNeeded
     }
 
+    pub(crate) fn lets_run_succeed(&self) -> bool {
+        self.is_fine() && !self.is_matched
+    }
+
     pub(crate) fn load(&self) -> io::Result<Arc<TaskResult>> {
         match &self.body {
             Body::Memory(result) => Ok(Arc::clone(result)),

@@ -69,7 +69,7 @@ impl<'a> Finished<'a> {
         let mut parts = Vec::new();
         for stored in &self.summary.document.results {
             let result = stored.load()?;
-            if (!result.success && !result.tolerated) || result.fail_if_matched {
+            if result.is_bad_news() {
                 parts.push(task::block(&result, mode, 0, Painter::PLAIN));
             }
             if result.status == Status::Waiting {

@@ -119,11 +119,10 @@ fn plain(arguments: Map<String, Value>) -> Map<String, Value> {
             "message" | "prompt" => "task",
             name => name,
         };
-        if name == "inputs" {
+        if matches!(name, "tasks" | "chain" | "inputs") {
             value = value.as_str().and_then(|text| text.parse().ok()).unwrap_or(value);
         }
         if matches!(name, "tasks" | "chain") {
-            value = value.as_str().and_then(|text| text.parse().ok()).unwrap_or(value);
             for entry in value.as_array_mut().into_iter().flatten() {
                 *entry = match entry.take() {
                     Value::String(task) if task.trim().is_empty() => json!({}),

@@ -169,14 +169,12 @@ impl Server<'_> {
     /// A pipeline's own caps hold for its call, within those of the server.
     fn plan_pipeline(&self, setup: &Setup, name: &str, mut options: Options) -> Result<Planned> {
         let opened = Library::load(setup, self.scope(setup)).open(name, setup);
-        let is_hidden = !setup.is_trusted()
+        let is_hidden = opened.is_err()
+            && !setup.is_trusted()
             && Library::load(setup, Scope::Project)
                 .all()
                 .any(|it| it.source == Source::Project && it.name.eq_ignore_ascii_case(name));
-        ensure!(
-            !is_hidden || opened.is_ok(),
-            AppFault::PipelineUntrusted { name: name.to_owned() }
-        );
+        ensure!(!is_hidden, AppFault::PipelineUntrusted { name: name.to_owned() });
         let draft = opened?;
         let (own, limits) = (draft.header.limits, &mut options.limits);
         limits.max_cost = limits.max_cost.into_iter().chain(own.max_cost).reduce(f64::min);

@@ -91,11 +91,7 @@ impl Isolation {
             std::fs::create_dir_all(&cwd)?;
             anyhow::Ok(Stay { run, isolation: self, key, cwd: cwd.canonicalize()?, checkout })
         };
-        entered.await.map_err(|error| {
-            error
-                .downcast()
-                .unwrap_or_else(|error| failure(&error.context("cannot isolate the task")))
-        })
+        entered.await.map_err(|error| Failure::in_workspace(error, "cannot isolate the task"))
     }
 
     async fn shared(&self, run: &Run<'_>, key: Key) -> Result<&Rc<Mutex<Checkout>>> {

@@ -105,8 +105,7 @@ impl State {
 
     /// Whether some task has no result that lets the run succeed.
     pub(crate) fn is_unfinished(&self) -> bool {
-        let is_fine = |result: &Stored| result.is_fine() && !result.is_matched;
-        self.keys().any(|key| !self.task(key).result.as_ref().is_some_and(is_fine))
+        self.keys().any(|key| !self.task(key).result.as_ref().is_some_and(Stored::lets_run_succeed))
     }
 
     /// The files that an approval was last asked about.
