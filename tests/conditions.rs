@@ -144,6 +144,7 @@ fn the_flag_judges_a_task_a_batch_its_shards_and_the_end_of_a_chain() {
     let run = |task: &str| world.cmd("run -b echo --fail-if 'bugs > 0'").arg(task);
     assert_eq!(run(r#"{"bugs": 2}"#).exits(5).stdout, "{\"bugs\": 2}\n");
     world.cmd(r#"reply '{"bugs": 1}'"#).exits(5);
+    world.cmd(r#"reply --fail-if 'bugs > 5' '{"bugs": 1}'"#).exits(5);
     run(r#"{"bugs": 0}"#).ok();
     run("no JSON").exits(1).says(&["cannot be decided"]);
     world.file("s.json", r#"{"properties": {"bugs": {"type": "integer"}}}"#);
