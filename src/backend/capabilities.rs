@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use crate::agent::{Abilities, Grant};
+use crate::support::text::mentions;
 
 /// Keeps a task that starts with `/` or `-` from being taken for a command.
 pub(crate) const TASK_PREFIX: &str = "Task: ";
-const MENTIONS_CHECKED: usize = 1000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Capabilities {
@@ -79,16 +79,8 @@ impl Capabilities {
 
     /// A file that the backend would send, because the task mentions it with `@`.
     pub(crate) fn expanded_path<'a>(&self, task: &'a str, cwd: &Path) -> Option<&'a str> {
-        let mentions = task
-            .split_whitespace()
-            .filter_map(|word| word.trim_start_matches(['(', '"', '\'']).strip_prefix('@'));
-        let paths = mentions.map(|path| {
-            path.trim_end_matches(['.', ',', ';', ':', '?', '!', ')', '"', '\''])
-                .trim_start_matches('"')
-        });
-        let exists =
-            |path: &&str| !path.is_empty() && (path.starts_with("~/") || cwd.join(path).exists());
-        paths.take(if self.expands_paths { MENTIONS_CHECKED } else { 0 }).find(exists)
+        let exists = |path: &&str| path.starts_with("~/") || cwd.join(path).exists();
+        self.expands_paths.then(|| mentions(task).find(exists))?
     }
 }
 

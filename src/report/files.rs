@@ -11,6 +11,7 @@ use super::fault::ReportFault;
 use super::masked::MaskedRun;
 use super::{junit, summary};
 use crate::engine::Summary;
+use crate::support::files::real;
 use crate::support::files::{save, write_error};
 use crate::support::secrets::Secrets;
 use crate::support::text::slug;
@@ -25,14 +26,9 @@ pub(crate) struct Files {
 impl Files {
     /// Where the reports and this process's own output go, as far as that is to files.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
-        let real = |path: &PathBuf| {
-            let path = std::path::absolute(path).ok()?;
-            let in_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-            path.canonicalize().ok().or_else(in_folder)
-        };
         let streams = ["/dev/stdout", "/dev/stderr"].map(PathBuf::from);
         let reports = [&self.junit, &self.summary, &self.output_dir].into_iter().flatten();
-        reports.chain(streams.iter().filter(|stream| stream.is_file())).filter_map(real).collect()
+        reports.chain(streams.iter().filter(|stream| stream.is_file())).map(|it| real(it)).collect()
     }
 
     /// Finds out before anything is spent whether the reports can be written.

@@ -311,7 +311,7 @@ fn rewrite_json(json: &[u8], rewrite: &dyn Fn(&str) -> String) -> Option<Vec<u8>
 }
 
 /// Leaves numbers and names in the form of our own fields, so that no secret can break a record.
-fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
+pub(crate) fn rewrite_strings(value: &mut Value, rewrite: &dyn Fn(&str) -> String) {
     match value {
         Value::String(text) => *text = rewrite(text),
         Value::Array(items) => items.iter_mut().for_each(|item| rewrite_strings(item, rewrite)),

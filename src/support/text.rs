@@ -61,7 +61,29 @@ pub(crate) fn slug(name: &str) -> String {
 }
 
 pub(crate) fn digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+    hex(&Sha256::digest(bytes))
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble & 15)]);
+    let mut text = String::with_capacity(2 * bytes.len());
+    for byte in bytes {
+        text.extend([digit(byte >> 4), digit(*byte)]);
+    }
+    text
+}
+
+/// The first paths that a text mentions as `@path`.
+pub(crate) fn mentions(text: &str) -> impl Iterator<Item = &str> {
+    const CHECKED: usize = 1000;
+    let words = text.split_whitespace();
+    let mentions =
+        words.filter_map(|word| word.trim_start_matches(['(', '"', '\'']).strip_prefix('@'));
+    let paths = mentions.map(|path| {
+        path.trim_end_matches(['.', ',', ';', ':', '?', '!', ')', '"', '\''])
+            .trim_start_matches('"')
+    });
+    paths.filter(|path| !path.is_empty()).take(CHECKED)
 }
 
 /// ` Did you mean ...?` with the candidates nearest to `typed`, or nothing if none is near.
