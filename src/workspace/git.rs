@@ -1,7 +1,9 @@
 //! Runs git so that no setting or variable of the user's changes what a command does.
 
+use std::ffi::OsStr;
 use std::fs::Permissions;
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -93,7 +95,8 @@ impl Git {
     pub(super) fn with_attributes_of(&self, tree: &str) -> Result<Self> {
         let (git, index) = self.with_scratch_index()?;
         git.run(&["read-tree", tree], &[])?;
-        let folder = index.parent().unwrap_or(&index).to_owned();
+        let folder = index.with_file_name("files");
+        std::fs::create_dir(&folder)?;
         let git = git.with_variable("GIT_DIR", self.own_folder()?);
         Ok(Self { folder: folder.clone(), ..git.with_variable("GIT_WORK_TREE", folder) })
     }
@@ -196,4 +199,18 @@ pub(super) fn items(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
 
 pub(crate) fn is_ignored(folder: &Path) -> bool {
     Git::at(folder).run(&["check-ignore", "--quiet", "."], &[]).is_ok()
+}
+
+/// The tracked paths, and the others that are not ignored. A nested repository is one path.
+pub(crate) fn visible_paths(root: &Path) -> Result<Vec<PathBuf>> {
+    let listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"];
+    let listing = Git::at(root).run(&listing, &[])?;
+    Ok(items(&listing)
+        .map(|path| Path::new(OsStr::from_bytes(path)).components().collect())
+        .collect())
+}
+
+/// `None` before the first commit.
+pub(crate) fn head_of(root: &Path) -> Option<String> {
+    Git::at(root).text(&["rev-parse", "--verify", "--quiet", "HEAD"]).ok()
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::fault::WorkspaceFault;
-use super::git::Git;
+use super::git::{Git, head_of};
 use super::present::Present;
 use super::transaction::Transaction;
 use crate::support::repository;
@@ -29,8 +29,11 @@ impl Snapshot {
         );
         let git = Git::at(root);
         let _no_change_is_half_made = Transaction::begin(&git)?;
-        let head = git.text(&["rev-parse", "--verify", "--quiet", "HEAD"]).ok();
-        Ok(Self { repository: root.to_owned(), head, tree: Present::read(&git)?.tree })
+        Ok(Self {
+            repository: root.to_owned(),
+            head: head_of(root),
+            tree: Present::read(&git)?.tree,
+        })
     }
 
     /// The files that are no longer as they were.

@@ -76,11 +76,14 @@ struct Log {
 impl Transaction {
     /// Waits for any other transaction, and settles one that was killed.
     pub(super) fn begin(git: &Git) -> Result<Self> {
-        let log_folder = git.own_folder()?;
+        Self::begin_in(git.folder.clone(), git.own_folder()?)
+    }
+
+    /// The same for files that may be in no repository.
+    pub(super) fn begin_in(root: PathBuf, log_folder: PathBuf) -> Result<Self> {
         let lock = File::open(&log_folder)?;
         crate::process::lock(&lock)?;
-        let transaction =
-            Self { root: git.folder.clone(), log_folder, began: SystemTime::now(), _lock: lock };
+        let transaction = Self { root, log_folder, began: SystemTime::now(), _lock: lock };
         transaction.recover().context("cannot take back an apply or restore that was killed")?;
         Ok(transaction)
     }
@@ -315,7 +318,7 @@ impl Transaction {
 #[error("{0}; and taking that back failed too")]
 pub(crate) struct Unsettled(Wording);
 
-fn stage(path: &Path, content: &Content, replaced: Option<&Metadata>) -> io::Result<()> {
+pub(super) fn stage(path: &Path, content: &Content, replaced: Option<&Metadata>) -> io::Result<()> {
     let (bytes, mode) = match content {
         Content::Link(target) => return std::os::unix::fs::symlink(target, path),
         Content::File { bytes, mode } => (bytes, *mode),
