@@ -4,8 +4,8 @@ use anyhow::{Result, anyhow, bail};
 
 use super::capabilities::{Capabilities, Reports, TASK_PREFIX, Tools, Turns};
 use super::cli::program::{self, Launcher, ProgramSession};
-use super::cli::{Cli, Launch, cli_named};
-use super::interface::{Assignment, Backend, Session, Target};
+use super::cli::{Cli, INSTRUCTIONS, Launch, cli_named};
+use super::interface::{Assignment, Backend, Session, Surroundings, Target};
 use crate::config::Home;
 use crate::model::{Route, Spec};
 use crate::support::fault::faults;
@@ -47,6 +47,12 @@ impl Backend for Custom {
     fn preview(&self, spec: &Spec, route: &Route) -> Target {
         let name = command(route).first().map_or("", String::as_str);
         program::preview(spec, route, name, &launcher(route))
+    }
+
+    /// It may be a wrapper around any CLI.
+    fn surroundings(&self, _spec: &Spec, route: &Route) -> Surroundings {
+        let hides_reads = format(route).is_none_or(|cli| cli.personal.hides_reads);
+        Surroundings { instructions: INSTRUCTIONS, hides_reads, ..Surroundings::default() }
     }
 
     fn open<'a>(&'a self, assignment: Assignment<'a>) -> Box<dyn Session + 'a> {

@@ -1,7 +1,7 @@
 //! All that the rest of the program knows of a backend.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use futures::future::LocalBoxFuture;
@@ -44,6 +44,11 @@ pub(crate) trait Backend: Sync {
     /// What it would start or call, without any of the caller's keys.
     fn preview(&self, _spec: &Spec, _route: &Route) -> Target {
         Target::default()
+    }
+
+    /// What goes into its answers besides the spec and the task.
+    fn surroundings(&self, _spec: &Spec, _route: &Route) -> Surroundings {
+        Surroundings::default()
     }
 
     /// Whether it finds all that it needs to go on with the conversation in the stash.
@@ -130,4 +135,19 @@ pub(crate) struct Target {
     pub(crate) env: Vec<(String, String)>,
     /// Name and content.
     pub(crate) files: Vec<(&'static str, String)>,
+}
+
+/// What a backend takes from the machine and the project by itself.
+#[derive(Default)]
+pub(crate) struct Surroundings {
+    /// Where its requests go, and the model that a variable chooses.
+    pub(crate) address: Vec<Option<String>>,
+    /// The user's own files and folders that it loads.
+    pub(crate) personal: Vec<PathBuf>,
+    /// The files and folders of instructions that it looks for in each folder that it works in.
+    pub(crate) instructions: &'static [&'static str],
+    /// The project's files of settings that it obeys.
+    pub(crate) settings: &'static [&'static str],
+    /// It may read files without a call that says so.
+    pub(crate) hides_reads: bool,
 }

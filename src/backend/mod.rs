@@ -32,7 +32,7 @@ pub(crate) use errors::{classify, retry_after};
 pub(crate) use feed::Feed;
 pub(crate) use http::Clients;
 pub(crate) use inbox::Inbox;
-pub(crate) use interface::{Assignment, Prompt, RawStreams, Session, Target};
+pub(crate) use interface::{Assignment, Prompt, RawStreams, Session, Surroundings, Target};
 pub(crate) use models::Vendor;
 pub(crate) use prices::{Billing, Prices};
 pub(crate) use registry::{capabilities, check_task, is_writer, may_write, names, of};

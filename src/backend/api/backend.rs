@@ -13,11 +13,14 @@ use super::tools::Toolbox;
 use super::{kept, provider};
 use crate::agent::{Abilities, Patterns, Tool, Workflow};
 use crate::backend::capabilities::{Address, Capabilities, Metering, Reports, Tools, Turns};
-use crate::backend::interface::{Assignment, Backend, Prompt, Session, Target, TurnEnd};
+use crate::backend::interface::{
+    Assignment, Backend, Prompt, Session, Surroundings, Target, TurnEnd,
+};
 use crate::backend::stash::Stash;
 use crate::backend::transcript::Verdict;
 use crate::config::{Home, Profile};
 use crate::model::{ErrorKind, Failure, Route, Spec};
+use crate::support::text::variable;
 
 pub(crate) const API: &str = "api";
 
@@ -67,6 +70,12 @@ impl Backend for Api {
     fn preview(&self, _spec: &Spec, route: &Route) -> Target {
         let url = Endpoint::of(route).ok().map(|endpoint| endpoint.describe());
         Target { url, ..Target::default() }
+    }
+
+    fn surroundings(&self, _spec: &Spec, route: &Route) -> Surroundings {
+        let provider = route.model.as_deref().and_then(provider::split);
+        let address = route.base_url.clone().or_else(|| variable(provider?.0.url_variable));
+        Surroundings { address: vec![address], ..Surroundings::default() }
     }
 
     fn can_take_up(&self, stash: &Stash<'_>) -> bool {

@@ -2,6 +2,7 @@
 
 use super::launch::{Launch, Request};
 use super::sessions::Sessions;
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant};
 use crate::backend::capabilities::{Reports, TaskLimit};
 use crate::backend::transcript::{DeadServer, Transcript};
@@ -18,6 +19,7 @@ pub(crate) struct Cli {
     /// Whether `@path` in a task makes it send that file.
     pub(crate) expands_paths: bool,
     pub(crate) project_files: ProjectFiles,
+    pub(crate) personal: Personal,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
     /// How to spell a model hint for it, if it can serve that model.

@@ -8,7 +8,7 @@ use super::guard::Guard;
 use super::launch::Request;
 use super::program::{self, Launcher, ProgramSession};
 use crate::backend::capabilities::{Address, Capabilities, TASK_PREFIX, Tools};
-use crate::backend::interface::{Assignment, Backend, Session, Target};
+use crate::backend::interface::{Assignment, Backend, Session, Surroundings, Target};
 use crate::backend::stash::Stash;
 use crate::config::{Home, Project};
 use crate::model::{Route, Spec};
@@ -54,6 +54,12 @@ impl Backend for Cli {
 
     fn preview(&self, spec: &Spec, route: &Route) -> Target {
         program::preview(spec, route, self.name, &launcher(self, spec, route))
+    }
+
+    fn surroundings(&self, spec: &Spec, route: &Route) -> Surroundings {
+        let address = self.endpoint_variables.map(|[address, _]| address);
+        let settings = if spec.trusted { self.project_files.settings } else { &[] };
+        Surroundings { settings, ..self.personal.surroundings(route, address) }
     }
 
     fn can_take_up(&self, stash: &Stash<'_>) -> bool {

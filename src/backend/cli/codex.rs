@@ -10,6 +10,7 @@ use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
 use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -51,6 +52,13 @@ pub(super) static CLI: Cli = Cli {
         settings: &[".codex/config.toml", ".codex/hooks.json"],
         added: &[".codex/rules"],
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || folder_of("CODEX_HOME", ".codex"),
+        instructions: &["AGENTS.md", "AGENTS.override.md"],
+        settings: &["config.toml"],
+        model_variable: None,
+        hides_reads: true,
     },
     endpoint_variables: None,
     serves: |hint| Vendor::OpenAi.serves(hint),

@@ -11,6 +11,7 @@ use super::launch::{Launch, Request};
 use super::servers::ServerStatus;
 use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -57,6 +58,13 @@ pub(super) static CLI: Cli = Cli {
         ],
         unless: " unless you have trusted the folder in Copilot itself",
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || folder_of("COPILOT_HOME", ".copilot"),
+        instructions: &["copilot-instructions.md", "instructions"],
+        settings: &["settings.json"],
+        model_variable: Some("COPILOT_MODEL"),
+        hides_reads: false,
     },
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
     serves: |hint| (!Vendor::is_alias(hint) && !hint.contains('/')).then_some(hint),

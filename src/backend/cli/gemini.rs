@@ -10,6 +10,7 @@ use super::json::parse;
 use super::launch::{Launch, Request};
 use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -46,6 +47,13 @@ pub(super) static CLI: Cli = Cli {
             "GOOGLE_CLOUD_LOCATION",
         ],
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || Some(folder_of("GEMINI_CLI_HOME", "")?.join(".gemini")),
+        instructions: &["GEMINI.md"],
+        settings: &["settings.json"],
+        model_variable: Some("GEMINI_MODEL"),
+        hides_reads: false,
     },
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
     serves: |hint| Vendor::Google.serves(hint),

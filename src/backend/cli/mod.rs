@@ -18,6 +18,7 @@ mod servers;
 mod sessions;
 mod shelf;
 mod steering;
+mod surroundings;
 mod text;
 
 pub(crate) use adapter::Cli;
@@ -26,6 +27,7 @@ pub(crate) use guard::{MAX_PROJECT_FILE_BYTES, project_files};
 pub(crate) use launch::Launch;
 pub(crate) use list::{CLIS, TEXT, cli_named};
 pub(crate) use shelf::collect_abandoned;
+pub(crate) use surroundings::INSTRUCTIONS;
 
 #[cfg(test)]
 mod tests {

@@ -9,6 +9,8 @@ use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{parse, text_of};
 use super::launch::{Launch, Request};
 use super::sessions::Sessions;
+use super::shelf::folder_of;
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::{classify, retry_after};
@@ -49,6 +51,13 @@ pub(super) static CLI: Cli = Cli {
         ],
         stops_only_at_git: true,
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || Some(folder_of("XDG_CONFIG_HOME", ".config")?.join("opencode")),
+        instructions: &["AGENTS.md"],
+        settings: &["opencode.json", "opencode.jsonc"],
+        model_variable: None,
+        hides_reads: false,
     },
     endpoint_variables: None,
     // `#high` is a variant, which its `--model` does not take.

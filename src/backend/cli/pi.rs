@@ -10,7 +10,9 @@ use super::adapter::{Cli, Decoder, ProjectFiles, boxed};
 use super::json::{DeltaScanner, parse, text_of};
 use super::launch::{Launch, Request};
 use super::sessions::{Kept, MAX_HISTORY_BYTES, Sessions};
+use super::shelf::folder_of;
 use super::steering::Steering;
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
@@ -51,6 +53,13 @@ pub(super) static CLI: Cli = Cli {
         settings: &[".pi/settings.json", ".pi/mcp.json", ".pi/extensions"],
         added: &[".pi/SYSTEM.md", ".pi/APPEND_SYSTEM.md"],
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || folder_of("PI_CODING_AGENT_DIR", ".pi/agent"),
+        instructions: &["AGENTS.md", "SYSTEM.md"],
+        settings: &["settings.json"],
+        model_variable: None,
+        hides_reads: false,
     },
     endpoint_variables: None,
     serves: |hint| Some(hint),

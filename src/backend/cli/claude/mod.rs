@@ -9,6 +9,7 @@ use super::launch::{Launch, Request};
 use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
 use super::steering::Steering;
+use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::models::Vendor;
@@ -55,6 +56,13 @@ pub(super) static CLI: Cli = Cli {
             ".claude/skills/*/.mcp.json",
         ],
         ..ProjectFiles::NONE
+    },
+    personal: Personal {
+        folder: || folder_of("CLAUDE_CONFIG_DIR", ".claude"),
+        instructions: &["CLAUDE.md", "rules"],
+        settings: &["settings.json"],
+        model_variable: Some("ANTHROPIC_MODEL"),
+        hides_reads: false,
     },
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
     serves: |hint| Vendor::Anthropic.serves(hint),
