@@ -67,9 +67,10 @@ impl Agent {
 
     fn from_frontmatter(frontmatter: Frontmatter, path: &Path) -> FieldResult<Self> {
         // Copilot's `mcp-servers` has tool lists of its own, which reading it as ours would lose.
-        // Other tools have a `setup` that is no command.
+        // Other tools have a `setup` that is no command, and `sources` that are no files.
         let is_foreign = |(key, value): &(String, Value)| {
             key == "mcp-servers"
+                || Settings::is_cache_key(key)
                 || (fold_key(key) == "setup" && (value.is_array() || value.is_object()))
         };
         let (foreign, keys): (Vec<_>, Vec<_>) = frontmatter.keys.into_iter().partition(is_foreign);
@@ -225,6 +226,10 @@ impl Agent {
         for key in self.other.keys() {
             let is_inert = INERT_KEYS.contains(&&*fold_key(key))
                 || matches!(key.as_str(), "mcp-servers" | "workflow");
+            if Settings::is_cache_key(key) {
+                let notice = format!("`{key}` has no effect in an agent; give it to the task");
+                notices.push((key.clone(), notice));
+            }
             if is_inert && notices.iter().all(|(noticed, _)| noticed != key) {
                 notices.push((key.clone(), format!("`{key}` has no effect in subagent")));
             }

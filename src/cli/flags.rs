@@ -133,13 +133,20 @@ pub(super) struct NewTaskFlags {
     /// Warn about an unknown agent and use the base prompt instead
     #[arg(long, env = variables::ALLOW_UNKNOWN_AGENT, value_parser = BoolishValueParser::new())]
     allow_unknown_agent: bool,
+    /// Neither read nor fill the cache, whatever else says so
+    #[arg(long, env = variables::NO_CACHE, help_heading = heading(Topic::Cache), value_parser = BoolishValueParser::new())]
+    no_cache: bool,
 }
 
 impl NewTaskFlags {
     pub(super) fn options(&self) -> Result<Options> {
         let (allow_unknown_agent, context) =
             (self.allow_unknown_agent, self.context.iter().cloned().collect());
-        Ok(Options { allow_unknown_agent, context, ..self.task.options()? })
+        let mut options = Options { allow_unknown_agent, context, ..self.task.options()? };
+        if self.no_cache {
+            options.settings.cache = Some(false);
+        }
+        Ok(options)
     }
 }
 
@@ -190,6 +197,9 @@ pub(super) struct RunFlags {
     /// The agent's name or path, for tasks that name none [default: the base prompt alone]
     #[arg(short, long, value_name = "NAME", env = variables::AGENT, add = ArgValueCandidates::new(completions::agents))]
     pub(super) agent: Option<String>,
+    /// Run in spite of the cache, and store the new answers; with ID, only that task or step (repeatable)
+    #[arg(long, value_name = "ID", num_args = 0..=1, require_equals = true, default_missing_value = "", help_heading = heading(Topic::Cache))]
+    refresh: Vec<String>,
     #[command(flatten)]
     start: StartFlags,
     #[command(flatten)]
@@ -202,8 +212,8 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     pub(super) fn request(self) -> Result<StartRequest> {
-        let Self { agent, start, new, output, discovery } = self;
-        let options = Options { agent, ..new.options()? };
+        let Self { agent, refresh, start, new, output, discovery } = self;
+        let options = Options { agent, refresh, ..new.options()? };
         Ok(start.request(options, &new.task, output.output()?, discovery.discovery()))
     }
 }

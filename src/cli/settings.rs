@@ -34,6 +34,15 @@ pub(super) struct ForResume;
 #[derive(Clone, Default)]
 pub(super) struct ForReply;
 
+#[derive(Clone, Default)]
+pub(super) struct ForPruning;
+
+impl Choice for ForPruning {
+    fn takes(name: &str, _: Topic) -> bool {
+        matches!(name, "cache_dir" | "cache_size")
+    }
+}
+
 impl Choice for ForNewRun {
     fn takes(_: &str, _: Topic) -> bool {
         true
@@ -59,6 +68,7 @@ pub(super) fn heading(topic: Topic) -> &'static str {
     match topic {
         Topic::Backend => "Backend and tools",
         Topic::Checks => "Checks",
+        Topic::Cache => "Cache",
         Topic::Record => "Record",
         Topic::Limits => "Limits",
     }
@@ -84,6 +94,8 @@ fn flag<T>(setting: &Declaration<T>) -> Arg {
         "backend" => arg.add(ArgValueCandidates::new(completions::backends)),
         "profile" => arg.add(ArgValueCandidates::new(completions::profiles)),
         _ if placeholder == "FILE" => arg.value_hint(ValueHint::FilePath),
+        _ if placeholder == "DIR" => arg.value_hint(ValueHint::DirPath),
+        _ if setting.places.is_repeatable => arg.action(ArgAction::Append),
         _ => arg,
     }
 }
@@ -103,7 +115,10 @@ impl<For: Choice> SettingFlags<For> {
                 _ => continue,
             };
             let text = match setting.placeholder {
-                Some(_) => matches.get_one::<String>(setting.name).cloned().unwrap_or_default(),
+                Some(_) => {
+                    let values = matches.get_many::<String>(setting.name).unwrap_or_default();
+                    values.map(String::as_str).collect::<Vec<_>>().join("\n")
+                }
                 None => matches.get_flag(setting.name).to_string(),
             };
             (setting.set)(&mut values, &text).map_err(|problem| {

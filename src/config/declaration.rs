@@ -17,6 +17,7 @@ pub(super) struct Syntax<T> {
 pub(crate) enum Topic {
     Backend,
     Checks,
+    Cache,
     Record,
     Limits,
 }
@@ -29,6 +30,8 @@ pub(crate) struct Places {
     pub(crate) short: Option<char>,
     /// Its value may hold a password, and is never shown.
     pub(crate) is_private: bool,
+    /// Its flag can be given several times, and the values reach `set` as lines.
+    pub(crate) is_repeatable: bool,
     pub(crate) in_files: bool,
     /// Its key in files, if that is not the field's name.
     pub(super) key: Option<&'static str>,
@@ -45,6 +48,7 @@ pub(super) const CALLER: Places = Places {
     topic: None,
     short: None,
     is_private: false,
+    is_repeatable: false,
     in_files: false,
     key: None,
     in_tables: false,
@@ -61,6 +65,10 @@ impl Places {
 
     pub(super) const fn private(self) -> Self {
         Self { is_private: true, ..self }
+    }
+
+    pub(super) const fn repeatable(self) -> Self {
+        Self { is_repeatable: true, ..self }
     }
 
     pub(super) const fn key(self, key: &'static str) -> Self {

@@ -53,6 +53,15 @@ impl Home {
         self.state.join("runs")
     }
 
+    pub(crate) fn cache(&self) -> PathBuf {
+        self.state.join("cache")
+    }
+
+    /// Where the runs that use a cache keep out of each other's way.
+    pub(crate) fn writers(&self) -> PathBuf {
+        self.state.join("writers")
+    }
+
     pub(crate) fn worktrees(&self) -> PathBuf {
         self.state.join("worktrees")
     }

@@ -64,6 +64,11 @@ impl Settings {
             schema,
             isolate,
             setup,
+            cache_dir,
+            cache_size,
+            // These reuse only what the user's own runs have stored.
+            cache: _,
+            sources: _,
             // These choose among what the user has set up.
             backend: _,
             model: _,
@@ -98,6 +103,16 @@ impl Settings {
             claims.push(Claim::separate("isolation", "none".to_owned()));
         }
         claims.extend(setup.clone().map(|command| Claim::separate("setup", command).since(2)));
+        // Whoever fills a cache decides its answers, and a small size would empty the user's own.
+        let cache = [
+            ("cache_dir", cache_dir.clone()),
+            ("cache_size", cache_size.map(|bytes| bytes.to_string())),
+        ];
+        claims.extend(
+            cache
+                .into_iter()
+                .filter_map(|(key, value)| Some(Claim::separate(key, value?).since(4))),
+        );
         claims
     }
 }

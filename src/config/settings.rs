@@ -10,15 +10,15 @@ use serde_json::{Map, Value};
 
 use super::declaration::{CALLER, COLUMN, Declaration, Declared, KEY, Topic, declare};
 use super::syntax::{
-    COMMAND, DEPTH, DOLLARS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, STAGGER, SWITCH, TIME, TOKENS,
-    URL, VARIABLE, number, word,
+    COMMAND, DEPTH, DOLLARS, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE, STAGGER, SWITCH,
+    TIME, TOKENS, URL, VARIABLE, number, word,
 };
 use crate::support::span::Span;
 use crate::support::text::fold_key;
 
 declare! {
     /// What can differ from task to task. `None` leaves the choice to the next source.
-    #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+    #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
     struct Settings {
         /// claude, codex, pi, gemini, copilot, opencode, api, echo, or one from the config [default: the first CLI on PATH, else api]
         backend: String = word("NAME"), COLUMN.flag(Topic::Backend).short('b');
@@ -53,6 +53,16 @@ declare! {
         isolate: bool = ISOLATION, COLUMN.flag(Topic::Record).key("isolation");
         /// Run this shell command once in each worktree, before its first task
         setup: String = COMMAND, KEY.flag(Topic::Record);
+        /// Reuse an earlier answer if nothing that it depends on has changed
+        cache: bool = SWITCH, KEY.flag(Topic::Cache);
+        /// The files that a task depends on, which may have placeholders; turns the cache on (repeatable)
+        #[schemars(extend("type" = ["array", "string", "null"]))]
+        sources: Vec<String> = GLOBS, KEY.flag(Topic::Cache).repeatable();
+        /// Keep the cache in this folder, as for CI or for shards [default: in the state folder]
+        cache_dir: String = word("DIR"), KEY.flag(Topic::Cache);
+        /// The least recently used entries go once the cache is larger than this [default: 1GB]
+        #[schemars(extend("type" = ["integer", "string", "null"]))]
+        cache_size: u64 = SIZE, KEY.flag(Topic::Cache);
     }
 }
 
@@ -80,6 +90,12 @@ declare! {
 }
 
 impl Settings {
+    /// Whether a key is one of the cache's, which belong to a task and not to its agent.
+    pub(crate) fn is_cache_key(key: &str) -> bool {
+        let mut own = Self::ALL.iter().filter(|setting| setting.places.topic == Some(Topic::Cache));
+        own.any(|setting| fold_key(setting.key()) == fold_key(key))
+    }
+
     /// Whether a table's column is the user's own data, though a setting has its name.
     pub(crate) fn is_data_column(column: &str) -> bool {
         let mut others = Self::ALL.iter().filter(|setting| !setting.places.in_tables);

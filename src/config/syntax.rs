@@ -6,8 +6,9 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::declaration::Syntax;
-use crate::support::fields::{FieldResult, Fields};
+use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::span::Span;
+use crate::support::yaml::Scalar;
 
 pub(super) const fn word(placeholder: &'static str) -> Syntax<String> {
     Syntax { placeholder: Some(placeholder), parse: |text| Ok(given(text)), read: Fields::word }
@@ -40,6 +41,10 @@ pub(super) const DEPTH: Syntax<u32> = checked!("N", parse_depth);
 pub(super) const STAGGER: Syntax<Span> = checked!("TIME", parse_stagger);
 pub(super) const DOLLARS: Syntax<f64> = checked!("USD", parse_dollars);
 pub(super) const TOKENS: Syntax<u64> = checked!("N", parse_tokens);
+pub(super) const SIZE: Syntax<u64> = checked!("SIZE", parse_size);
+
+pub(super) const GLOBS: Syntax<Vec<String>> =
+    Syntax { placeholder: Some("GLOB"), parse: |text| Ok(lines([text])), read: read_globs };
 
 pub(super) const URL: Syntax<String> = Syntax {
     parse: |text| given(text).map(|url| check_url(&url)).transpose(),
@@ -74,6 +79,36 @@ pub(super) const OBJECT: Syntax<Map<String, Value>> = Syntax {
 
 fn given(text: &str) -> Option<String> {
     (!text.trim().is_empty()).then(|| text.to_owned())
+}
+
+/// `None` if all are blank.
+fn lines<'a>(texts: impl IntoIterator<Item = &'a str>) -> Option<Vec<String>> {
+    let lines = texts.into_iter().flat_map(str::lines).filter_map(|line| given(line.trim()));
+    Some(lines.collect::<Vec<_>>()).filter(|lines| !lines.is_empty())
+}
+
+fn read_globs(fields: &mut Fields, key: &'static str) -> FieldResult<Option<Vec<String>>> {
+    let Some(value) = fields.typed::<Value>(key)? else { return Ok(None) };
+    let list = if value.is_array() { value } else { vec![value].into() };
+    let globs = serde_json::from_value::<Vec<Scalar>>(list).map_err(|_| {
+        FieldError::new(key, "must list paths or globs")
+            .advise("put quotes around one that starts with a brace, as in \"{item}\"")
+    })?;
+    Ok(lines(globs.iter().map(|glob| glob.0.as_str())))
+}
+
+fn parse_size(text: &str) -> Result<u64, String> {
+    let typed = text.to_ascii_lowercase();
+    let (number, unit) = typed.split_at(typed.find(char::is_alphabetic).unwrap_or(typed.len()));
+    let (prefix, base) = match unit.trim_end_matches('b').strip_suffix('i') {
+        Some(prefix) => (prefix, 1024_f64),
+        None => (unit.trim_end_matches('b'), 1000_f64),
+    };
+    let power = ["", "k", "m", "g", "t"].into_iter().zip(0..).find(|(known, _)| *known == prefix);
+    let number = number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0);
+    #[expect(clippy::cast_sign_loss, reason = "it is not negative")]
+    let bytes = number.zip(power).map(|(number, (_, power))| (number * base.powi(power)) as u64);
+    bytes.ok_or_else(|| format!("`{text}` is not a size; write it like 500MB or 2GB"))
 }
 
 /// Copilot's agents list several models, best first.

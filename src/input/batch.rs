@@ -102,11 +102,7 @@ fn fill_template(
         let Some(label) = cells.iter().find(|cell| !cell.trim().is_empty()) else {
             bail!(InputFault::EmptyRow { columns: columns.join("`, `") });
         };
-        let text = Template::parse(template, |name| match cell(&value, name) {
-            Ok(text) => Ok(Some(Part::Text(text))),
-            Err(problem) if is_name(name) => Err(problem),
-            Err(_) => Ok(None),
-        })?;
+        let text = fill_from_row(template, &value)?;
         let id = cell(&value, "id").ok().filter(|id| !id.is_empty());
         entries.push(TaskEntry {
             id,
@@ -128,6 +124,14 @@ fn fill_template(
         }
     }
     Ok(entries)
+}
+
+pub(crate) fn fill_from_row(template: &str, row: &Value) -> Result<Template> {
+    Ok(Template::parse(template, |name| match cell(row, name) {
+        Ok(text) => Ok(Some(Part::Text(text))),
+        Err(problem) if is_name(name) => Err(problem),
+        Err(_) => Ok(None),
+    })?)
 }
 
 /// The names that the template fills in, leaving out those that it only escapes.

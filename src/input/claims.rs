@@ -30,7 +30,8 @@ pub(super) fn claims(draft: &Draft, file: &Path, setup: &Setup) -> Vec<Claim> {
             claims.push(Claim::new(format!("inputs.{name}"), declaration));
         }
     }
-    let separate = |Claim { key, value, .. }| Claim::separate(key, value).since(EDITION);
+    let separate =
+        |Claim { key, value, edition, .. }| Claim::separate(key, value).since(edition.max(EDITION));
     claims.into_iter().map(separate).collect()
 }
 

@@ -15,7 +15,7 @@ mod schema;
 mod source;
 mod table;
 
-pub(crate) use batch::{read_batch, read_chain};
+pub(crate) use batch::{fill_from_row, read_batch, read_chain};
 pub(crate) use condition::{WrittenCondition, parse_condition};
 pub(crate) use draft::{Body, Draft, Repeat, Step, TaskEntry, TaskOptions, Text};
 pub(crate) use library::{BUNDLED, Library, Pipeline, bundled};

@@ -57,14 +57,23 @@ impl fmt::Display for StepKind {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Extras {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) may_fail: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) fail_if: Option<Condition>,
     /// The task in whose conversation it goes on.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) continues: Option<StepRef>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) command: Option<Command>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) stub: Option<Stub>,
     /// The row of a template that it was made from, for its check.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) item: Option<Value>,
+    /// The paths and globs that its answer depends on, for the cache.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sources: Vec<Template>,
 }
 
 impl Extras {
@@ -75,19 +84,21 @@ impl Extras {
         command: None,
         stub: None,
         item: None,
+        sources: Vec::new(),
     };
 
     pub(crate) fn boxed(self) -> Option<Box<Self>> {
         let is_plain = matches!(
-            self,
+            &self,
             Self {
                 may_fail: false,
                 fail_if: None,
                 continues: None,
                 command: None,
                 stub: None,
-                item: None
-            }
+                item: None,
+                sources,
+            } if sources.is_empty()
         );
         (!is_plain).then(|| Box::new(self))
     }

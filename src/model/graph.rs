@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
 use super::conversation::Parent;
-use super::flow::{Checkpoint, Extras, StepKind, Turn};
+use super::flow::{Checkpoint, Extras, StepKind, Turn, is_round_of};
 use super::outcome::{Mode, Shard, Status, TaskResult};
 use super::spec::Spec;
 use super::template::{Slot, StepRef, Template};
@@ -47,6 +47,9 @@ pub(crate) struct Graph {
     /// Its one task is a reply.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) parent: Option<Parent>,
+    /// The tasks and steps that run in spite of the cache. An empty id is all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) refresh: Vec<String>,
 }
 
 /// An index into [`Graph::nodes`].
@@ -113,11 +116,11 @@ impl Task {
         self.extras.as_deref().unwrap_or(&NONE)
     }
 
-    /// Its text, and what goes into its command.
+    /// Its text, its sources, and what goes into its command.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
         let inputs = self.extras().command.iter();
         let inputs = inputs.flat_map(|command| command.env.values().chain(&command.stdin));
-        [&self.text].into_iter().chain(inputs)
+        [&self.text].into_iter().chain(inputs).chain(&self.extras().sources)
     }
 
     pub(crate) fn uses(&self, slot: &Slot) -> bool {
@@ -274,6 +277,16 @@ impl Graph {
         task.text.preview(self.stdin.as_deref().filter(|_| self.follows_stdin(node)))
     }
 
+    pub(crate) fn caches(&self) -> bool {
+        self.specs.iter().any(|spec| spec.cache.is_some())
+    }
+
+    /// Whether `--refresh` names a task, which reports call `id`, or its step.
+    pub(crate) fn refreshes(&self, key: Key, id: &str) -> bool {
+        let names = [id, &self.task(key).id, &self.nodes[key.node].id];
+        self.refresh.iter().any(|wanted| names.iter().any(|name| is_meant_by(name, wanted)))
+    }
+
     pub(crate) fn isolates(&self) -> bool {
         self.specs.iter().any(|spec| spec.isolate)
     }
@@ -349,8 +362,17 @@ impl Graph {
             denied: Vec::new(),
             usage: Usage::ZERO,
             changes: None,
+            cached: false,
+            saved: None,
+            cache_miss: None,
+            not_stored: None,
         }
     }
+}
+
+/// Whether an id of `--refresh` means this task or step.
+pub(crate) fn is_meant_by(id: &str, wanted: &str) -> bool {
+    wanted.is_empty() || wanted == id || is_round_of(id, wanted)
 }
 
 pub(crate) fn is_valid_id(id: &str) -> bool {

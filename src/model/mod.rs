@@ -20,12 +20,12 @@ pub(crate) use flow::{
 };
 pub(crate) use graph::{
     Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, find_circle,
-    is_valid_id,
+    is_meant_by, is_valid_id,
 };
 pub(crate) use outcome::{
-    CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Shard, Status, Stop,
-    TaskResult, ToolCall,
+    CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Saving, Shard,
+    Status, Stop, TaskResult, ToolCall,
 };
-pub(crate) use spec::{AgentOrigin, CustomProgram, Route, Spec};
+pub(crate) use spec::{AgentOrigin, Caching, CustomProgram, Route, Spec};
 pub(crate) use template::{Part, Slot, StepRef, Template, is_name};
 pub(crate) use usage::{CostBasis, Tokens, Usage, round_cost};

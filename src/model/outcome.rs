@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::conversation::TaskRef;
 use super::failure::{ErrorKind, Failure};
 use super::flow::StepKind;
-use super::usage::Usage;
+use super::usage::{CostBasis, Usage};
 use crate::agent::Source;
 use crate::support::secrets::shorten_unmasked;
 
@@ -205,6 +205,42 @@ pub(crate) struct TaskResult {
     /// What an isolated task changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) changes: Option<Vec<FileChange>>,
+    /// The answer is from the cache.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) cached: bool,
+    /// What that answer cost when it was made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) saved: Option<Saving>,
+    /// Why the cache had no answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cache_miss: Option<String>,
+    /// Why the cache has not kept this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) not_stored: Option<String>,
+}
+
+/// What answers from the cache cost when they were made.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Saving {
+    /// With `saved_basis: unknown`, a number here is only the part that is known.
+    pub(crate) saved_usd: Option<f64>,
+    pub(crate) saved_basis: CostBasis,
+}
+
+impl Saving {
+    pub(crate) const ZERO: Self = Self::of(&Usage::ZERO);
+
+    pub(crate) const fn of(usage: &Usage) -> Self {
+        Self { saved_usd: usage.cost_usd, saved_basis: usage.cost_basis }
+    }
+
+    pub(crate) fn as_usage(self) -> Usage {
+        Usage { cost_usd: self.saved_usd, cost_basis: self.saved_basis, ..Usage::ZERO }
+    }
+
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self::of(&self.as_usage().followed_by(other.as_usage()))
+    }
 }
 
 impl TaskResult {
@@ -234,6 +270,11 @@ impl TaskResult {
     /// Whether it keeps its run from succeeding.
     pub(crate) fn is_bad_news(&self) -> bool {
         !(self.success || self.tolerated) || self.fail_if_matched
+    }
+
+    /// Zero for a task that missed the cache, and `None` for one that does not use it.
+    pub(crate) fn saving(&self) -> Option<Saving> {
+        self.saved.or(self.cache_miss.as_ref().map(|_| Saving::ZERO))
     }
 
     pub(crate) fn has_answer(&self) -> bool {
@@ -293,6 +334,9 @@ pub(crate) struct Document<Results> {
     /// One entry for each planned task, in input order.
     pub(crate) results: Results,
     pub(crate) usage: Usage,
+    /// Only where some task has used the cache.
+    #[serde(flatten)]
+    pub(crate) saving: Option<Saving>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) stopped: Option<Stop>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -42,6 +42,18 @@ pub(crate) struct Spec {
     pub(crate) isolate: bool,
     /// It runs once in a worktree, before any task.
     pub(crate) setup: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cache: Option<Caching>,
+}
+
+/// Where a task's answers are kept for later runs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Caching {
+    pub(crate) folder: PathBuf,
+    pub(crate) max_bytes: u64,
+    /// As they were written. Each task has them among its own, with their placeholders.
+    #[serde(skip)]
+    pub(crate) sources: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +95,7 @@ impl Spec {
             check_rounds: 0,
             isolate: false,
             setup: None,
+            cache: None,
         }
     }
 

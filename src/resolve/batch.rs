@@ -3,14 +3,19 @@
 use std::collections::HashSet;
 
 use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::outline::check_id;
 use super::shape::Shape;
 use super::spec::Resolver;
-use crate::input::{Body, Draft, TaskEntry, Text, WrittenCondition, place};
-use crate::model::{Condition, Extras, Fan, Node, Operand, Spec, Task, Template, TreePolicy};
+use crate::input::{
+    Body, Draft, TaskEntry, TaskOptions, Text, WrittenCondition, fill_from_row, place,
+};
+use crate::model::{
+    Condition, Extras, Fan, Node, Operand, Spec, Task, Template, TreePolicy, is_name,
+};
 
 pub(super) fn nodes(
     draft: Draft,
@@ -18,7 +23,7 @@ pub(super) fn nodes(
     options: &Options,
 ) -> Result<Vec<Node>> {
     let mut ids = HashSet::new();
-    let mut task = |entry: TaskEntry, number: usize| {
+    let mut task = |mut entry: TaskEntry, number: usize| {
         let id = entry.id.unwrap_or_else(|| number.to_string());
         check_id(&id, ids.insert(id.clone()))?;
         let text = match entry.task {
@@ -28,14 +33,24 @@ pub(super) fn nodes(
                 Template::parse(&text, |_| anyhow::Ok(None))?
             }
         };
+        // Tasks that differ only in their sources still share a spec.
+        let mut own_sources = Vec::new();
+        if let Some(TaskOptions { settings, .. }) = entry.options.as_deref_mut() {
+            own_sources = settings.sources.as_mut().map(std::mem::take).unwrap_or_default();
+        }
         let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
         let resolved = &resolver.specs()[spec];
+        let is_row_needed = resolved.check.is_some() || resolved.cache.is_some();
+        let row =
+            entry.item.filter(|_| is_row_needed).and_then(|row| serde_json::from_str(&row).ok());
+        let sources = resolved.cache.iter().flat_map(|it| own_sources.iter().chain(&it.sources));
+        let sources = sources.map(|glob| source(glob, row.as_ref())).collect::<Result<_>>()?;
         let own = entry.manner.as_ref().and_then(|it| it.fail_if.as_ref());
         let fail_if = own.into_iter().chain(&options.fail_if).map(|it| own_condition(it, resolved));
-        let item = entry.item.filter(|_| resolved.check.is_some());
         let extras = Extras {
             fail_if: Condition::any_of(fail_if.collect::<Result<_>>()?),
-            item: item.and_then(|row| serde_json::from_str(&row).ok()),
+            item: row.filter(|_| resolved.check.is_some()),
+            sources,
             ..Extras::default()
         };
         Ok(Task { id, description: entry.description, spec, text, extras: extras.boxed() })
@@ -60,6 +75,17 @@ pub(super) fn nodes(
         Ok(Node::new(id, Vec::new(), TreePolicy::Own, fan))
     };
     draft.steps.into_iter().map(|step| step.body).map(node).collect()
+}
+
+fn source(glob: &str, row: Option<&Value>) -> Result<Template> {
+    let Some(row) = row else {
+        return Template::parse(glob, |name| {
+            let fault = || ResolveFault::SourceWithoutRow { glob: glob.into(), name: name.into() };
+            ensure!(!is_name(name), fault());
+            Ok(None)
+        });
+    };
+    fill_from_row(glob, row).with_context(|| format!("the source `{glob}`"))
 }
 
 /// A `fail_if` where there is no other step to name.

@@ -7,14 +7,14 @@ use anyhow::{Result, anyhow};
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::spec::Resolver;
-use super::{batch, commands, pipeline};
+use super::{batch, caching, commands, pipeline};
 use crate::backend;
 use crate::config::Declared;
 use crate::input::Draft;
 use crate::model::{Fan, Graph, Mode, Node, Shard, Task, TreePolicy};
 use crate::setup::Setup;
 use crate::support::schema::Schema;
-use crate::support::text::digest;
+use crate::support::text::{digest, variable};
 
 /// The graph, and warnings about it.
 pub(crate) fn build(
@@ -52,7 +52,10 @@ pub(crate) fn build(
         shard: None,
         needs_trust: setup.relied_on_trust.get(),
         parent: None,
+        refresh: options.refresh.clone(),
     };
+    caching::check_refresh(&graph)?;
+    warnings.extend(idle_cache_flag(&graph, options));
     graph.shard = options.shard.and_then(|share| take_shard(&mut graph, share));
     if let Some(spec) =
         graph.specs.iter().find(|spec| spec.isolate && !spec.cwd.starts_with(&graph.root))
@@ -72,6 +75,16 @@ pub(crate) fn build(
         warnings.extend(check_context(&graph)?);
     }
     Ok((graph, warnings))
+}
+
+/// The variable for the folder is a default, which may well be set for runs that have no cache.
+fn idle_cache_flag(graph: &Graph, options: &Options) -> Option<String> {
+    let has_folder =
+        options.settings.cache_dir.is_some() && variable("SUBAGENT_CACHE_DIR").is_none();
+    let flag = [("--refresh", !options.refresh.is_empty()), ("--cache-dir", has_folder)];
+    let (flag, _) = flag.into_iter().find(|(_, is_given)| *is_given)?;
+    (!graph.caches() && options.settings.cache.is_none())
+        .then(|| format!("{flag} has no effect, since the cache is off; add --sources or --cache"))
 }
 
 /// The model cannot mend a wrong value, so every call with it would fail and be paid for.

@@ -9,6 +9,15 @@ faults!(
         #[cause("cannot isolate a task in {cwd}, which is outside {root}")]
         #[hint("change its `cwd`")]
         OutsideRepository { cwd: PathBuf, root: PathBuf },
+        #[cause("the cache cannot be kept in {folder}, which is no folder")]
+        #[hint("choose another with --cache-dir")]
+        CacheIsNoFolder { folder: PathBuf },
+        #[cause("--refresh names `{id}`, which is no task or step of this run")]
+        #[hint("{suggestion}Without an id, it runs them all.")]
+        UnknownRefresh { id: String, suggestion: String },
+        #[cause("the source `{glob}` has {{{name}}}, which only a row of a template can fill in")]
+        #[hint("pass --template, or name the files")]
+        SourceWithoutRow { glob: String, name: String },
         #[cause("--context does not fit the `parameters` of the command `{name}`:\n{faults}")]
         #[hint("correct the value")]
         ContextMisfit { faults: String, name: String },

@@ -112,3 +112,23 @@ impl<'a> Layers<'a> {
         Self(self.0.iter().take(1).chain(self.0.iter().skip(1).filter(fits)).copied().collect())
     }
 }
+
+/// The sources of a task's settings, from the flags, the task and its pipeline down to the config.
+pub(super) fn layers<'a>(
+    setup: &'a Setup,
+    [flags, own, defaults]: [&'a Settings; 3],
+    folder: &'a Path,
+    agent: Option<Layer<'a>>,
+) -> Layers<'a> {
+    let config = &setup.config;
+    let above = [
+        Layer::new(Origin::Caller, flags, Path::new("")),
+        Layer::new(Origin::Caller, own, folder),
+        Layer::new(Origin::Pipeline, defaults, folder),
+    ];
+    let below = [
+        Layer::of_file(Origin::Config, &config.project.settings, &config.project.path, true),
+        Layer::of_file(Origin::Config, &config.user.settings, &config.user.path, false),
+    ];
+    Layers(above.into_iter().chain(agent).chain(below).collect())
+}

@@ -3,6 +3,7 @@
 mod arrange;
 mod batch;
 mod build;
+mod caching;
 mod commands;
 mod depth;
 mod fault;
@@ -19,6 +20,7 @@ mod spec;
 mod stubs;
 
 pub(crate) use build::build;
+pub(crate) use caching::cache_of;
 pub(crate) use depth::check_depth;
 pub(crate) use options::Options;
 pub(crate) use preflight::{Checked, Preflight};

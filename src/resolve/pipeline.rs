@@ -246,6 +246,9 @@ impl Builder<'_> {
             }
             Text::Written(text) => links.template(&key, text, is_each)?,
         };
+        let sources = specs[spec].cache.iter().flat_map(|cache| &cache.sources);
+        let sources = sources.map(|glob| links.template("sources", glob, is_each));
+        let sources = sources.collect::<Result<_>>()?;
         if is_each && entry.kind().is_agent() && !text.slots().any(|it| matches!(it, Slot::Item(_)))
         {
             return refuse(None, ResolveFault::ItemUnused);
@@ -254,6 +257,7 @@ impl Builder<'_> {
             may_fail: item.step.may_fail && entry.kind().gives_answer(),
             fail_if: self.flagged_fail_if(own.item, links)?,
             stub: self.stubs.of((own, rounds), entry, &specs[spec])?,
+            sources,
             ..Extras::default()
         };
         if let Some(manner) = &entry.manner {

@@ -8,8 +8,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::caching::caching;
 use super::fault::ResolveFault;
-use super::layers::{Layer, Layers, Origin};
+use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workflow};
@@ -140,6 +141,7 @@ impl<'a> Resolver<'a> {
             is_writing_command,
             schema: schema.map(|it| load_schema(it, &folder, files::read_named)).transpose()?,
             isolate: self.isolates(&layers),
+            cache: caching(self.setup, &layers, (kind, &own.settings))?,
             ..Spec::without_agent(kind, backend, self.place(own)?.cwd, timeout)
         };
         self.note_setup(&layers);
@@ -251,6 +253,7 @@ impl<'a> Resolver<'a> {
             check_rounds: layers.get(|s| &s.check_rounds).unwrap_or(0),
             isolate: self.isolates(&layers),
             setup: None,
+            cache: caching(setup, &layers, (StepKind::Agent, &own.settings))?,
         };
         self.note_setup(&layers);
         self.check_routes(&spec);
@@ -300,26 +303,6 @@ impl<'a> Resolver<'a> {
             }
         }
     }
-}
-
-/// The sources of a task's settings, from the flags, the task and its pipeline down to the config.
-fn layers<'a>(
-    setup: &'a Setup,
-    [flags, own, defaults]: [&'a Settings; 3],
-    folder: &'a Path,
-    agent: Option<Layer<'a>>,
-) -> Layers<'a> {
-    let config = &setup.config;
-    let above = [
-        Layer::new(Origin::Caller, flags, Path::new("")),
-        Layer::new(Origin::Caller, own, folder),
-        Layer::new(Origin::Pipeline, defaults, folder),
-    ];
-    let below = [
-        Layer::of_file(Origin::Config, &config.project.settings, &config.project.path, true),
-        Layer::of_file(Origin::Config, &config.user.settings, &config.user.path, false),
-    ];
-    Layers(above.into_iter().chain(agent).chain(below).collect())
 }
 
 fn origin(entry: &Entry) -> AgentOrigin {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::model::{ErrorKind, Status, TaskResult};
+use crate::model::{ErrorKind, Saving, Status, TaskResult};
 use crate::support::json::read_own;
 
 /// Where a line can be read back exactly as it was meant.
@@ -40,6 +40,8 @@ pub(crate) struct Stored {
     pub(crate) is_tolerated: bool,
     /// Its `fail_if` holds.
     pub(crate) is_matched: bool,
+    pub(crate) is_cached: bool,
+    pub(crate) saving: Option<Saving>,
     body: Body,
 }
 
@@ -62,6 +64,8 @@ impl Stored {
             has_changes: result.changes.as_ref().is_some_and(|changes| !changes.is_empty()),
             is_tolerated: result.tolerated,
             is_matched: result.fail_if_matched,
+            is_cached: result.cached,
+            saving: result.saving(),
             body: place.cloned().map_or_else(|| Body::Memory(Arc::clone(result)), Body::Disk),
         }
     }

@@ -98,6 +98,7 @@ impl Setups {
     }
 
     fn target<'a>(&self, setup: &'a Setup, name: &str, settings: Settings) -> Target<'a> {
+        let settings = Settings { cache: Some(false), ..settings };
         let options =
             Options { settings, limits: self.limits, read_only: true, ..Options::default() };
         Target { name: name.to_owned(), setup, options }

@@ -37,5 +37,6 @@ fn graph(nodes: Vec<Node>) -> Graph {
         shard: None,
         needs_trust: false,
         parent: None,
+        refresh: Vec::new(),
     }
 }
