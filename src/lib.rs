@@ -6,6 +6,7 @@
 mod agent;
 mod app;
 mod backend;
+mod cache;
 mod cli;
 mod config;
 mod engine;

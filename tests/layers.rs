@@ -9,7 +9,7 @@ use crate::support::{files_below, repository};
 
 /// Each may import those before it.
 const FOLDERS: &str = "support process config agent model mcp workspace backend sync setup input \
-    resolve store engine report app cli";
+    resolve store cache engine report app cli";
 
 /// From the crate's root.
 type Path = Vec<String>;

@@ -1,0 +1,31 @@
+//! Answers that later runs can use again, with all that each depends on.
+//!
+//! Whatever is in doubt is a miss, or is not stored: a stale answer would be a false verdict.
+
+mod company;
+mod entry;
+mod fingerprint;
+mod folder;
+mod footprint;
+mod key;
+mod lookup;
+mod portable;
+mod query;
+mod sources;
+mod stock;
+mod view;
+mod walk;
+
+pub(crate) use company::Company;
+pub(crate) use entry::Answer;
+pub(crate) use fingerprint::{Time, now};
+pub(crate) use folder::{Folder, Pruning};
+pub(crate) use footprint::{BOOKKEEPING, Footprint};
+pub(crate) use key::Question;
+pub(crate) use lookup::{Hit, Lookup, Replay};
+pub(crate) use query::{Query, Setting, Twins};
+pub(crate) use stock::{Outset, Place, Stock};
+pub(crate) use view::{Eyes, View};
+
+/// Why there is no hit, or why an answer is not stored, in words for the user.
+pub(crate) type Reason = String;
