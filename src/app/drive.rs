@@ -80,7 +80,9 @@ impl<'a> Drive<'a> {
         let (runtime, control) =
             (Runtime::new(&graph.limits, prices, home.clone())?, Control::default());
         let mut routes = graph.specs.iter().filter_map(|spec| spec.routes().next());
-        if graph.has(StepKind::Run) || routes.any(|route| backend::capabilities(route).is_program) {
+        let starts_programs =
+            graph.has(StepKind::Run) || routes.any(|route| backend::capabilities(route).is_program);
+        if starts_programs && !graph.caches() {
             runtime.supervisor.warm_up();
         }
         let opened = tokio::select! {

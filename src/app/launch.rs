@@ -1,5 +1,6 @@
 //! From a checked graph to a run with its record, for every caller.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,12 +8,13 @@ use anyhow::{Context, Result, bail};
 
 use super::fault::AppFault;
 use super::recover::recover;
+use crate::cache::Folder;
 use crate::config::Home;
 use crate::engine::{Control, Errands, Ledger, Purpose, Runtime, State};
 use crate::model::{Graph, StepKind};
 use crate::report::Files;
 use crate::store::{Fact, Journal, Patch, RunFolder};
-use crate::support::repository;
+use crate::support::{files, repository};
 use crate::workspace::{Checkpoint, Detail, Snapshot};
 
 #[derive(Clone, Copy)]
@@ -51,20 +53,33 @@ pub(super) async fn open(
 ) -> Result<Ledger> {
     let errands = Errands::of_run(graph, runtime, control);
     let mut ledger = open_ledger(graph, origin, home, errands).await?;
-    if graph.isolates() || !graph.looks_at_files() {
-        return Ok(ledger);
+    let compares = !graph.isolates() && graph.looks_at_files();
+    if compares || graph.caches() {
+        let mut paths = own_files(graph, home, reports);
+        paths.retain(|path| !ledger.state.own_files.contains(path));
+        if !paths.is_empty() {
+            ledger.record(None, Fact::OwnFiles { paths });
+        }
     }
-    let records = [home.runs(), home.worktrees(), home.loans()];
-    let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    let mut paths = [reports.paths(), records.map(real).to_vec()].concat();
-    paths.retain(|it| {
-        it.starts_with(&graph.root) && *it != graph.root && !ledger.state.own_files.contains(it)
-    });
-    if !paths.is_empty() {
-        ledger.record(None, Fact::OwnFiles { paths });
+    if compares {
+        Box::pin(compare_tree(&mut ledger, errands)).await?;
     }
-    Box::pin(compare_tree(&mut ledger, errands)).await?;
     Ok(ledger)
+}
+
+/// What a run writes in its project by itself.
+pub(super) fn own_files(graph: &Graph, home: &Home, reports: &Files) -> Vec<PathBuf> {
+    let records = [home.runs(), home.worktrees(), home.loans(), home.writers(), home.cache()];
+    let caches =
+        graph.specs.iter().filter_map(|it| Some(Folder::own_part(&it.cache.as_ref()?.folder)));
+    let ours = records
+        .into_iter()
+        .chain(caches)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|it| files::real(&it));
+    let paths = reports.paths().into_iter().chain(ours);
+    paths.filter(|path| path.starts_with(&graph.root) && *path != graph.root).collect()
 }
 
 /// Notes the files that the first step finds. On a resume, approvals and tests no longer hold if they

@@ -80,9 +80,12 @@ pub(super) fn plan(
 /// The run's only task, or the last agent of a chain that has started.
 fn last_task(record: &Record, state: &State) -> Result<Key> {
     let keys: Vec<_> = state.keys().collect();
-    let started = keys
-        .iter()
-        .rfind(|key| state.task(**key).attempts > 0 && state.graph.spec(**key).kind.is_agent());
+    let has_started = |key: Key| {
+        let task = state.task(key);
+        task.attempts > 0 || task.result.as_ref().is_some_and(|result| result.is_cached)
+    };
+    let started =
+        keys.iter().rfind(|key| has_started(**key) && state.graph.spec(**key).kind.is_agent());
     match (&keys[..], started) {
         ([only], _) => Ok(*only),
         (_, Some(last)) if state.graph.mode == Mode::Chain && state.nodes[last.node].width == 1 => {

@@ -152,6 +152,7 @@ fn undone_tasks(state: &State) -> Result<Vec<Key>> {
         let is_custom =
             spec.routes().any(|route| route.backend == answer.backend && route.custom.is_some());
         let only_read = !is_custom
+            && !answer.cached
             && spec.kind.is_agent()
             && answer.tool_calls_omitted.is_none()
             && answer.tool_calls.iter().all(|call| Tool::only_reads(&call.name));

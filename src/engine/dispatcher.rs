@@ -4,7 +4,6 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -19,9 +18,11 @@ use super::ledger::Ledger;
 use super::pauses::{self, Answer};
 use super::quota::Quotas;
 use super::remote::{self, PIECES_KEPT, Watchers};
+use super::reuse::{Memo, off_thread};
 use super::run::{Report, Run};
 use super::runtime::Runtime;
-use super::schedule::{self, Move, Work};
+use super::schedule::{self, Move};
+use super::stagger::Stagger;
 use super::state::{State, TaskProgress};
 use super::summary::{Summary, UsersFiles};
 use super::task::perform;
@@ -50,7 +51,6 @@ struct Dispatcher<'a> {
     ledger: &'a mut Ledger,
     observer: &'a mut dyn Observer,
     warned: HashSet<String>,
-    slots_opened: usize,
     watchers: Watchers<'a>,
 }
 
@@ -74,19 +74,15 @@ pub(crate) async fn execute(
         schemas: graph.specs.iter().map(|_| OnceCell::new()).collect(),
         budget: Budget::new(&graph.limits, Some(Rc::clone(&runtime.budget))),
         quotas: Quotas::new(graph.limits.wait_for_quota == Some(true)),
+        stagger: Stagger::default(),
+        memo: Memo::new(&ledger.state, &runtime.home),
         reports,
     };
     let isolation = Isolation::new(&ledger.state, &runtime.home, &run.folder.id);
     let (socket, pieces) = (ledger.journal.socket.take(), &broadcast::Sender::new(PIECES_KEPT));
     let watchers = Watchers::new(pieces, &run.folder.secrets);
-    let mut dispatcher = Dispatcher {
-        run: &run,
-        ledger,
-        observer,
-        warned: HashSet::new(),
-        slots_opened: 0,
-        watchers,
-    };
+    let mut dispatcher =
+        Dispatcher { run: &run, ledger, observer, warned: HashSet::new(), watchers };
     dispatcher.begin(warnings);
     let mut serving = Box::pin(remote::serve(socket.as_ref(), &run.reports, pieces));
     tokio::select! {
@@ -104,6 +100,9 @@ pub(crate) async fn execute(
         }
         None => UsersFiles::NotLookedAt,
     };
+    if let Some(memo) = &run.memo {
+        let _ = off_thread(memo.trimming()).await;
+    }
     dispatcher.take_reports(&mut inbox);
     if let Some(fact) = Box::pin(pauses::tree_left(&run, &dispatcher.ledger.state)).await {
         dispatcher.record(None, fact);
@@ -140,15 +139,16 @@ impl Dispatcher<'_> {
             {
                 match next {
                     Move::Record(key, fact) => self.record(Some(key), fact),
-                    Move::Start(start) => {
+                    Move::Keep(key, question) => {
+                        run.query(key, Some(question));
+                        self.record(Some(key), Fact::TaskReused);
+                    }
+                    Move::Start(mut start) => {
                         self.record(Some(start.key), Fact::TaskScheduled);
                         let span =
                             tracing::debug_span!("task", id = self.ledger.state.id(start.key));
-                        let delay = match start.work {
-                            Work::Agent(_) => self.stagger(running.len()),
-                            Work::Command(_) => Duration::ZERO,
-                        };
-                        let task = perform(run, isolation, *start, delay);
+                        let query = run.query(start.key, start.question.take());
+                        let task = perform(run, isolation, start, query);
                         running.push(task.instrument(span).left_future());
                     }
                     Move::Look(key, detail) => {
@@ -181,18 +181,6 @@ impl Dispatcher<'_> {
                 self.take(report);
             }
         }
-    }
-
-    /// The wait before a start that makes `running + 1` tasks run at once.
-    fn stagger(&mut self, running: usize) -> Duration {
-        let opens_slot = running >= self.slots_opened;
-        self.slots_opened += usize::from(opens_slot);
-        let longest = if opens_slot && running > 0 {
-            self.run.graph.limits.stagger()
-        } else {
-            Duration::ZERO
-        };
-        longest.mul_f64((1.0 + 10.0 * fastrand::f64()) / 11.0)
     }
 
     fn take_reports(&mut self, inbox: &mut mpsc::UnboundedReceiver<Report>) {

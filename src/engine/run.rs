@@ -4,6 +4,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use tokio::sync::{mpsc, oneshot};
 
@@ -11,8 +12,11 @@ use super::budget::Budget;
 use super::control::Control;
 use super::errand::Errands;
 use super::quota::Quotas;
+use super::reuse::Memo;
 use super::runtime::Runtime;
+use super::stagger::Stagger;
 use crate::backend::Inbox;
+use crate::cache::{Query, Question};
 use crate::model::{Failure, Graph, Key};
 use crate::store::{Fact, Order, Receipt, RunFolder};
 use crate::support::schema::Schema;
@@ -32,6 +36,9 @@ pub(super) struct Run<'a> {
     pub(super) schemas: Vec<OnceCell<Option<Schema>>>,
     pub(super) budget: Budget,
     pub(super) quotas: Quotas,
+    pub(super) stagger: Stagger,
+    /// `None` if no task uses the cache.
+    pub(super) memo: Option<Memo>,
     pub(super) reports: mpsc::UnboundedSender<Report>,
 }
 
@@ -56,6 +63,15 @@ impl Run<'_> {
     pub(super) fn schema(&self, spec: usize) -> Option<&Schema> {
         let compile = || Schema::compile(self.graph.specs[spec].schema.as_ref()?).ok();
         self.schemas[spec].get_or_init(compile).as_ref()
+    }
+
+    pub(super) fn query(&self, key: Key, question: Option<Box<Question>>) -> Option<Arc<Query>> {
+        self.memo.as_ref()?.query(key, *question?, &self.folder.secrets)
+    }
+
+    /// Makes the cache look at the files anew, since some may have changed.
+    pub(super) fn blink(&self) {
+        self.memo.iter().for_each(|memo| memo.eyes.blink());
     }
 
     pub(super) fn inbox(&self, key: Key) -> Rc<Inbox> {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use super::command::{self, Invocation};
+use super::inputs::Use;
 use super::shell::{Environment, item_variables};
 use super::state::{Hold, Look, State, TaskState, Thread};
 use super::{conditions, inputs, loops};
+use crate::cache::Question;
 use crate::model::{
     ErrorKind, Failure, Key, Parent, Passage, Slot, Status, StepKind, TaskResult, TreePolicy,
     is_round_of,
@@ -17,6 +19,8 @@ use crate::workspace::{Detail, WorkingTree};
 pub(super) enum Move {
     /// This fact about the key follows from the state alone.
     Record(Key, Fact),
+    /// The same for `TaskReused`, of a task that the cache must count.
+    Keep(Key, Box<Question>),
     Start(Box<Start>),
     /// The node's files have to be looked at.
     Look(Key, Detail),
@@ -38,11 +42,23 @@ pub(super) struct Start {
     pub(super) work: Work,
     /// The files to compare before and after, for a writer that has failed in an earlier start.
     pub(super) retried_in: Option<WorkingTree>,
+    /// `None` if it does not use the cache.
+    pub(super) question: Option<Box<Question>>,
 }
 
 pub(super) enum Work {
     Agent(Box<Briefing>),
     Command(Invocation),
+}
+
+impl Work {
+    /// Whether an `each` node goes through its answer, and whether a step may go on from it.
+    pub(super) fn readers(&self) -> (bool, bool) {
+        match self {
+            Self::Agent(briefing) => (briefing.feeds_list, briefing.is_continued),
+            Self::Command(_) => (false, false),
+        }
+    }
 }
 
 pub(super) struct Briefing {
@@ -52,6 +68,7 @@ pub(super) struct Briefing {
     pub(super) parent: Option<Parent>,
     /// An `each` node goes through its answer.
     pub(super) feeds_list: bool,
+    is_continued: bool,
     /// What its check is told of its item.
     pub(super) item_variables: Environment,
 }
@@ -217,8 +234,11 @@ impl Candidate<'_> {
             extras.command.as_ref().map(|it| Invocation::new(state, key, it)).transpose()?;
         let has_same_input = extras.stub.is_some()
             || command.as_ref().is_none_or(|it| task.input.as_deref() == Some(&it.digest));
+        let question = self.question(&text, command.as_ref())?;
         if has_same_input && self.standing(task.success.as_ref(), &text).is_some() {
-            return Ok(self.record(Fact::TaskReused));
+            return Ok(
+                question.map_or_else(|| self.record(Fact::TaskReused), |it| Move::Keep(key, it))
+            );
         }
         let answer = self.standing(task.unjudged(state.graph.tree(key).is_some()), &text);
         let mut result = state.blank_result(key, text);
@@ -229,16 +249,54 @@ impl Candidate<'_> {
         } else if let Some(command) = command {
             let (patches, work) = (Vec::new(), Work::Command(command));
             let (has_answer, has_lost_edits, retried_in) = (false, false, self.retried_in());
-            let start =
-                Start { key, result, has_answer, has_lost_edits, patches, work, retried_in };
+            let start = Start {
+                key,
+                result,
+                has_answer,
+                has_lost_edits,
+                patches,
+                work,
+                retried_in,
+                question,
+            };
             return Ok(Move::Start(Box::new(start)));
         } else {
-            return self.start(result, answer).map(|start| Move::Start(Box::new(start)));
+            return self.start(result, answer, question).map(|start| Move::Start(Box::new(start)));
         }
         Ok(self.finish(result))
     }
 
-    fn start(&self, blank: TaskResult, answer: Option<Arc<TaskResult>>) -> Result<Start, Failure> {
+    /// What the task asks of the cache, if it uses one.
+    fn question(
+        &self,
+        text: &str,
+        command: Option<&Invocation>,
+    ) -> Result<Option<Box<Question>>, Failure> {
+        let Self { state, key, .. } = *self;
+        let extras = state.graph.task(key).extras();
+        if state.graph.spec(key).cache.is_none() || extras.stub.is_some() {
+            return Ok(None);
+        }
+        let fill = |source| inputs::fill(state, key, source, Use::Variable);
+        let sources: Vec<_> = extras.sources.iter().map(fill).collect::<Result<_, _>>()?;
+        let mut question =
+            Question::new((text, extras), &sources, command.map(|it| it.digest.clone()));
+        if let Some(before) = state.forerunners(key).next() {
+            question.conversation =
+                state.task(before).entry.as_deref().unwrap_or_default().to_owned();
+            question.obstacle = (question.conversation.is_empty()).then(|| {
+                format!("it goes on from step {}, which is not in the cache", state.id(before))
+            });
+        }
+        Ok(Some(Box::new(question)))
+    }
+
+    fn start(
+        &self,
+        blank: TaskResult,
+        answer: Option<Arc<TaskResult>>,
+        mut question: Option<Box<Question>>,
+    ) -> Result<Start, Failure> {
         let Self { state, key, .. } = *self;
         let has_answer = answer.is_some();
         let past = state.pasts.get(&key);
@@ -255,6 +313,14 @@ impl Candidate<'_> {
             (None, Some(past)) if goes_on => past.add_calls_to(&mut result),
             (None, _) => thread.forget(),
         }
+        // Nobody has noted the files that it began with.
+        let has_begun = has_answer
+            || goes_on
+            || !thread.undelivered.is_empty()
+            || !thread.unanswered.is_empty();
+        if let Some(question) = question.as_mut().filter(|_| has_begun) {
+            question.obstacle = Some("it goes on from an earlier start of the run".to_owned());
+        }
         let has_own_edits =
             (has_answer || goes_on) && state.graph.tree(key) == Some(TreePolicy::Own);
         let patches =
@@ -264,6 +330,7 @@ impl Candidate<'_> {
             thread,
             parent: self.parent()?,
             feeds_list: state.feeds_list(key),
+            is_continued: state.is_continued(key),
             item_variables: check
                 .map(|it| item_variables(inputs::item(state, key), it))
                 .transpose()?
@@ -278,6 +345,7 @@ impl Candidate<'_> {
             patches,
             work,
             retried_in: self.retried_in(),
+            question,
         })
     }
 

@@ -4,20 +4,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::agent::{Job, complete};
-use super::isolation::Isolation;
+use super::isolation::{Isolation, Stay};
 use super::pauses;
 use super::quota::Way;
+use super::reuse::Reuse;
 use super::run::Run;
 use super::schedule::{Start, Work};
+use crate::cache::Query;
+use crate::model::{Key, TaskResult};
 use crate::store::Fact;
 
 pub(super) async fn perform(
     run: &Run<'_>,
     isolation: Option<&Isolation>,
-    start: Start,
-    delay: Duration,
+    start: Box<Start>,
+    query: Option<Arc<Query>>,
 ) {
-    let Start { key, mut result, has_answer, has_lost_edits, patches, work, retried_in } = start;
+    let isolation = isolation.filter(|_| run.graph.tree(start.key).is_some());
+    let reuse = Reuse::new(run, start.key, query, start.work.readers());
+    if let Some(reuse) = &reuse
+        && reuse.finish_at_once(isolation, &start.result).await
+    {
+        return;
+    }
+    Box::pin(perform_in_slot(run, isolation, *start, reuse.as_deref())).await;
+}
+
+async fn perform_in_slot(
+    run: &Run<'_>,
+    isolation: Option<&Isolation>,
+    start: Start,
+    reuse: Option<&Reuse<'_>>,
+) {
+    let Start { key, mut result, has_answer, has_lost_edits, patches, work, retried_in, .. } =
+        start;
     let spec = run.graph.spec(key);
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
     if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(spec, false)) {
@@ -25,8 +45,9 @@ pub(super) async fn perform(
         result.skip(refusal);
         return run.report(key, finished(result));
     }
+    let starter = spec.kind.is_agent().then(|| run.stagger.enter(run.graph.limits.stagger()));
     let waited = run.unless_halted(key, async {
-        if !delay.is_zero() {
+        if let Some(delay) = starter.as_ref().map(|it| it.delay).filter(|it| *it > Duration::ZERO) {
             tokio::time::sleep(delay).await;
         }
         run.runtime.slots.acquire().await
@@ -41,7 +62,7 @@ pub(super) async fn perform(
 
     let clock = &run.runtime.supervisor;
     let began = clock.now();
-    let entered = match isolation.filter(|_| run.graph.tree(key).is_some()) {
+    let entered = match isolation {
         Some(isolation) => Box::pin(isolation.enter(run, key, &result.id, patches)).await.map(Some),
         None => Ok(None),
     };
@@ -51,25 +72,18 @@ pub(super) async fn perform(
         (Err(_), _) => None,
     };
     let found = tree().await;
-    match (&entered, work) {
-        (Ok(stay), Work::Agent(briefing)) => {
+    match &entered {
+        Ok(stay) => {
             if has_lost_edits {
                 let message = "its earlier edits were not saved, so the task begins anew";
                 run.warn(Some(key), message.to_owned());
             }
-            let job = Job::new(run, key, result.id.clone(), stay.as_ref(), *briefing);
-            complete(&job, &mut result, has_answer).await;
+            run.blink();
+            do_work((run, key), (stay.as_ref(), reuse), (work, has_answer), &mut result).await;
+            run.blink();
         }
-        (Ok(stay), Work::Command(invocation)) => {
-            let cwd = stay.as_ref().map_or(&spec.cwd, |stay| &stay.cwd);
-            Box::pin(invocation.complete(run, key, cwd, &mut result)).await;
-            // Like those of a check, its caches and reports are no part of the work.
-            if let Some(stay) = stay.as_ref().filter(|_| !spec.is_writing_command) {
-                Box::pin(stay.disown_new_files()).await;
-            }
-        }
-        (Err(halt), _) if halt.is_halt() => result.skip(halt.clone()),
-        (Err(failure), _) => result.conclude(Some(failure.clone())),
+        Err(halt) if halt.is_halt() => result.skip(halt.clone()),
+        Err(failure) => result.conclude(Some(failure.clone())),
     }
     if found.is_some() && result.status.is_failure() && tree().await == found {
         run.report(key, Fact::LeftAsFound);
@@ -78,5 +92,45 @@ pub(super) async fn perform(
     match entered {
         Ok(Some(stay)) => Box::pin(stay.leave(result)).await,
         _ => run.report(key, finished(result)),
+    }
+}
+
+async fn do_work(
+    (run, key): (&Run<'_>, Key),
+    (stay, reuse): (Option<&Stay<'_>>, Option<&Reuse<'_>>),
+    (work, has_answer): (Work, bool),
+    result: &mut TaskResult,
+) {
+    let spec = run.graph.spec(key);
+    match work {
+        Work::Agent(briefing) => {
+            let job = Job::new((run, key), result.id.clone(), (stay, reuse), *briefing);
+            if let Some(reuse) = reuse {
+                let check = async |answer: &str| job.check(answer).await;
+                if Box::pin(job.untimed(reuse.conclude(stay, result, check))).await {
+                    return;
+                }
+            }
+            complete(&job, result, has_answer).await;
+        }
+        Work::Command(invocation) => {
+            if let Some(reuse) = reuse
+                && Box::pin(reuse.conclude(stay, result, async |_| Ok(()))).await
+            {
+                return;
+            }
+            let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
+            Box::pin(invocation.complete(run, key, cwd, result)).await;
+            if let Some(reuse) = reuse.filter(|_| result.success) {
+                Box::pin(reuse.take_stock()).await;
+            }
+            // Like those of a check, its caches and reports are no part of the work.
+            if let Some(stay) = stay.filter(|_| !spec.is_writing_command) {
+                Box::pin(stay.disown_new_files()).await;
+            }
+        }
+    }
+    if let Some(reuse) = reuse {
+        Box::pin(reuse.store(result)).await;
     }
 }

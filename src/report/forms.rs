@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::harmless;
 use crate::agent::Tool;
-use crate::model::{CostBasis, FileChange, Usage};
+use crate::model::{CostBasis, FileChange, Saving, Usage};
 use crate::support::text::{count, shorten};
 
 pub(crate) fn tokens(count: u64) -> String {
@@ -68,6 +68,14 @@ pub(crate) fn usage_line(used: &Usage, model: Option<&str>) -> String {
 pub(crate) fn total(used: &Usage) -> String {
     let line = usage(used);
     format!("Total: {}", if line.is_empty() { "no tokens used" } else { &line })
+}
+
+/// `None` for nothing.
+pub(crate) fn saved(saving: Saving) -> Option<String> {
+    match saving.saved_usd {
+        None => Some("saved an unknown cost".to_owned()),
+        Some(dollars) => (dollars > 0.0).then(|| format!("saved {}", cost(&saving.as_usage()))),
+    }
 }
 
 /// The home folder as `~`.

@@ -62,6 +62,9 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             "usage",
             clean(&forms::usage_line(&result.usage, result.model.as_deref())).as_str(),
         ));
+        if result.cached {
+            case.add_property(("cached", "true"));
+        }
         if let Some(round) = result.round {
             case.add_property(("round", round.to_string().as_str()));
         }

@@ -350,6 +350,8 @@ impl Screen {
             && (!self.view.quiet || !document.success || !document.overlaps.is_empty())
         {
             self.progress.add(&task::verdict(summary, painter));
+        } else if document.saving.is_some() && !self.view.quiet {
+            self.progress.add(&format!("{}\n", task::total(summary)));
         }
         for hint in hints {
             self.progress.add(&format!("{}\n", painter.paint(FAINT, hint)));

@@ -262,8 +262,10 @@ impl Progress {
         if self.asked.take_if(|id| *id == result.id).is_some() {
             return;
         }
-        // A batch can have thousands that never started, and its last line counts them.
-        let is_noise = result.status == Status::Skipped && self.mode == Mode::Parallel;
+        // A batch can have thousands that never started, and its last lines count them.
+        let is_plain_hit = result.cached && result.reason.is_none() && !self.view.verbose;
+        let is_noise =
+            (result.status == Status::Skipped || is_plain_hit) && self.mode == Mode::Parallel;
         if !is_noise && (result.is_bad_news() || !(self.view.quiet || self.is_catching_up())) {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,

@@ -70,6 +70,8 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
                 .trim_end_matches([':', ' ']),
         );
     }
+    result.cache_miss.iter().for_each(|reason| add(FAINT, &format!("not cached: {reason}")));
+    result.not_stored.iter().for_each(|reason| add(NOTABLE, &format!("not stored: {reason}")));
     let usage = if result.backend == ECHO {
         "rehearsal: no model was called".to_owned()
     } else {
@@ -119,6 +121,7 @@ pub(super) fn status(result: &TaskResult) -> String {
     match (result.tolerated, result.fail_if_matched) {
         (true, _) => format!("{} (may fail)", result.status),
         (_, true) => format!("{} (fail_if holds)", result.status),
+        _ if result.cached => format!("{} (cached)", result.status),
         _ => result.status.to_string(),
     }
 }
@@ -141,6 +144,9 @@ fn header(result: &TaskResult, mode: Mode, painter: Painter) -> String {
     });
     if matches!(result.status, Status::Running | Status::Queued | Status::Waiting) {
         details.push(result.status.to_string());
+    } else if result.cached {
+        details.push("cached".to_owned());
+        details.extend(result.saved.and_then(forms::saved));
     } else if result.attempts > 0 {
         details.extend(result.kind.is_agent().then(|| result.backend.clone()));
         details.push(forms::elapsed(Duration::from_millis(result.duration_ms)));
@@ -219,5 +225,16 @@ pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
         let note = format!("{} was changed by tasks {}", overlap.path, overlap.tasks.join(", "));
         line += &format!("\n{} {}", painter.paint(NOTABLE, "overlap:"), harmless::line(&note));
     }
-    format!("{line}\n{}\n", forms::total(&document.usage))
+    format!("{line}\n{}\n", total(summary))
+}
+
+/// What the run has used, and what the cache has spared it.
+pub(crate) fn total(summary: &Summary) -> String {
+    let document = &summary.document;
+    let spared = document.saving.map(|saving| {
+        let asked = document.results.iter().filter(|result| result.saving.is_some()).count();
+        let saved = forms::saved(saving).map(|saved| format!(", {saved}")).unwrap_or_default();
+        format!("; reused {} of {}{saved}", summary.cached, count(asked, "answer"))
+    });
+    forms::total(&document.usage) + &spared.unwrap_or_default()
 }

@@ -124,6 +124,12 @@ pub(crate) enum Fact {
         attempt: u32,
         input: String,
     },
+    /// The task's answer is the cache's entry of this name. `input` is as above.
+    Cached {
+        entry: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        input: Option<String>,
+    },
     /// A task that had failed before has failed again, and has changed no file this time.
     LeftAsFound,
     /// The task has a job slot.

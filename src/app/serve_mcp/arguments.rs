@@ -53,6 +53,8 @@ struct Arguments {
     /// The values of the pipeline's named inputs.
     #[schemars(with = "Option<IndexMap<String, String>>")]
     inputs: Option<IndexMap<String, Scalar>>,
+    /// Asks again, even if the cache has the answer.
+    refresh: Option<bool>,
     /// Runs nothing, and lists the agents whose name or description has these words, or all for *.
     find_agents: Option<String>,
 }
@@ -72,9 +74,27 @@ pub(super) fn schema() -> Map<String, Value> {
     schema
 }
 
-pub(super) fn read(arguments: Map<String, Value>) -> Result<Wish> {
-    let Arguments { agent, task, reply_to, tasks, chain, pipeline, input, inputs, find_agents } =
+/// Also says whether it is to run in spite of the cache.
+pub(super) fn read(arguments: Map<String, Value>) -> Result<(Wish, bool)> {
+    let arguments: Arguments =
         serde_json::from_value(plain(arguments).into()).context("the arguments are wrong")?;
+    let refreshes = arguments.refresh == Some(true);
+    Ok((wish(arguments)?, refreshes))
+}
+
+fn wish(arguments: Arguments) -> Result<Wish> {
+    let Arguments {
+        agent,
+        task,
+        reply_to,
+        tasks,
+        chain,
+        pipeline,
+        input,
+        inputs,
+        find_agents,
+        refresh: _,
+    } = arguments;
     if let Some(name) = pipeline {
         let has_other = tasks.is_some() || chain.is_some() || find_agents.is_some();
         ensure!(!has_other && (task.is_none() || input.is_none()), AppFault::NotOneTask);

@@ -191,8 +191,8 @@ impl Server<'_> {
         reporter: &mut Reporter,
         answer: &mut oneshot::Sender<Answer>,
     ) -> Result<Answer> {
-        let (wish, setup) = (arguments::read(arguments)?, self.load()?);
-        let Planned { graph, warnings, inheritance } = match wish {
+        let ((wish, refreshes), setup) = (arguments::read(arguments)?, self.load()?);
+        let Planned { mut graph, warnings, inheritance } = match wish {
             Wish::Run { agent, draft } => {
                 Self::plan(&setup, &Options { agent, ..self.options.clone() }, *draft)?
             }
@@ -218,6 +218,7 @@ impl Server<'_> {
                 return Ok(Answer { text, document: None, failed: false });
             }
         };
+        graph.refresh.extend(refreshes.then(String::new));
         let preflight = Preflight { is_recorded: self.recording.is_on, ..Preflight::new(&setup) };
         let Checked { graph, warnings, .. } = preflight.check(graph, warnings)?;
         let graph = Arc::new(graph);

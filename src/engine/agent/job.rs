@@ -8,9 +8,10 @@ use std::time::Duration;
 use super::timer::Timer;
 use crate::backend::{Inbox, Stash};
 use crate::engine::isolation::Stay;
+use crate::engine::reuse::Reuse;
 use crate::engine::run::Run;
 use crate::engine::schedule::Briefing;
-use crate::engine::shell::{Environment, environment};
+use crate::engine::shell::{Environment, Role, Shell, environment};
 use crate::engine::state::Thread;
 use crate::model::{Failure, Key, Parent, SessionRef, Spec};
 use crate::store::Fact;
@@ -24,6 +25,7 @@ pub(crate) struct Job<'a> {
     pub(super) spec: &'a Spec,
     /// Its place in a worktree, if it is isolated.
     pub(super) stay: Option<&'a Stay<'a>>,
+    pub(super) reuse: Option<&'a Reuse<'a>>,
     pub(super) cwd: &'a Path,
     /// For everything that this task starts.
     pub(super) env: Environment,
@@ -44,13 +46,12 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(crate) fn new(
-        run: &'a Run<'a>,
-        key: Key,
+        (run, key): (&'a Run<'a>, Key),
         id: String,
-        stay: Option<&'a Stay<'a>>,
+        (stay, reuse): (Option<&'a Stay<'a>>, Option<&'a Reuse<'a>>),
         briefing: Briefing,
     ) -> Self {
-        let Briefing { mut thread, parent, feeds_list, item_variables } = briefing;
+        let Briefing { mut thread, parent, feeds_list, item_variables, .. } = briefing;
         let in_this_run = |mut parent: Parent| {
             parent.task.run_id.clone_from(&run.folder.id);
             Box::new(parent)
@@ -71,6 +72,7 @@ impl<'a> Job<'a> {
             spec_index,
             spec,
             stay,
+            reuse,
             cwd,
             env,
             timer,
@@ -86,7 +88,29 @@ impl<'a> Job<'a> {
 
     pub(super) fn report(&self, fact: Fact) {
         self.thread.borrow_mut().apply(&fact);
+        self.reuse.inspect(|reuse| reuse.note(&fact));
         self.run.report(self.key, fact);
+    }
+
+    /// For what does not count against the task's timeout.
+    pub(crate) async fn untimed<T>(&self, work: impl Future<Output = T>) -> T {
+        self.timer.excluding(work).await
+    }
+
+    /// Has the task's check judge an answer, if it has one.
+    pub(crate) async fn check(&self, answer: &str) -> Result<(), Failure> {
+        let Self { run, key, cwd, env, item_variables, stay, .. } = self;
+        let Some(command) = &self.spec.check else { return Ok(()) };
+        let env = &[&env[..], item_variables].concat();
+        self.report(Fact::CheckStarted { command: command.clone() });
+        let shell = Shell { role: Role::Check, command, cwd, env };
+        let outcome = shell.run(run, *key, answer.as_bytes()).await;
+        let output = outcome.as_ref().unwrap_or_else(|failure| &failure.cause).clone();
+        self.report(Fact::CheckEnded { passed: outcome.is_ok(), output });
+        if let Some(stay) = stay {
+            stay.disown_new_files().await;
+        }
+        outcome.map(drop)
     }
 
     /// The task that it is a reply to, or goes on from.

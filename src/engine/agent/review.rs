@@ -3,23 +3,11 @@
 use super::job::Job;
 use crate::agent::Tool;
 use crate::backend::is_writer;
+use crate::cache::BOOKKEEPING;
 use crate::engine::inputs::holds_list;
-use crate::engine::shell::{Role, Shell};
 use crate::model::{ErrorKind, Failure, TaskResult, ToolCall, TreePolicy};
-use crate::store::Fact;
 use crate::support::answer::{NoPick, UNCLEAR, pick_json};
 use crate::support::text::fold_key;
-
-/// The CLIs' tools for an agent's own notes, which are no work done.
-const BOOKKEEPING: [&str; 7] = [
-    "todowrite",
-    "writetodos",
-    "updatetopic",
-    "reportintent",
-    "skill",
-    "toolsearch",
-    "structuredoutput",
-];
 
 pub(super) enum Review {
     Passed,
@@ -87,8 +75,10 @@ impl Reviewer<'_> {
             }
             return Review::Again(failure);
         }
-        let Some(command) = &self.job.spec.check else { return Review::Passed };
-        match Box::pin(self.job.timer.excluding(self.check(command))).await {
+        if self.job.spec.check.is_none() {
+            return Review::Passed;
+        }
+        match Box::pin(self.job.untimed(self.job.check(&self.result.output))).await {
             Ok(()) => Review::Passed,
             Err(failure)
                 if failure.kind == ErrorKind::Check
@@ -141,19 +131,5 @@ impl Reviewer<'_> {
         }
         self.result.structured = Some(value);
         Ok(())
-    }
-
-    async fn check(&self, command: &str) -> Result<(), Failure> {
-        let Job { run, key, cwd, env, item_variables, stay, .. } = self.job;
-        let env = &[&env[..], item_variables].concat();
-        self.job.report(Fact::CheckStarted { command: command.to_owned() });
-        let shell = Shell { role: Role::Check, command, cwd, env };
-        let outcome = shell.run(run, *key, self.result.output.as_bytes()).await;
-        let output = outcome.as_ref().unwrap_or_else(|failure| &failure.cause).clone();
-        self.job.report(Fact::CheckEnded { passed: outcome.is_ok(), output });
-        if let Some(stay) = stay {
-            stay.disown_new_files().await;
-        }
-        outcome.map(drop)
     }
 }

@@ -41,6 +41,9 @@ async fn go_through_rounds(
             rounds.schema_asked_again |= asker.asked_again;
             record_answer(job, result).await?;
         }
+        if let Some(reuse) = job.reuse {
+            Box::pin(job.untimed(reuse.take_stock())).await;
+        }
         let has_message = || !job.inbox.is_empty();
         match (Reviewer { job, result }).review(&mut rounds).await {
             Review::Passed if job.inbox.is_empty() => return Ok(()),
@@ -63,7 +66,11 @@ async fn go_through_rounds(
 
 /// Where the task's result does not follow at once.
 async fn record_answer(job: &Job<'_>, result: &mut TaskResult) -> Result<(), Failure> {
-    if job.stay.is_some() || job.spec.check.is_some() || job.spec.schema.is_some() {
+    if job.stay.is_some()
+        || job.spec.check.is_some()
+        || job.spec.schema.is_some()
+        || job.reuse.is_some()
+    {
         job.report(Fact::Answered { result: Arc::new(result.clone()), tree: None });
     }
     let Some(stay) = job.stay else { return Ok(()) };

@@ -2,6 +2,7 @@
 
 mod checkout;
 mod strays;
+mod unbuilt;
 mod worktrees;
 
 pub(crate) use worktrees::{Isolation, Stay};

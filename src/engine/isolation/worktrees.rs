@@ -7,11 +7,13 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures::future::join_all;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::checkout::Checkout;
 use super::strays::Strays;
+use super::unbuilt::{Pretence, Unbuilt};
 use crate::backend::is_writer;
+use crate::cache::{Time, View, now};
 use crate::config::Home;
 use crate::engine::errand::Purpose;
 use crate::engine::run::Run;
@@ -20,6 +22,7 @@ use crate::engine::summary::UsersFiles;
 use crate::model::{ErrorKind, Failure, Key, TaskResult, TreePolicy};
 use crate::store::{Fact, Patch, Tree};
 use crate::support::fault::Wording;
+use crate::support::files;
 use crate::workspace::{Detail, Head, Sight, Snapshot, Worktree};
 
 /// The folder in the record where the shared worktree's other files wait for a resume.
@@ -35,6 +38,10 @@ pub(crate) struct Isolation {
     /// What the shared worktree starts with.
     kept: Vec<Patch>,
     kept_head: Option<Head>,
+    /// What hits of the cache have put on top of the base. `None` once the shared worktree is needed.
+    pretence: Mutex<Option<Pretence>>,
+    /// When the user's files were last known to be the base. `None` if they are not.
+    taken: Option<Time>,
     /// The other worktrees, between two tasks. There is at most one for each job slot.
     idle: RefCell<Vec<Rc<Mutex<Checkout>>>>,
     strays: Strays,
@@ -45,6 +52,7 @@ pub(crate) struct Stay<'a> {
     run: &'a Run<'a>,
     isolation: &'a Isolation,
     key: Key,
+    pub(crate) root: PathBuf,
     pub(crate) cwd: PathBuf,
     checkout: Rc<Mutex<Checkout>>,
 }
@@ -56,12 +64,20 @@ fn failure(error: &anyhow::Error) -> Failure {
 impl Isolation {
     /// `None` for a run without isolated tasks.
     pub(crate) fn new(state: &State, home: &Home, run: &str) -> Option<Self> {
+        let (base, kept) = (state.base.clone()?, state.kept_patches(None));
+        let users_files = state.users_files.clone().unwrap_or_else(|| base.clone());
+        // A start that was killed is followed by no new look at the user's files.
+        let is_current = users_files == base && (state.starts == 0 || state.ending.is_some());
         Some(Self {
-            base: state.base.clone()?,
-            users_files: state.users_files.clone().or_else(|| state.base.clone())?,
+            taken: is_current.then(now),
+            pretence: Mutex::new(
+                (kept.is_empty() && state.kept_head().is_none()).then(Pretence::default),
+            ),
+            base,
+            users_files,
             folder: home.worktrees().join(run),
             shared: tokio::sync::OnceCell::new(),
-            kept: state.kept_patches(None),
+            kept,
             kept_head: state.kept_head(),
             idle: RefCell::default(),
             strays: Strays::default(),
@@ -82,20 +98,40 @@ impl Isolation {
             } else {
                 self.provide(run, key, patches).await?
             };
-            let cwd = {
+            let root = {
                 let mut checkout = checkout.lock().await;
                 checkout.tasks.push((key, id.to_owned()));
                 checkout.label(run, None)?;
-                checkout.path.join(run.graph.spec(key).cwd.strip_prefix(&self.base.repository)?)
+                files::real(&checkout.path)
             };
+            let cwd = root.join(run.graph.spec(key).cwd.strip_prefix(&self.base.repository)?);
             std::fs::create_dir_all(&cwd)?;
-            anyhow::Ok(Stay { run, isolation: self, key, cwd: cwd.canonicalize()?, checkout })
+            anyhow::Ok(Stay { run, isolation: self, key, root, cwd: cwd.canonicalize()?, checkout })
         };
         entered.await.map_err(|error| Failure::in_workspace(error, "cannot isolate the task"))
     }
 
     async fn shared(&self, run: &Run<'_>, key: Key) -> Result<&Rc<Mutex<Checkout>>> {
-        self.shared.get_or_try_init(|| self.provide(run, key, self.kept.clone())).await
+        let build = async || {
+            let mut pretence = self.pretence.lock().await;
+            let pile = pretence.as_ref().map_or(&self.kept, |pretence| &pretence.pile).clone();
+            self.provide(run, key, pile).await.inspect(|_| *pretence = None)
+        };
+        self.shared.get_or_try_init(build).await
+    }
+
+    /// `None` if only a real worktree can tell what the task would find.
+    pub(crate) async fn unbuilt(
+        &self,
+        run: &Run<'_>,
+        key: Key,
+        users_files: View,
+    ) -> Option<Unbuilt<'_>> {
+        let (taken, mut shared) = (self.taken?, None);
+        if run.graph.tree(key) == Some(TreePolicy::Shared) {
+            shared = Some(MutexGuard::try_map(self.pretence.lock().await, Option::as_mut).ok()?);
+        }
+        Some(Unbuilt { base: &self.base, taken, users_files, shared, own: Pretence::default() })
     }
 
     /// What the steps have made of the shared worktree.

@@ -38,6 +38,11 @@ impl State {
         std::iter::successors(before(&key), before).take(self.nodes.len()).filter(has_spoken)
     }
 
+    /// Whether some step with `continue` may go on in the task's conversation.
+    pub(crate) fn is_continued(&self, key: Key) -> bool {
+        self.threads.contains_key(&key)
+    }
+
     /// Notes who began the conversation that a task goes on in, if another may follow it there.
     pub(super) fn note_founder(&mut self, key: Key) {
         let before = self.threads.get(&key).and_then(|_| self.forerunners(key).next());

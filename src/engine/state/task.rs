@@ -31,6 +31,8 @@ pub(crate) struct TaskState {
     worked_before: u64,
     /// The digest of what its command was last given.
     pub(crate) input: Option<Box<str>>,
+    /// The cache's name for its answer, if some step goes on from that.
+    pub(crate) entry: Option<Box<str>>,
     /// The latest state of its worktree, since its last attempt began.
     pub(super) tree: Option<Mark>,
     /// The start of the run in which it last had a job slot.
@@ -68,9 +70,15 @@ impl TaskState {
                     self.backend.clone_from(backend);
                 }
             }
+            Fact::Cached { entry, input } => {
+                (self.entry, self.input) =
+                    (Some(entry.as_str().into()), input.as_deref().map(Into::into));
+            }
             Fact::TaskScheduled => self.worked_before = self.worked_at,
             Fact::LeftAsFound => self.worked_at = self.worked_before,
             Fact::Usage { usage } => self.usage = *usage,
+            // The cache still has it, and judges it by rules of its own.
+            Fact::Answered { result, .. } if result.cached => self.drop_answer(),
             Fact::Answered { result, .. } => {
                 (self.answer, self.result) = (Some(Stored::new(result, place)), None);
                 self.answered_at = seq;
@@ -86,6 +94,9 @@ impl TaskState {
                     self.answer = None;
                 }
                 self.result = Some(Stored::new(result, place));
+                if result.cached {
+                    self.worked_at = seq;
+                }
                 if result.is_done() {
                     self.answered_at = seq;
                     self.success.clone_from(&self.result);
@@ -109,7 +120,7 @@ impl TaskState {
 
     /// Forgets what it has answered, but not what that cost.
     fn drop_answer(&mut self) {
-        (self.result, self.success, self.answer) = (None, None, None);
+        (self.result, self.success, self.answer, self.entry) = (None, None, None, None);
     }
 
     /// An attempt that the journal leaves open may have spent more than it recorded.

@@ -79,7 +79,14 @@ impl Thread {
                 let output = Clipped::within(output, RETOLD_RESULT_BYTES);
                 self.retell(&["The result (", &status.to_string(), "): ", &output]);
             }
-            Fact::Answered { result, .. } if result.error.is_none() => self.note_answer(result),
+            Fact::Answered { result, .. } if result.error.is_none() && !result.cached => {
+                self.note_answer(result)
+            }
+            // An answer from the cache has no conversation but itself.
+            Fact::TaskFinished { result, .. } if result.cached => {
+                *self = Self::default();
+                self.note_end(result);
+            }
             Fact::TaskFinished { result, .. } => self.note_end(result),
             _ => {}
         }

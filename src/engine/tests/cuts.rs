@@ -95,7 +95,9 @@ impl Simulation {
                         assert!(matches!(fact, Fact::StepExpanded { .. }) || settled.insert(key));
                         self.record(Some(key), fact);
                     }
-                    Move::Look(..) | Move::Ask(..) => panic!("no step here has a use for that"),
+                    Move::Keep(..) | Move::Look(..) | Move::Ask(..) => {
+                        panic!("no step here has a use for that")
+                    }
                     Move::Start(start) => {
                         let needs = &self.state.graph.nodes[start.key.node].needs;
                         let is_missing =

@@ -162,6 +162,7 @@ impl Simulation {
             {
                 let (key, first, rest) = match next {
                     Move::Record(key, fact) => (key, fact, Vec::new()),
+                    Move::Keep(..) => panic!("no step here uses the cache"),
                     Move::Start(start) => (start.key, Fact::TaskScheduled, self.facts(*start)),
                     Move::Look(key, _) => {
                         let diff = self.tree();

@@ -1,0 +1,86 @@
+//! What the tasks of a run share of the cache.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::cache::{Eyes, Folder, Hit, Query, Question, Reason, Setting, Twins};
+use crate::config::Home;
+use crate::engine::inputs::holds_list;
+use crate::engine::state::State;
+use crate::model::{Caching, Graph, Key};
+use crate::support::answer::{NoPick, pick_json};
+use crate::support::secrets::Secrets;
+
+pub(crate) struct Memo {
+    graph: Arc<Graph>,
+    pub(crate) eyes: Arc<Eyes>,
+    pub(super) home: Home,
+    folders: RefCell<HashMap<PathBuf, Arc<Folder>>>,
+    /// One for each spec, made on first use.
+    settings: Vec<OnceCell<Arc<Setting>>>,
+    twins: Twins,
+}
+
+impl Memo {
+    /// `None` for a run without a cache.
+    pub(crate) fn new(state: &State, home: &Home) -> Option<Self> {
+        let graph = Some(Arc::clone(&state.graph)).filter(|graph| graph.caches())?;
+        Some(Self {
+            eyes: Eyes::new(&graph.root, &state.own_files),
+            home: home.clone(),
+            folders: RefCell::default(),
+            settings: graph.specs.iter().map(|_| OnceCell::new()).collect(),
+            twins: Twins::default(),
+            graph,
+        })
+    }
+
+    /// Tasks must come here in the order of the schedule, those that a resume keeps included.
+    pub(crate) fn query(
+        &self,
+        key: Key,
+        question: Question,
+        secrets: &Secrets,
+    ) -> Option<Arc<Query>> {
+        let (graph, spec) = (&*self.graph, self.graph.spec(key));
+        let Caching { folder, max_bytes, .. } = spec.cache.as_ref()?;
+        let setting = self.settings[graph.task(key).spec].get_or_init(|| {
+            let open = || Arc::new(Folder::new(folder, *max_bytes, *folder == self.home.cache()));
+            let folder =
+                Arc::clone(self.folders.borrow_mut().entry(folder.clone()).or_insert_with(open));
+            Arc::new(Setting::new((graph, spec), folder, &self.eyes.view(None), secrets))
+        });
+        Some(Arc::new(Query::new(Arc::clone(setting), question, &graph.root, &self.twins)))
+    }
+
+    /// Why the task cannot have a hit, though nothing that this depends on has changed.
+    pub(crate) fn objection(
+        &self,
+        (key, id): (Key, &str),
+        feeds_list: bool,
+        hit: Result<&Hit, &Reason>,
+    ) -> Option<Reason> {
+        let answer = match hit {
+            _ if self.graph.refreshes(key, id) => return Some("--refresh was given".to_owned()),
+            Err(reason) => return Some(reason.clone()),
+            Ok(hit) => &hit.answer,
+        };
+        if self.graph.fail_on_denied && !answer.denied.is_empty() {
+            return Some(
+                "the stored answer had a denied call, and --fail-on-denied is set".to_owned(),
+            );
+        }
+        let is_unclear = feeds_list
+            && self.graph.spec(key).schema.is_none()
+            && pick_json(&answer.output, holds_list) == Err(NoPick::Unclear);
+        is_unclear.then(|| "the stored answer is not one JSON list".to_owned())
+    }
+
+    /// What brings the caches back under their limits.
+    pub(crate) fn trimming(&self) -> impl FnOnce() + use<> {
+        let folders: Vec<_> = self.folders.borrow().values().cloned().collect();
+        move || folders.iter().for_each(|folder| folder.trim())
+    }
+}
