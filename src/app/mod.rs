@@ -3,6 +3,7 @@
 pub(crate) mod agents;
 pub(crate) mod authoring;
 mod blocking;
+mod cache;
 pub(crate) mod changes;
 mod detached;
 mod discovery;
@@ -31,6 +32,7 @@ mod sync;
 pub(crate) mod trust;
 mod validate;
 
+pub(crate) use cache::prune_cache;
 pub(crate) use discovery::Discovery;
 pub(crate) use doctor::doctor;
 pub(crate) use drive::Output;

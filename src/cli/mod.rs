@@ -2,6 +2,7 @@
 
 mod agents;
 mod authoring;
+mod cache;
 mod chain;
 mod changes;
 mod completions;
@@ -58,6 +59,8 @@ enum Command {
     Resume(Box<resume::Args>),
     #[command(subcommand)]
     Runs(runs::Command),
+    #[command(subcommand)]
+    Cache(Box<cache::Command>),
     #[command(subcommand)]
     Agents(agents::Command),
     #[command(subcommand)]
@@ -117,6 +120,7 @@ impl Command {
             Self::Reply(args) => args.run(),
             Self::Resume(args) => args.run(),
             Self::Runs(command) => command.run(),
+            Self::Cache(command) => command.run(),
             Self::Agents(command) => command.run(),
             Self::Profiles(command) => command.run(),
             Self::Sync(args) => args.run(),
