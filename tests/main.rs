@@ -7,6 +7,7 @@ mod approvals;
 mod authoring;
 mod backends;
 mod batches;
+mod cache;
 mod commands;
 mod conditions;
 mod continuation;

@@ -350,3 +350,16 @@ steps: [{run: eval $T, env: {T: '{inputs.test}'}}, {task: 'ship {inputs.what}'},
     assert_has(text(&client.call(&ship)), &["Nothing was started", "--read-only"]);
     client.close();
 }
+
+#[test]
+fn a_call_is_answered_from_the_cache_unless_it_asks_for_a_refresh() {
+    let world = World::with_pi("answer $$");
+    let mut client = Client::start(&world, "--cache");
+    let mut call = |arguments: Value| client.call(&arguments);
+    let (first, second) = (call(json!({"task": "go"})), call(json!({"task": "go"})));
+    let output = |result: &Value| result["structuredContent"]["results"][0]["output"].clone();
+    assert_eq!((output(&first), world.calls().len()), (output(&second), 1));
+    assert_has(text(&second), &["reused 1 of 1 answer, saved $0.0100"]);
+    assert_ne!(output(&call(json!({"task": "go", "refresh": true}))), output(&first));
+    client.close();
+}

@@ -37,6 +37,12 @@ tool() {
     message toolUse "{\"type\":\"toolCall\",\"id\":\"t\",\"name\":\"$1\",\"arguments\":$2}"
     echo '{"type":"tool_execution_end","toolCallId":"t","isError":false}'
 }
+# A call that does its work between its start and its end: use NAME ARGUMENTS COMMAND.
+use() {
+    message toolUse "{\"type\":\"toolCall\",\"id\":\"t\",\"name\":\"$1\",\"arguments\":$2}"
+    eval "$3"
+    echo '{"type":"tool_execution_end","toolCallId":"t","isError":false}'
+}
 # Keeps a conversation as pi does, with a line for each task that it has been given.
 remember() {
     mkdir -p "${session%/*}"
