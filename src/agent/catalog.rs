@@ -38,7 +38,18 @@ const MAX_DEPTH: usize = 32;
 /// Below this many files, a thread costs more than it saves.
 const FILES_PER_THREAD: usize = 64;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    clap::ValueEnum,
+    serde::Serialize,
+    serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Scope {
     Global,
     Project,

@@ -76,6 +76,12 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
                 *totals.backend.entry(backend).or_default() += usage;
             }
         }
+        for task in &state.retired {
+            for (backend, usage) in &task.backends {
+                *totals.agent.entry(task.agent.clone()).or_default() += *usage;
+                *totals.backend.entry(backend.clone()).or_default() += *usage;
+            }
+        }
         let (status, usage, header) = (RunState::of(&state, &record), state.usage(), record.header);
         totals.all += usage;
         *totals.day.entry(local(header.started, "%F")).or_default() += usage;

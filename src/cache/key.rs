@@ -14,7 +14,6 @@ use crate::support::text::digest;
 pub(super) type Parts = BTreeMap<String, String>;
 
 /// What a task's spec adds to its key. Two tasks with the same are set up alike, in any clone.
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Definition(pub(super) Parts);
 
 impl Definition {
@@ -86,6 +85,10 @@ impl Definition {
             context.iter().filter(|_| !services.commands.is_empty()).collect();
         add("--context", json!(context));
         definition
+    }
+
+    pub(crate) fn digest(&self) -> String {
+        digest(json!(self.0).to_string())
     }
 
     /// A new key in a server's entry leaves it the same.

@@ -25,6 +25,10 @@ pub(crate) struct Lookup {
     pub(crate) unmatched: Vec<String>,
 }
 
+pub(crate) fn unmatched_warning(source: &str) -> String {
+    format!("the source `{source}` matches no file")
+}
+
 pub(crate) struct Hit {
     pub(crate) name: String,
     pub(crate) answer: Answer,

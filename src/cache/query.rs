@@ -96,7 +96,7 @@ impl Setting {
         add("a script of the backend or of a tool", json!(scripts(spec)));
         Self {
             folder,
-            digest: digest(json!(definition.0).to_string()),
+            digest: definition.digest(),
             parts: definition.0,
             cwd: view.real_name(&spec.cwd),
             powers: Powers::of(spec),

@@ -16,7 +16,10 @@ use crate::support::yaml::{self, Rules};
 
 const MAX_BYTES: usize = 256 * MIB;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, serde::Serialize, serde::Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum FileFormat {
     Json,
     Jsonl,

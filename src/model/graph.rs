@@ -16,6 +16,7 @@ use super::spec::Spec;
 use super::template::{Slot, StepRef, Template};
 use super::usage::Usage;
 use crate::config::Limits;
+use crate::support::json::read_own;
 use crate::support::secrets::Secrets;
 use crate::support::text::variable;
 
@@ -173,6 +174,10 @@ impl Node {
         conditions.flat_map(Condition::references).chain(self.list()).chain(of_tasks)
     }
 
+    pub(crate) fn tests_until(&self) -> bool {
+        matches!(self.checkpoint.as_deref(), Some(Checkpoint::Until(_)))
+    }
+
     /// The checkpoint that must let its loop go on for it to be a part of the run.
     pub(crate) fn opened_by(&self) -> Option<NodeId> {
         self.turn.as_ref()?.opened_by
@@ -275,6 +280,11 @@ impl Graph {
     /// The task's text, as far as it is known before the run.
     pub(crate) fn preview(&self, node: &Node, task: &Task) -> String {
         task.text.preview(self.stdin.as_deref().filter(|_| self.follows_stdin(node)))
+    }
+
+    /// As a record would give it back, without what the preflight has found.
+    pub(crate) fn duplicate(&self) -> serde_json::Result<Self> {
+        read_own(&serde_json::to_vec(self)?)
     }
 
     pub(crate) fn caches(&self) -> bool {

@@ -40,7 +40,8 @@ pub(super) fn nodes(
         }
         let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
         let resolved = &resolver.specs()[spec];
-        let is_row_needed = resolved.check.is_some() || resolved.cache.is_some();
+        let keeps_row = resolved.check.is_some() || options.keeps_rows;
+        let is_row_needed = keeps_row || resolved.cache.is_some();
         let row =
             entry.item.filter(|_| is_row_needed).and_then(|row| serde_json::from_str(&row).ok());
         let sources = resolved.cache.iter().flat_map(|it| own_sources.iter().chain(&it.sources));
@@ -49,7 +50,7 @@ pub(super) fn nodes(
         let fail_if = own.into_iter().chain(&options.fail_if).map(|it| own_condition(it, resolved));
         let extras = Extras {
             fail_if: Condition::any_of(fail_if.collect::<Result<_>>()?),
-            item: row.filter(|_| resolved.check.is_some()),
+            item: row.filter(|_| keeps_row),
             sources,
             ..Extras::default()
         };

@@ -18,6 +18,11 @@ faults!(
         #[cause("the source `{glob}` has {{{name}}}, which only a row of a template can fill in")]
         #[hint("pass --template, or name the files")]
         SourceWithoutRow { glob: String, name: String },
+        #[cause(
+            "the check reads $SUBAGENT_ITEM, and the record has no rows, since the run had no check"
+        )]
+        #[hint("pass the run's file too, with --file")]
+        RowsNotRecorded,
         #[cause("--context does not fit the `parameters` of the command `{name}`:\n{faults}")]
         #[hint("correct the value")]
         ContextMisfit { faults: String, name: String },

@@ -1,5 +1,6 @@
 //! From a draft, the settings and trust to a graph that is checked whole.
 
+mod amend;
 mod arrange;
 mod batch;
 mod build;
@@ -19,10 +20,11 @@ mod shape;
 mod spec;
 mod stubs;
 
+pub(crate) use amend::{amend, amends};
 pub(crate) use build::build;
 pub(crate) use caching::cache_of;
 pub(crate) use depth::check_depth;
-pub(crate) use options::Options;
+pub(crate) use options::{Options, Recipe};
 pub(crate) use preflight::{Checked, Preflight};
 pub(crate) use reply::reply_to;
 pub(crate) use router::backend_and_model;

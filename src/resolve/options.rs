@@ -1,12 +1,18 @@
 //! What flags and `SUBAGENT_*` variables ask of a run.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 use super::stubs::StubFlag;
+use crate::agent::Scope;
 use crate::config::{Limits, Settings};
-use crate::input::WrittenCondition;
+use crate::input::{FileFormat, WrittenCondition};
 
-#[derive(Clone, Default)]
+/// A record stores them, so a new one must do with its default.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Options {
     pub(crate) settings: Settings,
     pub(crate) limits: Limits,
@@ -31,4 +37,32 @@ pub(crate) struct Options {
     pub(crate) refresh: Vec<String>,
     /// Index, from 1, and count.
     pub(crate) shard: Option<(usize, usize)>,
+    /// Tasks keep their rows for a check that is yet to be given.
+    #[serde(skip)]
+    pub(crate) keeps_rows: bool,
+}
+
+/// All that it takes to plan a run again from another file.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Recipe {
+    /// What the paths among the flags are relative to.
+    pub(crate) began_in: PathBuf,
+    pub(crate) options: Options,
+    /// This and the next two say where agents are found.
+    pub(crate) cwd: Option<PathBuf>,
+    pub(crate) scope: Scope,
+    pub(crate) agents_dir: Vec<PathBuf>,
+    /// The file that the tasks are from, if they are from one.
+    pub(crate) file: Option<PathBuf>,
+    pub(crate) format: Option<FileFormat>,
+    pub(crate) template: Option<String>,
+    /// What resumes have put over the flags, in their order.
+    pub(crate) amendments: Vec<Settings>,
+}
+
+/// The flags may hold a key.
+impl std::fmt::Debug for Recipe {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Recipe").finish_non_exhaustive()
+    }
 }

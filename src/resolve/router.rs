@@ -118,7 +118,7 @@ impl Router<'_> {
 
     /// `choice` is set for a fallback, and holds the model that came with it.
     #[expect(clippy::option_option, reason = "a fallback may or may not name a model")]
-    fn route(
+    pub(super) fn route(
         &mut self,
         name: &str,
         choice: Option<Option<&str>>,

@@ -17,7 +17,7 @@ use crate::support::text::{some_of, suggest};
 
 const MAX_BYTES: usize = 16 * MIB;
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub(crate) struct StubFlag {
     /// A step, which `@2` narrows to one round.
     pub(crate) id: String,

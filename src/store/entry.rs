@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::model::{
     CallEnd, Failure, FileChange, Key, Mode, Passage, SessionRef, Speaker, Stop, TaskResult, Usage,
 };
+use crate::resolve::Recipe;
 use crate::workspace::{Head, Sight, Snapshot};
 
 pub(super) const JOURNAL: &str = "journal.jsonl";
@@ -57,7 +58,8 @@ pub(crate) enum Fact {
     /// What isolated tasks start from.
     Base(Snapshot),
     Checkpoint(Snapshot),
-    /// A patch of the task that the run replies to, on top of the base and any such before it.
+    /// A patch of the task that the run replies to, or of a step that the plan no longer has, on top
+    /// of the base and any such before it.
     Inherited(Patch),
     /// The user's files when such a run began, to tell whether it has left them alone.
     UsersFiles(Snapshot),
@@ -73,6 +75,12 @@ pub(crate) enum Fact {
     TreeLeft {
         tree: String,
     },
+    /// The flags that the graph was made with.
+    Planned {
+        #[schemars(with = "Value")]
+        recipe: Box<Recipe>,
+    },
+    Retired(Retired),
     /// The run begins, or is resumed.
     RunStarted,
     RunEnded {
@@ -219,6 +227,15 @@ pub(crate) enum Fact {
     Rescued {
         tree: Tree,
     },
+}
+
+/// A task that an earlier plan of the run had, and that has been paid for.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub(crate) struct Retired {
+    pub(crate) id: String,
+    pub(crate) agent: String,
+    /// What it has used on each.
+    pub(crate) backends: Vec<(String, Usage)>,
 }
 
 /// The user's answer to an approval.

@@ -7,10 +7,11 @@ mod format_1;
 mod journal;
 mod raw;
 mod record;
+mod rewrite;
 mod socket;
 mod stored;
 
-pub(crate) use entry::{Decision, Entry, Fact, Patch, Tree};
+pub(crate) use entry::{Decision, Entry, Fact, Patch, Retired, Tree};
 pub(crate) use folder::RunFolder;
 pub(crate) use journal::Journal;
 pub(crate) use record::Record;

@@ -14,6 +14,7 @@ use super::entry::{Entry, GraphLine, Header, JOURNAL, VERSION};
 use super::fault::StoreFault;
 use super::folder::RunFolder;
 use super::format_1;
+use super::rewrite::write_journal;
 use super::socket;
 use super::stored::Place;
 use crate::config::Home;
@@ -135,6 +136,27 @@ impl Record {
             }
         }
         bail!(StoreFault::StillRunning { id: self.header.id.clone() })
+    }
+
+    /// Puts another journal in the place of the one whose lock the caller holds, and returns its lock.
+    /// The old one stays beside it.
+    pub(crate) fn replace_journal(
+        &self,
+        graph: &Graph,
+        entries: impl Iterator<Item = Entry>,
+        secrets: &Secrets,
+    ) -> Result<Lock> {
+        let lines = [serde_json::to_vec(&GraphLine { graph })]
+            .into_iter()
+            .chain(entries.map(|it| serde_json::to_vec(&it)));
+        let sealed = lines.map(|line| line.map(|line| secrets.seal_json(&line).unwrap_or(line)));
+        let mut names =
+            (1..u32::MAX).map(|number| self.folder.join(format!("journal-{number}.jsonl")));
+        let replace = || {
+            fs::copy(self.journal(), names.find(|path| !path.exists()).unwrap_or_default())?;
+            write_journal(&self.journal(), &self.header, sealed.map(|line| Ok(line?)))
+        };
+        replace().map(Lock).map_err(|error| files::write_error(&self.journal(), &error))
     }
 
     /// Whether its run went on after the journal could no longer be written.

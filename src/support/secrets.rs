@@ -213,6 +213,15 @@ impl Secrets {
         lines.for_each(|(line, number)| self.add(&format!("{origin}:{number}"), line));
     }
 
+    /// Those of both.
+    pub(crate) fn with(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        for Secret { mask, value, .. } in &other.known {
+            both.add_spelling(&mask[MASK_START.len()..mask.len() - 1], value);
+        }
+        both
+    }
+
     fn masked(&self) -> impl Iterator<Item = &Secret> {
         self.known.iter().filter(|secret| secret.is_masked)
     }

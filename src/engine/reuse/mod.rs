@@ -4,4 +4,4 @@ mod memo;
 mod task;
 
 pub(super) use memo::Memo;
-pub(super) use task::{Reuse, off_thread};
+pub(super) use task::{Reuse, answered, off_thread};

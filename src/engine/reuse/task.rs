@@ -7,6 +7,7 @@ use super::memo::Memo;
 use crate::backend::is_writer;
 use crate::cache::{
     Answer, Company, Footprint, Hit, Lookup, Outset, Place, Query, Reason, Replay, Stock, View,
+    unmatched_warning,
 };
 use crate::engine::isolation::{Isolation, Stay};
 use crate::engine::run::Run;
@@ -95,7 +96,7 @@ impl<'a> Reuse<'a> {
         let query = Arc::clone(query);
         let Lookup { found, unmatched } = self.read(move || query.look_up(&view)).await?;
         for source in unmatched {
-            self.run.warn(None, format!("the source `{source}` matches no file"));
+            self.run.warn(None, unmatched_warning(&source));
         }
         self.superseded.replace(found.as_ref().ok().map(|hit| hit.name.clone()));
         let objection = self.memo.objection((self.key, id), self.feeds_list, found.as_ref());

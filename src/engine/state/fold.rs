@@ -13,7 +13,8 @@ use super::task::{Mark, TaskState};
 use super::thread::Thread;
 use crate::backend::is_writer;
 use crate::model::{Checkpoint, Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
-use crate::store::{Entry, Fact, Patch, Place, Tree};
+use crate::resolve::Recipe;
+use crate::store::{Entry, Fact, Patch, Place, Retired, Tree};
 use crate::workspace::{Head, Snapshot};
 
 #[derive(Clone)]
@@ -30,6 +31,8 @@ pub(crate) struct State {
     /// Whether the latest start succeeded, and what stopped it, if it came to an end.
     pub(crate) ending: Option<(bool, Option<Stop>)>,
     pub(crate) tally: Tally,
+    pub(crate) recipe: Option<Box<Recipe>>,
+    pub(crate) retired: Vec<Retired>,
     pub(crate) base: Option<Snapshot>,
     pub(crate) checkpoint: Option<Snapshot>,
     /// Whether the working tree has lost the run's edits to `runs restore`.
@@ -108,6 +111,8 @@ impl State {
             seq: 0,
             starts: 0,
             ending: None,
+            recipe: None,
+            retired: Vec::new(),
             base: None,
             checkpoint: None,
             is_restored: false,
@@ -173,6 +178,8 @@ impl State {
         self.seq = entry.seq;
         match (&entry.fact, entry.key) {
             (Fact::Base(snapshot), _) => self.base = Some(snapshot.clone()),
+            (Fact::Planned { recipe }, _) => self.recipe = Some(recipe.clone()),
+            (Fact::Retired(task), _) => self.retired.push(task.clone()),
             (Fact::Checkpoint(snapshot), _) => self.checkpoint = Some(snapshot.clone()),
             (Fact::Inherited(patch), _) if self.has(patch.by) => {
                 self.inherited =
@@ -322,7 +329,8 @@ impl State {
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        self.all_tasks().map(|(_, task)| task.usage).sum()
+        let retired = self.retired.iter().flat_map(|task| &task.backends).map(|(_, usage)| *usage);
+        self.all_tasks().map(|(_, task)| task.usage).chain(retired).sum()
     }
 
     /// What reports call a task.

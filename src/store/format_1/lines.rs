@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -15,7 +15,8 @@ use super::plan;
 use crate::model::{
     Failure, FileChange, Graph, Key, MAX_EACH_ITEMS, Stop, Task, TaskResult, TreePolicy,
 };
-use crate::store::entry::{Entry, Fact, GraphLine, Header, Patch, Tree, VERSION};
+use crate::store::entry::{Entry, Fact, GraphLine, Header, Patch, Tree};
+use crate::store::rewrite::write_journal;
 
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
@@ -85,17 +86,7 @@ pub(crate) fn migrate(path: &Path, header: &Header) -> Result<File> {
         let lines = lines.collect::<io::Result<Vec<_>>>()?;
         let mut translated = translate(header, lines.into_iter()).peekable();
         translated.peek().ok_or_else(|| io::Error::other("its plan is damaged"))?;
-        let folder = path.parent().unwrap_or(path);
-        let copy = tempfile::Builder::new().append(true).tempfile_in(folder)?;
-        let mut out = BufWriter::new(copy.as_file());
-        let header = serde_json::to_vec(&Header { version: VERSION, ..header.clone() })?;
-        for line in [header].into_iter().chain(translated) {
-            out.write_all(&line)?;
-            out.write_all(b"\n")?;
-        }
-        out.into_inner()?.sync_all()?;
-        let _ = copy.as_file().lock();
-        io::Result::Ok(copy.persist(path)?)
+        write_journal(path, header, translated.map(Ok))
     };
     migrate().with_context(|| format!("cannot bring {} to the present format", path.display()))
 }

@@ -1,0 +1,91 @@
+//! Another model, backend or check for a run that has begun.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use indexmap::IndexSet;
+
+use super::fault::ResolveFault;
+use super::layers::{Layer, Origin, layers};
+use super::router::Router;
+use crate::agent::Agent;
+use crate::backend;
+use crate::config::Settings;
+use crate::model::{Graph, Route, Spec};
+use crate::setup::Setup;
+use crate::support::variables;
+
+/// Whether the flags of a resume change more than its limits.
+pub(crate) fn amends(given: &Settings) -> bool {
+    let Settings { backend, model, check, check_rounds, .. } = given;
+    backend.is_some() || model.is_some() || check.is_some() || check_rounds.is_some()
+}
+
+/// Puts the flags over every agent of the graph, and returns warnings.
+pub(crate) fn amend(
+    graph: &mut Graph,
+    setup: &Setup,
+    given: &Settings,
+) -> Result<IndexSet<String>> {
+    let has_rows =
+        graph.tasks().any(|(node, task)| node.list().is_some() || task.extras().item.is_some());
+    ensure!(
+        has_rows || !given.check.as_ref().is_some_and(|check| check.contains(variables::ITEM)),
+        ResolveFault::RowsNotRecorded
+    );
+    let asked = graph.tasks().filter(|(_, task)| task.extras().stub.is_none());
+    let mut warnings = IndexSet::new();
+    for index in asked.map(|(_, task)| task.spec).collect::<IndexSet<_>>() {
+        let spec = &mut graph.specs[index];
+        if !spec.kind.is_agent() {
+            continue;
+        }
+        spec.check = given.check.clone().or(spec.check.take());
+        spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
+        if let Some(name) =
+            given.backend.as_ref().filter(|it| !it.eq_ignore_ascii_case(&spec.route.backend))
+        {
+            spec.route = reroute(spec, setup, (name, given), &mut warnings)?;
+        } else if given.model.is_some() {
+            change_model(&mut spec.route, given.model.clone())?;
+        }
+    }
+    graph.needs_trust |= setup.relied_on_trust.get();
+    Ok(warnings)
+}
+
+/// An address is for one service, and a key must not follow it to another.
+fn change_model(route: &mut Route, model: Option<String>) -> Result<()> {
+    let provider = |route: &Route| Some(route.model.as_ref()?.split_once('/')?.0.to_owned());
+    let before = provider(route);
+    route.model = model;
+    route.model = backend::of(route).qualify(route)?;
+    if route.backend == backend::api::API && provider(route) != before {
+        (route.base_url, route.key_env, route.profile) = (None, None, None);
+    }
+    Ok(())
+}
+
+/// The tools are those that the old backend was left with, and its model is only a hint.
+fn reroute(
+    spec: &Spec,
+    setup: &Setup,
+    (name, given): (&str, &Settings),
+    warnings: &mut IndexSet<String>,
+) -> Result<Route> {
+    let mut agent = Agent::default();
+    spec.agent_name().unwrap_or_default().clone_into(&mut agent.name);
+    (agent.workflow, agent.services) = (spec.workflow, spec.services.clone());
+    let Route { backend, model, grant, .. } = &spec.route;
+    let before =
+        Settings { backend: Some(backend.clone()), model: model.clone(), ..Settings::default() };
+    let (none, nowhere) = (Settings::default(), Path::new(""));
+    let layers = layers(
+        setup,
+        [given, &none, &none],
+        nowhere,
+        Some(Layer::new(Origin::Agent, &before, nowhere)),
+    );
+    Router { setup, layers: &layers, agent: &agent, grant, profile: None, warnings }
+        .route(name, None, true)
+}
