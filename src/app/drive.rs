@@ -16,7 +16,7 @@ use crate::engine::{Control, Runtime, State, Summary, UsersFiles, execute};
 use crate::model::{Graph, StepKind, Stop};
 use crate::process::Signals;
 use crate::report::{Files, Format, Printer, View, console, harmless};
-use crate::resolve::Checked;
+use crate::resolve::{Checked, Recipe};
 use crate::store::Fact;
 use crate::support::fault::{Fault, Wording};
 use crate::support::secrets::Secrets;
@@ -59,6 +59,8 @@ pub(super) struct Drive<'a> {
     pub(super) warnings: Vec<String>,
     pub(super) home: &'a Home,
     pub(super) output: &'a Output,
+    /// For a new run that `resume --file` can plan again.
+    pub(super) recipe: Option<Box<Recipe>>,
 }
 
 impl<'a> Drive<'a> {
@@ -66,7 +68,7 @@ impl<'a> Drive<'a> {
     pub(super) fn new(checked: Checked, home: &'a Home, output: &'a Output) -> Result<Self> {
         output.files.check()?;
         let Checked { graph, prices, warnings } = checked;
-        Ok(Self { graph: Arc::new(graph), prices, warnings, home, output })
+        Ok(Self { graph: Arc::new(graph), prices, warnings, home, output, recipe: None })
     }
 
     /// There is no summary if a signal came before the run began.
@@ -75,7 +77,7 @@ impl<'a> Drive<'a> {
     }
 
     async fn run_with_signals(self, origin: Origin) -> Result<(Option<Arc<Summary>>, Ending)> {
-        let Self { graph, prices, warnings, home, output } = self;
+        let Self { graph, prices, warnings, home, output, recipe } = self;
         let mut signals = Signals::listen()?;
         let (runtime, control) =
             (Runtime::new(&graph.limits, prices, home.clone())?, Control::default());
@@ -94,6 +96,9 @@ impl<'a> Drive<'a> {
             (Err(_), Some(stop)) => return Ok((None, Ending::Stopped(stop))),
             (opened, _) => opened?,
         };
+        if let Some(recipe) = recipe {
+            ledger.record(None, Fact::Planned { recipe });
+        }
 
         let farewell = output
             .is_detached

@@ -9,21 +9,22 @@ use super::discovery::Discovery;
 use super::drive::{Drive, Output};
 use super::ending::Ending;
 use super::fault::AppFault;
-use super::launch::{Origin, Recording};
+use super::forecast::forecast;
+use super::launch::{Origin, Recording, own_files};
 use super::recorded;
 use super::recover::recover_now;
 use super::reply::{self, Planned};
 use crate::agent::Scope;
 use crate::config::{Home, Project};
-use crate::engine::Summary;
+use crate::engine::{Outlook, Summary};
 use crate::input::{
     Draft, FileFormat, Library, TaskEntry, TaskFile, bundled, read_batch, read_chain,
 };
-use crate::model::{Graph, Mode, Shard, Template};
+use crate::model::{Mode, Shard, Template};
 use crate::process::stdin_has_data;
 use crate::report::plan::Preview;
 use crate::report::{Format, console};
-use crate::resolve::{Options, Preflight, build};
+use crate::resolve::{Options, Preflight, Recipe, build};
 use crate::setup::Setup;
 use crate::store::RunFolder;
 use crate::support::fault;
@@ -80,7 +81,7 @@ impl Tasks {
         matches!(self, Self::Batch { path, .. } | Self::Chain(path) if is_stdin(path))
     }
 
-    fn read(self, setup: &Setup, scope: Scope) -> Result<Draft> {
+    pub(super) fn read(self, setup: &Setup, scope: Scope) -> Result<Draft> {
         ensure!(!self.are_on_stdin() || !io::stdin().is_terminal(), AppFault::TasksFromTerminal);
         let single = |entry| Ok(Draft::new(Mode::Single, vec![entry]));
         match self {
@@ -137,7 +138,7 @@ impl StartRequest {
                     parent.task.id, parent.task.run_id
                 ));
             }
-            self.check_and_run(&setup, planned, false)
+            self.check_and_run(&setup, (planned, None), false)
         };
         self.unless_empty(Mode::Single, reply())
     }
@@ -152,7 +153,7 @@ impl StartRequest {
     fn run(&self, tasks: Tasks) -> Result<Ending> {
         let is_blank = self.options.input.as_ref().is_some_and(|input| input.trim().is_empty());
         ensure!(!is_blank, AppFault::NothingToDo { reason: "--input is empty".to_owned() });
-        let holds_tasks = tasks.are_on_stdin();
+        let (holds_tasks, recipe) = (tasks.are_on_stdin(), self.recipe(&tasks));
         let mut setup = self.discovery.load()?;
         setup.trusted_once = self.trust;
         let draft = tasks.read(&setup, self.discovery.scope)?;
@@ -164,10 +165,19 @@ impl StartRequest {
         if !self.output.view.quiet {
             warnings.extend(setup.catalog.broken.iter().map(|broken| format!("skipped {broken}")));
         }
-        self.check_and_run(&setup, Planned { graph, warnings, inheritance: None }, holds_tasks)
+        self.check_and_run(
+            &setup,
+            (Planned { graph, warnings, inheritance: None }, recipe),
+            holds_tasks,
+        )
     }
 
-    fn check_and_run(&self, setup: &Setup, planned: Planned, holds_tasks: bool) -> Result<Ending> {
+    fn check_and_run(
+        &self,
+        setup: &Setup,
+        (planned, recipe): (Planned, Option<Box<Recipe>>),
+        holds_tasks: bool,
+    ) -> Result<Ending> {
         let Planned { graph, warnings, inheritance } = planned;
         ensure!(self.recording.is_on || !self.output.is_detached, AppFault::DetachedWithoutRecord);
         let preflight = Preflight {
@@ -182,19 +192,14 @@ impl StartRequest {
         let leaves_stdin = checked.graph.stdin.is_none() && !holds_tasks;
         let has_warned = leaves_stdin && stdin_has_data();
         checked.warnings.extend(has_warned.then(|| UNREAD_STDIN.to_owned()));
+        let unwritten = Output::default();
+        let output = if self.dry_run { &unwritten } else { &self.output };
+        let mut drive = Drive { recipe, ..Drive::new(checked, &setup.home, output)? };
         if self.dry_run || self.confirm {
-            let secrets = checked.graph.secrets();
-            checked
-                .warnings
-                .drain(..)
-                .for_each(|warning| console::warning(&secrets.mask(&warning)));
+            self.show_plan(&mut drive)?;
             if self.dry_run {
-                return print_plan(&checked.graph, self.output.format(), &secrets);
+                return Ok(Ending::Success);
             }
-        }
-        let drive = Drive::new(checked, &setup.home, &self.output)?;
-        if self.confirm {
-            console::note(&drive.graph.secrets().mask(&Preview::new(&drive.graph).render(true)));
             ensure!(console::confirm("Start?")?, AppFault::NotConfirmed);
         }
         let (_, ending) = drive.run(Origin::new(self.recording, inheritance))?;
@@ -202,6 +207,50 @@ impl StartRequest {
             console::warning(UNREAD_STDIN);
         }
         Ok(ending)
+    }
+
+    /// On stdout for `--dry-run`, and else briefly for `--confirm`.
+    fn show_plan(&self, drive: &mut Drive<'_>) -> Result<()> {
+        let Drive { graph, home, warnings, .. } = drive;
+        let outlook = Outlook::of(graph, home, own_files(graph, home, &self.output.files));
+        let (secrets, foreseen) =
+            (graph.secrets(), outlook.warnings.iter().filter(|_| self.dry_run));
+        for warning in std::mem::take(warnings).iter().chain(foreseen) {
+            console::warning(&secrets.mask(warning));
+        }
+        let preview = Preview::new(graph, &outlook, forecast(graph, &outlook, home));
+        let json = || anyhow::Ok(secrets.mask_value(&serde_json::to_value(&preview)?));
+        match self.output.format() {
+            _ if !self.dry_run => {
+                console::note(&secrets.mask(&preview.render(true)));
+                Ok(())
+            }
+            Format::Text => console::print(&secrets.mask(&preview.render(false))),
+            Format::Json => console::print_json(&json()?),
+            Format::Jsonl => console::print_json_line(&json()?),
+        }
+    }
+
+    /// `None` for a single task, which no file can replace.
+    fn recipe(&self, tasks: &Tasks) -> Option<Box<Recipe>> {
+        let Discovery { cwd, scope, agents_dir } = self.discovery.clone();
+        let (file, format, template) = match tasks {
+            _ if tasks.mode() == Mode::Single => return None,
+            Tasks::Batch { path, format, template } => (Some(path), *format, template.clone()),
+            Tasks::Chain(path) => (Some(path), None, None),
+            _ => (None, None, None),
+        };
+        Some(Box::new(Recipe {
+            began_in: std::env::current_dir().ok()?,
+            file: file.and_then(|file| file.canonicalize().ok()),
+            options: self.options.clone(),
+            amendments: Vec::new(),
+            cwd,
+            scope,
+            agents_dir,
+            format,
+            template,
+        }))
     }
 
     fn read_stdin(&self, holds_tasks: bool) -> Result<Option<String>> {
@@ -233,16 +282,4 @@ impl StartRequest {
         });
         self.output.deliver(&Summary::new(RunFolder::new(Secrets::default()).id, mode, shard))
     }
-}
-
-fn print_plan(graph: &Graph, format: Format, secrets: &Secrets) -> Result<Ending> {
-    let preview = Preview::new(graph);
-    match format {
-        Format::Text => console::print(&secrets.mask(&preview.render(false)))?,
-        Format::Json => console::print_json(&secrets.mask_value(&serde_json::to_value(preview)?))?,
-        Format::Jsonl => {
-            console::print_json_line(&secrets.mask_value(&serde_json::to_value(preview)?))?;
-        }
-    }
-    Ok(Ending::Success)
 }

@@ -5,6 +5,7 @@
 
 mod agent;
 mod budget;
+mod carry;
 mod command;
 mod conditions;
 mod control;
@@ -14,6 +15,7 @@ mod inputs;
 mod isolation;
 mod ledger;
 mod loops;
+mod outlook;
 mod pauses;
 mod quota;
 mod remote;
@@ -30,10 +32,12 @@ mod task;
 mod tests;
 mod throttle;
 
+pub(crate) use carry::Carry;
 pub(crate) use control::Control;
 pub(crate) use dispatcher::{Observer, execute};
 pub(crate) use errand::{Errands, Purpose};
 pub(crate) use ledger::Ledger;
+pub(crate) use outlook::{Foreseen, Outlook, Prospect};
 pub(crate) use pauses::Answer;
 pub(crate) use runtime::Runtime;
 pub(crate) use state::{Course, NodeState, State, Tally, TaskProgress};

@@ -28,6 +28,17 @@ pub(super) enum Move {
     Ask(Key, Box<TaskResult>, Option<String>),
 }
 
+impl Move {
+    pub(super) fn key(&self) -> Key {
+        match self {
+            Self::Record(key, _) | Self::Keep(key, _) | Self::Look(key, _) | Self::Ask(key, ..) => {
+                *key
+            }
+            Self::Start(start) => start.key,
+        }
+    }
+}
+
 /// All that a task needs to know of the run's state.
 pub(super) struct Start {
     pub(super) key: Key,

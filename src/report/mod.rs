@@ -13,6 +13,7 @@ mod live;
 pub(crate) mod log;
 mod markdown;
 mod masked;
+pub(crate) mod outlook;
 pub(crate) mod plan;
 mod printer;
 mod progress;

@@ -1,13 +1,17 @@
 //! A plan as `--dry-run` and `--confirm` show it.
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::harmless;
+use super::outlook::{Forecast, Prospects};
 use super::sketch::Sketch;
 use super::table::field;
 use crate::agent::Source;
 use crate::backend::{self, Target};
+use crate::engine::Outlook;
 use crate::model::{Graph, Mode, Node, Route, Spec, StepKind, Task, Template};
 use crate::support::span::Span;
 use crate::support::text::{count, shell_words, shorten};
@@ -28,6 +32,8 @@ pub(crate) struct Preview<'a> {
     sketch: Sketch<'a>,
     /// Of a loop, those of its first round.
     tasks: Vec<TaskPreview<'a>>,
+    #[serde(flatten)]
+    prospects: Prospects<'a>,
 }
 
 #[derive(Serialize)]
@@ -104,7 +110,7 @@ impl<'a> RoutePreview<'a> {
 }
 
 impl<'a> Preview<'a> {
-    pub(crate) fn new(graph: &'a Graph) -> Self {
+    pub(crate) fn new(graph: &'a Graph, outlook: &'a Outlook, forecast: Forecast) -> Self {
         let setup = |spec: &'a Spec| Arrangement {
             kind: spec.kind,
             agent: spec.agent_name(),
@@ -151,6 +157,7 @@ impl<'a> Preview<'a> {
             max_tokens: limits.max_tokens,
             sketch: Sketch::new(graph),
             tasks,
+            prospects: Prospects::new(graph, outlook, forecast),
         }
     }
 
@@ -161,11 +168,14 @@ impl<'a> Preview<'a> {
         text.extend(self.max_cost.map(|cap| format!(", at most ${cap}")));
         text.extend(self.max_tokens.map(|cap| format!(", at most {cap} tokens")));
         text.push('\n');
+        let most = if brief { BRIEF_TASKS } else { usize::MAX };
         if self.mode == Mode::Chain {
-            text += &self.sketch.render(if brief { BRIEF_TASKS } else { usize::MAX });
+            text += &self.sketch.render(most);
         }
         let mut shown_with = IndexMap::new();
-        for task in self.tasks.iter().take(if brief { BRIEF_TASKS } else { usize::MAX }) {
+        let cached: HashSet<_> = self.prospects.cached().collect();
+        let due: Vec<_> = self.tasks.iter().filter(|task| !cached.contains(task.id)).collect();
+        for task in due.iter().take(most) {
             let setup = &task.setup;
             let source = setup.source.map(|source| format!(" ({source})")).unwrap_or_default();
             let target = match setup.kind {
@@ -203,10 +213,11 @@ impl<'a> Preview<'a> {
                 },
             );
         }
-        text.extend((brief && self.tasks.len() > BRIEF_TASKS).then(|| {
-            format!("\n... and {} more; --dry-run shows all\n", self.tasks.len() - BRIEF_TASKS)
-        }));
-        text
+        text.extend(
+            (due.len() > most)
+                .then(|| format!("\n... and {} more; --dry-run shows all\n", due.len() - most)),
+        );
+        text + &self.prospects.render(most)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod folder;
 mod model;
+mod outlook;
 mod pipelines;
 mod readers;
 mod writers;
