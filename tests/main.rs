@@ -30,6 +30,7 @@ mod power;
 mod profiles;
 mod real;
 mod records;
+mod replanning;
 mod replies;
 mod restrictions;
 mod retries;

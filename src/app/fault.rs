@@ -6,6 +6,16 @@ use crate::support::fault::faults;
 
 faults!(
     pub(crate) enum AppFault {
+        #[cause("this run cannot be planned again from a file")]
+        #[hint(
+            "That takes a run that `parallel` or `chain` has started with this version of subagent."
+        )]
+        NoRecipe,
+        #[cause(
+            "the file changes whether the run is isolated, so the work that is done cannot be kept"
+        )]
+        #[hint("start a new run")]
+        OtherWorkspace,
         #[cause("{path} already exists")]
         #[hint("change it with `subagent agents edit {name}`, or choose another name")]
         AgentExists { path: PathBuf, name: String },

@@ -12,19 +12,22 @@ use super::fault::AppFault;
 use super::launch::Origin;
 use super::recorded;
 use super::recover::recover_now;
+use super::replan::{Replanned, replan};
 use super::revive;
 use crate::agent::{Scope, Tool};
 use crate::backend::is_writer;
 use crate::config::{Home, Limits, Project, Settings};
 use crate::engine::{Ledger, RunState, State};
-use crate::model::{Key, Spec, is_round_of};
-use crate::resolve::Preflight;
+use crate::model::{Key, Mode, Spec, is_round_of};
+use crate::resolve::{Preflight, amends};
 use crate::setup::Setup;
 use crate::store::{Decision, Fact, Journal, Record};
 use crate::support::fault::OrFault;
 
 pub(crate) struct ResumeRequest {
     pub(crate) run: Option<String>,
+    /// The run is planned again from it.
+    pub(crate) file: Option<PathBuf>,
     pub(crate) cwd: Option<PathBuf>,
     pub(crate) trust: bool,
     pub(crate) keep_raw: bool,
@@ -43,18 +46,41 @@ impl ResumeRequest {
         let home = Home::locate()?;
         recover_now(&home)?;
         let root = Project::locate(self.cwd.as_deref())?.root;
-        let mut record = match &self.run {
-            Some(id) => Record::find(&home, &root, Some(id))?,
-            None => latest_unfinished(&home, &root)?,
+        let mut record = match (&self.run, &self.file) {
+            (Some(id), _) => Record::find(&home, &root, Some(id))?,
+            (None, Some(file)) => latest_for_file(&home, &root, file)?,
+            (None, None) => latest_unfinished(&home, &root)?,
         };
-        let lock = record.lock()?;
+        let mut lock = record.lock()?;
         ensure!(!record.has_gaps(), AppFault::RecordHasGaps { id: record.header.id.clone() });
-        let mut graph = revive::read(&record)?;
+        let graph = revive::read(&record)?;
         let mut setup = Setup::load(Some(&graph.root), Scope::Both, &[])?;
         setup.trusted_once = self.trust;
-        let warnings = revive::revive(&mut graph, &setup, (&self.settings, self.limits))?;
-        let checked = Preflight::new(&setup).check(graph, warnings)?;
-        let mut drive = Drive::new(checked, &home, &self.output)?;
+        let check = |mut graph, mut warnings: Vec<_>| {
+            warnings.extend(revive::revive(&mut graph, &setup, (&self.settings, self.limits))?);
+            Drive::new(Preflight::new(&setup).check(graph, warnings)?, &home, &self.output)
+        };
+        // Whoever waits for the old journal must not get it.
+        let mut _old_lock = None;
+        let mut drive = if self.file.is_some() || amends(&self.settings) {
+            let secrets = graph.secrets();
+            let old = State::replay(Arc::new(graph), record.entries(&secrets)?);
+            let Replanned { graph, carry, recipe, mut warnings } =
+                replan(&old, self.file.as_deref(), (&self.settings, &setup))?;
+            warnings.extend(recorded::doubt(&record, &old));
+            let drive = check(graph.duplicate()?, warnings)?;
+            let (recorded, recipe) = (
+                record.entries(&secrets)?.map(|it| it.0),
+                recipe.map(|it| Fact::Planned { recipe: Box::new(it) }),
+            );
+            let entries = carry.entries((&old, &graph, &record.header.id), recorded, recipe);
+            let new_lock =
+                record.replace_journal(&graph, entries, &secrets.with(&drive.graph.secrets()))?;
+            _old_lock = Some(std::mem::replace(&mut lock, new_lock));
+            drive
+        } else {
+            check(graph, Vec::new())?
+        };
 
         let mut folder = record.files(drive.graph.secrets());
         folder.keeps_raw = self.keep_raw;
@@ -119,6 +145,21 @@ impl ResumeRequest {
             state.keys().filter(|key| state.can_go_on(*key) && state.task(*key).answer.is_none());
         open.filter(|key| self.fresh || is_undone(state.graph.spec(*key))).collect()
     }
+}
+
+/// The latest run that was planned from the file, or else the latest that could be. It may have succeeded.
+fn latest_for_file(home: &Home, root: &Path, file: &Path) -> Result<Record> {
+    const RUNS_READ: usize = 20;
+    let records =
+        Record::of_project(home, root)?.filter(|record| record.header.mode != Mode::Single);
+    let (mut records, file) =
+        (records.take(RUNS_READ).collect::<Vec<_>>(), file.canonicalize().ok());
+    let is_from_it = |record: &Record| {
+        let recipe = recorded::read(record).ok().and_then(|state| state.recipe);
+        file.is_some() && recipe.is_some_and(|recipe| recipe.file == file)
+    };
+    ensure!(!records.is_empty(), AppFault::NothingToResume);
+    Ok(records.swap_remove(records.iter().position(is_from_it).unwrap_or(0)))
 }
 
 /// A run that is still going is returned too, so that it is refused and not silently passed over.

@@ -16,11 +16,16 @@ use crate::support::variables;
 #[command(after_help = "Examples:
   subagent resume
   subagent resume --approve deploy
+  subagent resume --file pipeline.yaml
+  subagent resume --model opus
   subagent resume 20260131-090000-123abcd --timeout 30m --max-cost 10")]
 pub(super) struct Args {
     /// The run's id, or its start or end [default: this project's latest unfinished run]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     run: Option<String>,
+    /// Plan the run again from this edited file, and keep the steps that are unchanged
+    #[arg(short, long)]
+    file: Option<PathBuf>,
     /// Look for the run in the project of this directory
     #[arg(short = 'C', long, value_name = "DIR", env = variables::CWD)]
     cwd: Option<PathBuf>,
@@ -55,6 +60,7 @@ impl Args {
     pub(super) fn run(self) -> Result<Ending> {
         let Self {
             run,
+            file,
             cwd,
             trust,
             keep_raw,
@@ -72,7 +78,18 @@ impl Args {
             approve.into_iter().map(|id| (id, Decision::Approved)).chain(rejected).collect();
         let SettingFlags { settings, limits, .. } = limits;
         let output = Output { is_detached: detach, ..output.output()? };
-        ResumeRequest { run, cwd, trust, keep_raw, fresh, decisions, settings, limits, output }
-            .resume()
+        ResumeRequest {
+            run,
+            file,
+            cwd,
+            trust,
+            keep_raw,
+            fresh,
+            decisions,
+            settings,
+            limits,
+            output,
+        }
+        .resume()
     }
 }

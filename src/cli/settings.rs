@@ -20,9 +20,12 @@ pub(super) struct SettingFlags<For = ForNewRun> {
 
 /// Which settings a command takes.
 pub(super) trait Choice: Clone + Default {
-    const TAKES_VARIABLES: bool = true;
-
     fn takes(name: &str, topic: Topic) -> bool;
+
+    /// A default in the environment must not beat the flags that an earlier run was given.
+    fn takes_variables(_: Topic) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Default)]
@@ -50,14 +53,19 @@ impl Choice for ForNewRun {
 }
 
 impl Choice for ForResume {
-    fn takes(_: &str, topic: Topic) -> bool {
+    fn takes(name: &str, topic: Topic) -> bool {
+        topic == Topic::Limits || matches!(name, "backend" | "model" | "check" | "check_rounds")
+    }
+
+    fn takes_variables(topic: Topic) -> bool {
         topic == Topic::Limits
     }
 }
 
 impl Choice for ForReply {
-    // A default in the environment must not beat the flags that the parent was given.
-    const TAKES_VARIABLES: bool = false;
+    fn takes_variables(_: Topic) -> bool {
+        false
+    }
 
     fn takes(name: &str, topic: Topic) -> bool {
         topic == Topic::Limits || matches!(name, "check" | "check_rounds" | "isolate")
@@ -105,6 +113,13 @@ impl<For: Choice> SettingFlags<For> {
         T::ALL.iter().filter(|it| it.places.topic.is_some_and(|topic| For::takes(it.name, topic)))
     }
 
+    fn flags<T: Declared>() -> impl Iterator<Item = Arg> {
+        Self::offered::<T>().map(|setting| {
+            let has_variable = setting.places.topic.is_some_and(For::takes_variables);
+            if has_variable { flag(setting) } else { flag(setting).env(None) }
+        })
+    }
+
     /// The values are checked here, since the parser's own errors would repeat a password.
     fn read<T: Declared>(matches: &ArgMatches) -> Result<T, clap::Error> {
         let mut values = T::default();
@@ -132,9 +147,7 @@ impl<For: Choice> SettingFlags<For> {
 
 impl<For: Choice> clap::Args for SettingFlags<For> {
     fn augment_args(command: Command) -> Command {
-        let flags =
-            Self::offered::<Settings>().map(flag).chain(Self::offered::<Limits>().map(flag));
-        command.args(flags.map(|flag| if For::TAKES_VARIABLES { flag } else { flag.env(None) }))
+        command.args(Self::flags::<Settings>().chain(Self::flags::<Limits>()))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
