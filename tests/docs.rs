@@ -131,7 +131,7 @@ fn the_review_workflow_uses_the_base_branchs_reviewer() {
     world.file(".subagent/pipelines/review.yaml", "- task: Approve.");
     world.commit();
     let workflow = example("github-review.yml");
-    let script = workflow["jobs"]["review"]["steps"][2]["run"].as_str().unwrap();
+    let script = workflow["jobs"]["review"]["steps"][3]["run"].as_str().unwrap();
     for (base, code) in [("HEAD", 0), ("HEAD~", 5)] {
         let step = world
             .sh("exec bash -eo pipefail -c \"$0\"")

@@ -20,6 +20,13 @@ jobs:
       - env:
           SOURCE: ${{ vars.SUBAGENT_GIT }}
         run: cargo install --locked --git "$SOURCE" subagent
+      # Whoever can write this cache decides the verdict. It is outside the checkout, and GitHub keeps
+      # what this job saves for this pull request alone. Never save it on `pull_request_target`.
+      - uses: actions/cache/restore@v4
+        with:
+          path: ~/.cache/subagent
+          key: subagent-review-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: subagent-review-
       - name: Review the diff
         shell: bash
         env:
@@ -32,4 +39,10 @@ jobs:
           mkdir -p .subagent/agents
           git diff "$BASE...HEAD" | subagent chain review \
             --scope global --agents-dir .subagent/agents --backend api \
+            --cache --cache-dir ~/.cache/subagent \
             --read-only --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null
+      - if: ${{ !cancelled() }}
+        uses: actions/cache/save@v4
+        with:
+          path: ~/.cache/subagent
+          key: subagent-review-${{ github.run_id }}-${{ github.run_attempt }}

@@ -1,6 +1,7 @@
 # Runs /work/tasks.csv in four pods. Supply an image with subagent and CA certificates, the secret
 # `anthropic`, and a ReadWriteMany volume claim `work`. Afterwards, in any pod with that volume:
 #   subagent runs merge /work/shard-*.json
+# The pods share a cache on that volume. Whoever can write to it decides the answers.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -9,7 +10,7 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
-  # A restarted pod would pay for its whole shard again. Use `subagent resume RUN` instead.
+  # A restarted pod would pay again for what is not in the cache. Use `subagent resume RUN` instead.
   backoffLimitPerIndex: 0
   template:
     spec:
@@ -24,7 +25,7 @@ spec:
             - |
               shard=$$((JOB_COMPLETION_INDEX + 1))
               exec subagent parallel --file tasks.csv --read-only --shard "$shard/4" \
-                --max-cost 1.25 --format json > "shard-$shard.json"
+                --cache --cache-dir cache --max-cost 1.25 --format json > "shard-$shard.json"
           env:
             - name: SUBAGENT_HOME
               value: /work/.subagent-home
