@@ -18,6 +18,7 @@ macro_rules! on_each_cli {
     )*};
 }
 
+mod cache;
 mod clis;
 mod conversations;
 mod pipelines;
