@@ -42,7 +42,9 @@ pub(super) fn replan(
         carry.judge_failures_again(old, &graph);
         let Settings { backend, model, check, check_rounds, .. } = given.clone();
         let amendment = Settings { backend, model, check, check_rounds, ..Settings::default() };
-        recipe.iter_mut().for_each(|recipe| recipe.amendments.push(amendment.clone()));
+        if let Some(recipe) = &mut recipe {
+            recipe.amendments.push(amendment);
+        }
     }
     Ok(Replanned { graph, carry, recipe, warnings })
 }

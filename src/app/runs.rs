@@ -12,7 +12,7 @@ use super::ending::Ending;
 use super::recorded;
 use super::recover::recover_now;
 use crate::config::{Home, Project};
-use crate::engine::{RunState, Summary};
+use crate::engine::{RunState, State, Summary};
 use crate::model::{Mode, Status, Usage};
 use crate::report::console::{self, Painter};
 use crate::report::{Format, View, answers, forms, harmless, table, task};
@@ -43,6 +43,25 @@ struct Totals {
     day: BTreeMap<String, Usage>,
 }
 
+impl Totals {
+    fn add_tasks(&mut self, state: &State) {
+        let asked = state
+            .all_tasks()
+            .filter(|(key, task)| task.attempts > 0 && state.graph.spec(*key).kind.is_agent());
+        let present = asked.map(|(key, task)| {
+            (state.graph.spec(key).label(), task.usage, task.by_backend().collect())
+        });
+        let retired =
+            state.retired.iter().map(|task| (&*task.agent, task.usage(), task.backends.clone()));
+        for (agent, usage, backends) in present.chain(retired) {
+            *self.agent.entry(agent.to_owned()).or_default() += usage;
+            for (backend, usage) in backends {
+                *self.backend.entry(backend).or_default() += usage;
+            }
+        }
+    }
+}
+
 pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
     let (home, root) = &locate()?;
     let project = (!all).then_some(root);
@@ -67,21 +86,7 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
         if state.ending.is_none() {
             record.tidy();
         }
-        for (key, task) in state.all_tasks().filter(|(_, task)| task.attempts > 0) {
-            let spec = state.graph.spec(key);
-            if spec.kind.is_agent() {
-                *totals.agent.entry(spec.label().to_owned()).or_default() += task.usage;
-            }
-            for (backend, usage) in task.by_backend() {
-                *totals.backend.entry(backend).or_default() += usage;
-            }
-        }
-        for task in &state.retired {
-            for (backend, usage) in &task.backends {
-                *totals.agent.entry(task.agent.clone()).or_default() += *usage;
-                *totals.backend.entry(backend.clone()).or_default() += *usage;
-            }
-        }
+        totals.add_tasks(&state);
         let (status, usage, header) = (RunState::of(&state, &record), state.usage(), record.header);
         totals.all += usage;
         *totals.day.entry(local(header.started, "%F")).or_default() += usage;

@@ -72,7 +72,8 @@ impl Fingerprint {
             Self::Program(digest) => ("x", &**digest),
             Self::Link(digest, _) => ("l", &**digest),
         };
-        [kind, digest].iter().for_each(|part| all.update(part));
+        all.update(kind);
+        all.update(digest);
         if let Self::Link(_, Some(behind)) = self {
             behind.feed(all);
         }

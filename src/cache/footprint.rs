@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::Reason;
 use super::company::Company;
 use super::fingerprint::{Stamp, Time, now};
-use super::query::Powers;
+use super::setting::Powers;
 use super::view::{View, is_outside};
 use crate::agent::Tool;
 use crate::model::{CallEnd, Spec};

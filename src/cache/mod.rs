@@ -9,8 +9,10 @@ mod folder;
 mod footprint;
 mod key;
 mod lookup;
+mod outset;
 mod portable;
 mod query;
+mod setting;
 mod sources;
 mod stock;
 mod view;
@@ -23,8 +25,10 @@ pub(crate) use folder::{Folder, Pruning};
 pub(crate) use footprint::{BOOKKEEPING, Footprint};
 pub(crate) use key::{Definition, Question};
 pub(crate) use lookup::{Hit, Lookup, Replay, unmatched_warning};
-pub(crate) use query::{Query, Setting, Twins};
-pub(crate) use stock::{Outset, Place, Stock};
+pub(crate) use outset::{Outset, Place};
+pub(crate) use query::{Query, Twins};
+pub(crate) use setting::Setting;
+pub(crate) use stock::Stock;
 pub(crate) use view::{Eyes, View};
 
 /// Why there is no hit, or why an answer is not stored, in words for the user.

@@ -65,7 +65,7 @@ impl View {
             let depth =
                 if written.contains("**") { usize::MAX } else { written.split('/').count() };
             view.walk(folder, (Skip::ToolCaches, depth), &mut take, &mut |name| {
-                folders.push(name)
+                folders.push(name);
             })?;
             for name in folders.iter().filter(|name| belongs(name)) {
                 view.walk(name, (Skip::ToolCaches, usize::MAX), &mut take, &mut drop)?;

@@ -52,7 +52,9 @@ impl Set {
         let mut all = Sha256::new();
         for (name, seen) in &self.files {
             if left_out.binary_search(&name.as_str()).is_err() {
-                ["\0", name, "\0"].iter().for_each(|part| all.update(part));
+                for part in ["\0", name, "\0"] {
+                    all.update(part);
+                }
                 seen.fingerprint.feed(&mut all);
             }
         }
@@ -270,7 +272,7 @@ impl View {
                 let seen = self.see_at(&place, 0);
                 match seen.fingerprint {
                     Fingerprint::Folder if repository::is_root(&place) => {
-                        repositories.push((place, name))
+                        repositories.push((place, name));
                     }
                     Fingerprint::Folder | Fingerprint::Missing => {}
                     _ => drop(files.insert(name, seen)),

@@ -15,6 +15,7 @@ mod inputs;
 mod isolation;
 mod ledger;
 mod loops;
+mod moves;
 mod outlook;
 mod pauses;
 mod quota;

@@ -10,8 +10,9 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use jiff::Timestamp;
 
+use super::moves::{Move, Start};
 use super::reuse::{Memo, answered};
-use super::schedule::{self, Move, Start};
+use super::schedule;
 use super::state::{Course, State};
 use crate::cache::{Lookup, View, unmatched_warning};
 use crate::config::Home;

@@ -4,85 +4,18 @@ use std::sync::Arc;
 
 use super::command::{self, Invocation};
 use super::inputs::Use;
-use super::shell::{Environment, item_variables};
-use super::state::{Hold, Look, State, TaskState, Thread};
+use super::moves::{Briefing, Move, Start, Work};
+use super::shell::item_variables;
+use super::state::{Hold, Look, State, TaskState};
 use super::{conditions, inputs, loops};
 use crate::cache::Question;
 use crate::model::{
     ErrorKind, Failure, Key, Parent, Passage, Slot, Status, StepKind, TaskResult, TreePolicy,
     is_round_of,
 };
-use crate::store::{Decision, Fact, Patch, Stored};
+use crate::store::{Decision, Fact, Stored};
 use crate::support::secrets::Secrets;
 use crate::workspace::{Detail, WorkingTree};
-
-pub(super) enum Move {
-    /// This fact about the key follows from the state alone.
-    Record(Key, Fact),
-    /// The same for `TaskReused`, of a task that the cache must count.
-    Keep(Key, Box<Question>),
-    Start(Box<Start>),
-    /// The node's files have to be looked at.
-    Look(Key, Detail),
-    /// The user has to be asked. The result is the one for no answer, with the tree that it shows.
-    Ask(Key, Box<TaskResult>, Option<String>),
-}
-
-impl Move {
-    pub(super) fn key(&self) -> Key {
-        match self {
-            Self::Record(key, _) | Self::Keep(key, _) | Self::Look(key, _) | Self::Ask(key, ..) => {
-                *key
-            }
-            Self::Start(start) => start.key,
-        }
-    }
-}
-
-/// All that a task needs to know of the run's state.
-pub(super) struct Start {
-    pub(super) key: Key,
-    /// With the task's text, and what earlier starts of the run have used for it.
-    pub(super) result: TaskResult,
-    /// `result` holds an answer already, which only needs judging.
-    pub(super) has_answer: bool,
-    /// It had a conversation, but the edits that this tells of are lost.
-    pub(super) has_lost_edits: bool,
-    /// What its own worktree starts with.
-    pub(super) patches: Vec<Patch>,
-    pub(super) work: Work,
-    /// The files to compare before and after, for a writer that has failed in an earlier start.
-    pub(super) retried_in: Option<WorkingTree>,
-    /// `None` if it does not use the cache.
-    pub(super) question: Option<Box<Question>>,
-}
-
-pub(super) enum Work {
-    Agent(Box<Briefing>),
-    Command(Invocation),
-}
-
-impl Work {
-    /// Whether an `each` node goes through its answer, and whether a step may go on from it.
-    pub(super) fn readers(&self) -> (bool, bool) {
-        match self {
-            Self::Agent(briefing) => (briefing.feeds_list, briefing.is_continued),
-            Self::Command(_) => (false, false),
-        }
-    }
-}
-
-pub(super) struct Briefing {
-    /// The conversation that it goes on in, if the agent has replied there.
-    pub(super) thread: Thread,
-    /// The step whose conversation it goes on from.
-    pub(super) parent: Option<Parent>,
-    /// An `each` node goes through its answer.
-    pub(super) feeds_list: bool,
-    is_continued: bool,
-    /// What its check is told of its item.
-    pub(super) item_variables: Environment,
-}
 
 /// `None` if every task that is left runs or waits for another. `halt` says why nothing may start.
 pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> Option<Move> {
@@ -293,8 +226,7 @@ impl Candidate<'_> {
         let mut question =
             Question::new((text, extras), &sources, command.map(|it| it.digest.clone()));
         if let Some(before) = state.forerunners(key).next() {
-            question.conversation =
-                state.task(before).entry.as_deref().unwrap_or_default().to_owned();
+            question.conversation = state.task(before).entry.clone().unwrap_or_default().into();
             question.obstacle = (question.conversation.is_empty()).then(|| {
                 format!("it goes on from step {}, which is not in the cache", state.id(before))
             });

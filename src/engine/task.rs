@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use super::agent::{Job, complete};
 use super::isolation::{Isolation, Stay};
+use super::moves::{Start, Work};
 use super::pauses;
 use super::quota::Way;
 use super::reuse::Reuse;
 use super::run::Run;
-use super::schedule::{Start, Work};
 use crate::cache::Query;
 use crate::model::{Key, TaskResult};
 use crate::store::Fact;

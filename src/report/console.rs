@@ -31,10 +31,11 @@ impl Painter {
     pub(crate) const PLAIN: Self = Self(false);
 
     pub(crate) fn stdout() -> Self {
-        Self(
+        static COLOUR: OnceLock<bool> = OnceLock::new();
+        Self(*COLOUR.get_or_init(|| {
             io::stdout().is_terminal()
-                && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never,
-        )
+                && anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never
+        }))
     }
 
     pub(crate) fn stderr() -> Self {

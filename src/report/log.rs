@@ -109,7 +109,8 @@ impl LogLine {
             Fact::Retry { error, .. } => Item::Retry { error },
             Fact::Warning { message } => Item::Warning { message },
             Fact::TaskFinished { result, .. } => {
-                let (reason, error) = (result.reason.clone(), result.error.clone());
+                let origin = || result.cached.then(|| "the answer is from the cache".to_owned());
+                let (reason, error) = (result.reason.clone().or_else(origin), result.error.clone());
                 Item::End { status: result.status, reason, error, usage: result.usage }
             }
             _ => return None,

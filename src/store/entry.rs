@@ -238,6 +238,12 @@ pub(crate) struct Retired {
     pub(crate) backends: Vec<(String, Usage)>,
 }
 
+impl Retired {
+    pub(crate) fn usage(&self) -> Usage {
+        self.backends.iter().map(|(_, usage)| *usage).sum()
+    }
+}
+
 /// The user's answer to an approval.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "decision", rename_all = "snake_case")]

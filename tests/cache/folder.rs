@@ -129,7 +129,9 @@ fn stored_changes_cannot_leave_the_project() {
         forged["changes"][0]["path"] = path.into();
         let body = format!("{forged}\n{parts}\n{content}");
         let sum = Sha256::digest(format!("{}{body}", entry.file_name().unwrap().display()));
-        entries(&world).iter().for_each(|other| fs::remove_file(other).unwrap());
+        for other in entries(&world) {
+            fs::remove_file(other).unwrap();
+        }
         fs::write(&entry, format!("subagent-cache 1 {sum:x}\n{body}")).unwrap();
         assert_eq!(story(&run(&world, SHARED, task).ok()) == "hit", is_made, "{path}");
         assert_eq!(

@@ -94,7 +94,9 @@ fn live_through(seed: u64, (verb, flags): (&str, &str), runs: usize) {
         timeout: 100,
         bought: HashSet::new(),
     };
-    NAMES.iter().for_each(|name| history.set(&format!("src/{name}"), Some("0".to_owned())));
+    for name in NAMES {
+        history.set(&format!("src/{name}"), Some("0".to_owned()));
+    }
     history.world.commit();
     for number in 0..runs {
         let fresh = history.run(verb, flags);

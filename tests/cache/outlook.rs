@@ -45,7 +45,7 @@ fn it_follows_a_pipeline_through_its_hits_and_changes_no_file() {
     world.file("a", "1");
     world.file(
         "p.yaml",
-        r#"
+        "
 cache: true
 steps:
   - {id: make, task: 'look a; put b $seen'}
@@ -57,7 +57,7 @@ steps:
     repeat:
       - {id: test, run: 'cat b', sources: b, read_only: true}
       - {id: mend, task: 'true'}
-"#,
+",
     );
     world.chain("").ok();
     let plan = || {

@@ -7,14 +7,14 @@ fn a_step_that_gives_the_same_output_again_leaves_those_after_it_hits() {
     world.file("a", "one two");
     world.file(
         "p.yaml",
-        r#"
+        "
 cache: true
 steps:
   - {id: count, run: 'echo >>../ran; wc -w <a', sources: a, read_only: true}
   - {id: plain, run: 'true', read_only: true}
   - {id: say, task: 'seen=n{steps.count}'}
   - {id: post, task: 'seen=<previous>', cache: false}
-"#,
+",
     );
     let after = |script: &str, flags| {
         world.sh(script).ok();

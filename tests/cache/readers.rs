@@ -11,7 +11,9 @@ use crate::support::{World, assert_has};
 fn of_200_files_only_the_3_that_were_edited_are_paid_for() {
     let world = world();
     let names: Vec<_> = (0..200).map(|number| format!("src/{number}.py")).collect();
-    names.iter().for_each(|name| world.file(name, name));
+    for name in &names {
+        world.file(name, name);
+    }
     let batch = |flags: &str| {
         let command = format!(
             "parallel -a reviewer -f - --template 'look {{item}}' --sources '{{item}}' {flags}"

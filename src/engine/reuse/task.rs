@@ -93,8 +93,12 @@ impl<'a> Reuse<'a> {
     }
 
     async fn look_up(&self, query: &Arc<Query>, view: View, id: &str) -> Result<Hit, Reason> {
-        let query = Arc::clone(query);
-        let Lookup { found, unmatched } = self.read(move || query.look_up(&view)).await?;
+        let Lookup { found, unmatched } = if query.is_light(&view) {
+            query.look_up(&view)
+        } else {
+            let query = Arc::clone(query);
+            self.read(move || query.look_up(&view)).await?
+        };
         for source in unmatched {
             self.run.warn(None, unmatched_warning(&source));
         }
@@ -117,7 +121,9 @@ impl<'a> Reuse<'a> {
             return Ok(Edits::default());
         }
         let company = self.company(&view);
-        company.iter().for_each(|company| replay.paths().for_each(|it| company.announce(Some(it))));
+        if let Some(company) = &company {
+            replay.paths().for_each(|path| company.announce(Some(path)));
+        }
         let (replay, logs) = (replay.clone(), self.memo.home.writers());
         let made = off_thread(move || replay.make(&view, &logs)).await?;
         made.map_err(|error| format!("its stored changes cannot be made: {}", Wording::of(&error)))

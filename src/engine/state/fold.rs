@@ -329,7 +329,7 @@ impl State {
     }
 
     pub(crate) fn usage(&self) -> Usage {
-        let retired = self.retired.iter().flat_map(|task| &task.backends).map(|(_, usage)| *usage);
+        let retired = self.retired.iter().map(Retired::usage);
         self.all_tasks().map(|(_, task)| task.usage).chain(retired).sum()
     }
 

@@ -80,7 +80,7 @@ impl Thread {
                 self.retell(&["The result (", &status.to_string(), "): ", &output]);
             }
             Fact::Answered { result, .. } if result.error.is_none() && !result.cached => {
-                self.note_answer(result)
+                self.note_answer(result);
             }
             // An answer from the cache has no conversation but itself.
             Fact::TaskFinished { result, .. } if result.cached => {

@@ -7,7 +7,8 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::engine::schedule::{self, Move, Start, Work};
+use crate::engine::moves::{Move, Start, Work};
+use crate::engine::schedule;
 use crate::engine::{State, Summary};
 use crate::model::{
     ErrorKind, Failure, Fan, Graph, Key, Node, Part, Slot, StepRef, Task, Template, TreePolicy,

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::agent::Scope;
 use crate::config::{Home, Project};
-use crate::engine::schedule::{self, Move, Start, Work};
+use crate::engine::moves::{Move, Start, Work};
+use crate::engine::schedule;
 use crate::engine::{State, Summary, conditions};
 use crate::input::{TaskFile, read_chain};
 use crate::model::{ErrorKind, Failure, Graph, Key, Status, StepKind, TaskResult};

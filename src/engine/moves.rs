@@ -1,0 +1,77 @@
+//! What the scheduler can decide on, and what it tells a task that is to start.
+
+use super::command::Invocation;
+use super::shell::Environment;
+use super::state::Thread;
+use crate::cache::Question;
+use crate::model::{Key, Parent, TaskResult};
+use crate::store::{Fact, Patch};
+use crate::workspace::{Detail, WorkingTree};
+
+pub(super) enum Move {
+    /// This fact about the key follows from the state alone.
+    Record(Key, Fact),
+    /// The same for `TaskReused`, of a task that the cache must count.
+    Keep(Key, Box<Question>),
+    Start(Box<Start>),
+    /// The node's files have to be looked at.
+    Look(Key, Detail),
+    /// The user has to be asked. The result is the one for no answer, with the tree that it shows.
+    Ask(Key, Box<TaskResult>, Option<String>),
+}
+
+impl Move {
+    pub(super) fn key(&self) -> Key {
+        match self {
+            Self::Record(key, _) | Self::Keep(key, _) | Self::Look(key, _) | Self::Ask(key, ..) => {
+                *key
+            }
+            Self::Start(start) => start.key,
+        }
+    }
+}
+
+/// All that a task needs to know of the run's state.
+pub(super) struct Start {
+    pub(super) key: Key,
+    /// With the task's text, and what earlier starts of the run have used for it.
+    pub(super) result: TaskResult,
+    /// `result` holds an answer already, which only needs judging.
+    pub(super) has_answer: bool,
+    /// It had a conversation, but the edits that this tells of are lost.
+    pub(super) has_lost_edits: bool,
+    /// What its own worktree starts with.
+    pub(super) patches: Vec<Patch>,
+    pub(super) work: Work,
+    /// The files to compare before and after, for a writer that has failed in an earlier start.
+    pub(super) retried_in: Option<WorkingTree>,
+    /// `None` if it does not use the cache.
+    pub(super) question: Option<Box<Question>>,
+}
+
+pub(super) enum Work {
+    Agent(Box<Briefing>),
+    Command(Invocation),
+}
+
+impl Work {
+    /// Whether an `each` node goes through its answer, and whether a step may go on from it.
+    pub(super) fn readers(&self) -> (bool, bool) {
+        match self {
+            Self::Agent(briefing) => (briefing.feeds_list, briefing.is_continued),
+            Self::Command(_) => (false, false),
+        }
+    }
+}
+
+pub(super) struct Briefing {
+    /// The conversation that it goes on in, if the agent has replied there.
+    pub(super) thread: Thread,
+    /// The step whose conversation it goes on from.
+    pub(super) parent: Option<Parent>,
+    /// An `each` node goes through its answer.
+    pub(super) feeds_list: bool,
+    pub(super) is_continued: bool,
+    /// What its check is told of its item.
+    pub(super) item_variables: Environment,
+}
