@@ -1,6 +1,5 @@
 //! From a checked graph to a run with its record, for every caller.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,13 +7,12 @@ use anyhow::{Context, Result, bail};
 
 use super::fault::AppFault;
 use super::recover::recover;
-use crate::cache::Folder;
 use crate::config::Home;
-use crate::engine::{Control, Errands, Ledger, Purpose, Runtime, State};
+use crate::engine::{Control, Errands, Ledger, Purpose, Runtime, State, stores};
 use crate::model::{Graph, StepKind};
 use crate::report::Files;
 use crate::store::{Fact, Journal, Patch, RunFolder};
-use crate::support::{files, repository};
+use crate::support::repository;
 use crate::workspace::{Checkpoint, Detail, Snapshot};
 
 #[derive(Clone, Copy)]
@@ -69,16 +67,7 @@ pub(super) async fn open(
 
 /// What a run writes in its project by itself.
 pub(super) fn own_files(graph: &Graph, home: &Home, reports: &Files) -> Vec<PathBuf> {
-    let records = [home.runs(), home.worktrees(), home.loans(), home.writers(), home.cache()];
-    let caches =
-        graph.specs.iter().filter_map(|it| Some(Folder::own_part(&it.cache.as_ref()?.folder)));
-    let ours = records
-        .into_iter()
-        .chain(caches)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .map(|it| files::real(&it));
-    let paths = reports.paths().into_iter().chain(ours);
+    let paths = reports.paths().into_iter().chain(stores(graph, home));
     paths.filter(|path| path.starts_with(&graph.root) && *path != graph.root).collect()
 }
 

@@ -78,6 +78,8 @@ pub(super) struct Change {
     pub(super) is_ignored: bool,
     /// The length of its content among the entry's, if that is kept.
     pub(super) bytes: Option<usize>,
+    /// Only its owner may read it.
+    pub(super) is_private: bool,
 }
 
 #[derive(Serialize, Deserialize)]

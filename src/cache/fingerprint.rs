@@ -41,7 +41,7 @@ impl Fingerprint {
     pub(super) fn of(body: Option<&Body>) -> Self {
         match body {
             None => Self::Missing,
-            Some(Body::File(bytes)) => Self::File(digest(bytes)),
+            Some(Body::File(bytes) | Body::Private(bytes)) => Self::File(digest(bytes)),
             Some(Body::Program(bytes)) => Self::Program(digest(bytes)),
             Some(Body::Link(target)) => Self::Link(digest(target), None),
         }
@@ -133,9 +133,17 @@ impl Stamp {
         if file.is_dir() {
             return Self::default();
         }
+        Self {
+            device: file.dev(),
+            inode: file.ino(),
+            size: file.size(),
+            changed: Self::time_of(file),
+        }
+    }
+
+    pub(super) fn time_of(file: &Metadata) -> Time {
         let seconds = u64::try_from(file.ctime()).unwrap_or_default();
-        let changed = Time::new(seconds, u32::try_from(file.ctime_nsec()).unwrap_or_default());
-        Self { device: file.dev(), inode: file.ino(), size: file.size(), changed }
+        Time::new(seconds, u32::try_from(file.ctime_nsec()).unwrap_or_default())
     }
 
     /// That of a link also changes with what is behind it, which comes second.
@@ -149,13 +157,12 @@ impl Stamp {
     pub(super) fn at(path: &Path) -> Option<Self> {
         Some(Self::through(path, &path.symlink_metadata().ok()?).0)
     }
+}
 
-    /// Whether a further write would get a later time. Some file systems count in steps of two seconds.
-    pub(super) fn is_settled(&self) -> bool {
-        let step =
-            if self.changed.subsec_nanos() == 0 { Duration::from_secs(2) } else { CLOCK_STEP };
-        self.changed.saturating_add(step) < now()
-    }
+/// Whether a further write would get a later time. Some file systems count in steps of two seconds.
+pub(super) fn is_settled(changed: Time) -> bool {
+    let step = if changed.subsec_nanos() == 0 { Duration::from_secs(2) } else { CLOCK_STEP };
+    changed.saturating_add(step) < now()
 }
 
 #[derive(Clone, PartialEq, Eq)]

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use super::entry::Envelope;
+use super::fingerprint::{Stamp, Time, is_settled};
 use super::view::locked;
 use crate::support::files::{self, MIB, PARTIAL_PREFIX};
 
@@ -27,9 +28,15 @@ pub(crate) struct Folder {
     entries: PathBuf,
     max_bytes: u64,
     is_private: bool,
-    /// The sorted names in each subfolder that has been listed.
-    names: Mutex<HashMap<String, Vec<Box<str>>>>,
+    subfolders: Mutex<HashMap<String, Listed>>,
     has_grown: AtomicBool,
+}
+
+struct Listed {
+    /// They are sorted.
+    names: Vec<Box<str>>,
+    /// When the subfolder had last changed, if a further change would show in that.
+    changed: Option<Time>,
 }
 
 /// What a pruning has removed, and what it has left.
@@ -47,7 +54,7 @@ impl Folder {
             entries: Self::own_part(path),
             max_bytes,
             is_private,
-            names: Mutex::default(),
+            subfolders: Mutex::default(),
             has_grown: AtomicBool::new(false),
         }
     }
@@ -62,15 +69,21 @@ impl Folder {
 
     /// The names that begin so. With `anew`, also those that have come since the last look.
     pub(super) fn names(&self, start: &str, anew: bool) -> Vec<String> {
-        let (subfolder, mut known) = (start.get(..2).unwrap_or_default(), locked(&self.names));
+        let (subfolder, mut known) = (start.get(..2).unwrap_or_default(), locked(&self.subfolders));
         if anew || !known.contains_key(subfolder) {
-            let files = fs::read_dir(self.entries.join(subfolder)).into_iter().flatten().flatten();
-            let mut names: Vec<Box<str>> =
-                files.filter_map(|it| Some(it.file_name().into_string().ok()?.into())).collect();
-            names.sort_unstable();
-            known.insert(subfolder.to_owned(), names);
+            let place = self.entries.join(subfolder);
+            let changed =
+                place.metadata().ok().map(|it| Stamp::time_of(&it)).filter(|at| is_settled(*at));
+            if changed.is_none() || known.get(subfolder).is_none_or(|it| it.changed != changed) {
+                let files = fs::read_dir(place).into_iter().flatten().flatten();
+                let mut names: Vec<Box<str>> = files
+                    .filter_map(|it| Some(it.file_name().into_string().ok()?.into()))
+                    .collect();
+                names.sort_unstable();
+                known.insert(subfolder.to_owned(), Listed { names, changed });
+            }
         }
-        let names = known.get(subfolder).map(Vec::as_slice).unwrap_or_default();
+        let names = known.get(subfolder).map(|it| it.names.as_slice()).unwrap_or_default();
         let from = names[names.partition_point(|name| **name < *start)..].iter();
         from.take_while(|name| name.starts_with(start)).map(ToString::to_string).collect()
     }

@@ -1,6 +1,8 @@
 //! What a task's calls tell of the files that it reads and writes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -10,6 +12,7 @@ use super::company::Company;
 use super::fingerprint::{Stamp, Time, now};
 use super::setting::Powers;
 use super::view::{View, is_outside};
+use super::words::{Shell, in_arguments, is_like_a_file};
 use crate::agent::Tool;
 use crate::model::{CallEnd, Spec};
 use crate::support::text::fold_key;
@@ -28,24 +31,47 @@ const PATH_KEYS: [&str; 6] =
     ["file_path", "filePath", "path", "dir_path", "absolute_path", "notebook_path"];
 /// A stream may tell of a call this much later than it has begun.
 const LAG: Duration = Duration::from_millis(250);
+/// Of the words of its commands that name nothing, each of which costs every lookup a system call.
+const MAX_MISSING: usize = 1000;
+const SEARCHED_OUTSIDE: &str = "it searched outside the project";
 
 #[derive(Clone)]
 enum Call {
     Read(String),
     Search(Option<String>),
-    Write(String),
+    /// With the stamp that the file had.
+    Write(String, Option<Stamp>),
     /// It may read and write any file, and names these.
-    Program(Vec<String>),
-    /// The same for a tool that has more to go by than files.
-    Service(String),
+    Command(BTreeSet<String>),
+    /// The same for a patch or a command tool, whose words are not taken for reads.
+    Program(BTreeSet<String>),
+    /// And for a tool that has more to go by than files.
+    Service(String, BTreeSet<String>),
     Web,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub(super) struct Touch {
     /// After the last call that named the file.
     pub(super) stamp: Option<Stamp>,
     pub(super) is_written: bool,
+    /// The times of the states that it has found the file in, other than those that it wrote.
+    pub(super) found: Vec<Time>,
+}
+
+impl Touch {
+    /// A state that is newer than `before` may be from a call that we have yet to hear of.
+    fn note_found(&mut self, stamp: Option<Stamp>, before: Time) {
+        let other = stamp.filter(|_| !self.is_written || stamp != self.stamp);
+        self.found.extend(other.map(|it| it.changed).filter(|at| *at < before));
+    }
+}
+
+/// A call that may have written any file.
+#[derive(Clone)]
+pub(super) struct Program {
+    during: RangeInclusive<Time>,
+    pub(super) names: BTreeSet<String>,
 }
 
 /// What the calls add up to.
@@ -53,25 +79,29 @@ pub(super) struct Touch {
 pub(super) struct Trail {
     pub(super) touched: BTreeMap<String, Touch>,
     pub(super) has_searched: bool,
-    /// From when to when programs of its own have run.
-    pub(super) programs: Vec<(Time, Time)>,
+    pub(super) programs: Vec<Program>,
+    /// What its searches and commands have named in the project, besides files.
+    pub(super) folders: BTreeSet<String>,
+    pub(super) missing: BTreeSet<String>,
     /// What it has used that no file stands for.
     pub(super) beyond: Option<Reason>,
     pub(super) was_steered: bool,
 }
 
 impl Trail {
-    /// Whether one of its programs ran when a file got this stamp. Nothing tells when one was deleted.
-    pub(super) fn had_program_at(&self, stamp: Option<Stamp>) -> bool {
-        let is_during =
-            |(from, to): &(Time, Time)| stamp.is_none_or(|it| (*from..=*to).contains(&it.changed));
-        self.programs.iter().any(is_during)
+    pub(super) fn programs_at(&self, time: Time) -> impl Iterator<Item = &Program> {
+        self.programs.iter().filter(move |program| program.during.contains(&time))
+    }
+
+    pub(super) fn written(&self) -> impl Iterator<Item = &String> {
+        self.touched.iter().filter(|(_, touch)| touch.is_written).map(|(name, _)| name)
     }
 }
 
 pub(crate) struct Footprint {
     view: View,
     cwd: String,
+    shell: Shell,
     powers: Powers,
     command_tools: Vec<String>,
     /// `None` for a task that cannot write, or has its tree to itself.
@@ -89,8 +119,10 @@ impl Footprint {
             company.announce(None);
         }
         let cwd = spec.cwd.strip_prefix(view.project()).map(|inside| view.root.join(inside));
+        let cwd = view.real_name(cwd.as_deref().unwrap_or(&spec.cwd));
         Self {
-            cwd: view.real_name(cwd.as_deref().unwrap_or(&spec.cwd)),
+            shell: Shell::new(&cwd),
+            cwd,
             command_tools: spec.services.commands.keys().cloned().collect(),
             open: HashMap::new(),
             trail: Trail { has_searched: powers.hides_reads, ..Trail::default() },
@@ -108,39 +140,39 @@ impl Footprint {
     pub(crate) fn begin_call(&mut self, id: &str, name: &str, arguments: &Value) {
         let Some(call) = self.classify(name, arguments) else { return };
         match (&call, &self.company) {
-            (Call::Write(name), Some(company)) => company.announce(Some(name)),
-            (Call::Program(_) | Call::Service(_), Some(company)) => company.announce(None),
+            (Call::Write(name, _), Some(company)) => company.announce(Some(name)),
+            (Call::Command(_) | Call::Program(_) | Call::Service(..), Some(company)) => {
+                company.announce(None)
+            }
             _ => {}
         }
         self.open.insert(id.to_owned(), (call, now().saturating_sub(LAG)));
     }
 
-    fn classify(&self, name: &str, arguments: &Value) -> Option<Call> {
+    fn classify(&mut self, name: &str, arguments: &Value) -> Option<Call> {
         let given = PATH_KEYS.iter().find_map(|key| arguments[key].as_str());
         let path = given.map(|path| self.view.name_of(&self.cwd, path));
+        let named = || in_arguments(&self.view, &self.cwd, arguments);
         if self.command_tools.iter().any(|tool| tool == name) {
-            return Some(Call::Program(Vec::new()));
+            return Some(Call::Program(named()));
         }
         Some(match (Tool::named(name), path) {
             (Some(Tool::Read), Some(path)) => Call::Read(path),
             (Some(Tool::Read | Tool::List | Tool::Find | Tool::Grep), path) => Call::Search(path),
             (Some(Tool::Write | Tool::Edit), Some(path)) if !self.powers.hides_reads => {
-                Call::Write(self.view.real_name(&self.view.place(&path)))
+                let place = self.view.place(&path);
+                Call::Write(self.view.real_name(&place), Stamp::at(&place))
             }
             // A patch can be for any number of files.
-            (Some(Tool::Write | Tool::Edit), _) => Call::Program(Vec::new()),
+            (Some(Tool::Write | Tool::Edit), _) => Call::Program(named()),
             (Some(Tool::Bash), _) => {
                 let command = arguments["command"].as_str().unwrap_or_default();
-                let quoted = command.split(['"', '\'']);
-                let words =
-                    command.split(|c: char| c.is_whitespace() || "\"'`;|&<>()=".contains(c));
-                let words = words.chain(quoted).filter(|word| !word.is_empty());
-                Call::Program(words.map(|word| self.view.name_of(&self.cwd, word)).collect())
+                Call::Command(self.shell.names(&self.view, command))
             }
             (Some(Tool::WebFetch | Tool::WebSearch), _) => Call::Web,
             (None, _) if fold_key(name) == "skill" => Call::Search(None),
             (None, _) if BOOKKEEPING.contains(&&*fold_key(name)) => return None,
-            (None, _) => Call::Service(name.to_owned()),
+            (None, _) => Call::Service(name.to_owned(), named()),
         })
     }
 
@@ -148,35 +180,64 @@ impl Footprint {
         let Some((call, began)) = self.open.remove(id).filter(|_| end != CallEnd::Denied) else {
             return;
         };
-        if matches!(call, Call::Program(_) | Call::Service(_)) {
-            self.trail.programs.push((began, now()));
-        }
-        let is_file = |name: &String| !is_outside(name) && self.view.place(name).is_file();
-        let (read, beyond) = match call {
-            Call::Write(name) => return self.touch(name, true),
-            Call::Read(name) if !self.view.place(&name).is_dir() => return self.touch(name, false),
+        let mut program =
+            |names| self.trail.programs.push(Program { during: began..=now(), names });
+        match call {
+            Call::Write(name, found) => return self.note_write(name, found, (began, end)),
+            Call::Read(name) if !self.view.place(&name).is_dir() => return self.note_read(name),
             Call::Read(name) | Call::Search(Some(name)) if is_outside(&name) => {
-                (Vec::new(), Some("it searched outside the project".to_owned()))
+                self.go_beyond(SEARCHED_OUTSIDE);
             }
-            Call::Read(name) | Call::Search(Some(name)) => (vec![name], None),
-            Call::Search(None) => (Vec::new(), None),
-            Call::Program(words) => (words, None),
-            Call::Service(tool) => (Vec::new(), Some(format!("it used the tool {tool}"))),
-            Call::Web => (Vec::new(), Some("it used the web".to_owned())),
-        };
-        for name in read.into_iter().filter(is_file).collect::<Vec<_>>() {
-            self.touch(name, false);
+            Call::Read(name) | Call::Search(Some(name)) => self.note_name(name),
+            Call::Search(None) => {}
+            Call::Command(names) => {
+                program(names.clone());
+                names.into_iter().for_each(|name| self.note_name(name));
+            }
+            Call::Program(names) => program(names),
+            Call::Service(tool, names) => {
+                program(names);
+                self.go_beyond(&format!("it used the tool {tool}"));
+            }
+            Call::Web => self.go_beyond("it used the web"),
         }
         self.trail.has_searched = true;
-        self.trail.beyond = self.trail.beyond.take().or(beyond);
     }
 
-    fn touch(&mut self, name: String, is_written: bool) {
-        let stamp = Stamp::at(&self.view.place(&name));
-        let touch = self.trail.touched.entry(name).or_insert(Touch { stamp, is_written });
-        // A later read must not pass another's write off as this task's own.
-        if is_written {
-            *touch = Touch { stamp, is_written };
+    fn go_beyond(&mut self, how: &str) {
+        self.trail.beyond.get_or_insert_with(|| how.to_owned());
+    }
+
+    /// A word that may stand for something that it has read.
+    fn note_name(&mut self, name: String) {
+        match (self.view.place(&name).metadata(), is_outside(&name)) {
+            (Ok(it), false) if it.is_file() => self.note_read(name),
+            (Ok(it), false) if it.is_dir() => drop(self.trail.folders.insert(name)),
+            (Err(_), false) if is_like_a_file(&name) && self.trail.missing.len() < MAX_MISSING => {
+                self.trail.missing.insert(name);
+            }
+            // A program out there is like one on the PATH.
+            (Ok(it), true) if it.is_file() && it.mode() & 0o111 == 0 => self.note_read(name),
+            (Ok(it), true) if it.is_dir() => self.go_beyond(SEARCHED_OUTSIDE),
+            _ => {}
         }
+    }
+
+    /// A later read must not pass another's write off as this task's own, so the first stamp stays.
+    fn note_read(&mut self, name: String) {
+        let stamp = Stamp::at(&self.view.place(&name));
+        let touch = self.trail.touched.entry(name).or_insert(Touch { stamp, ..Touch::default() });
+        touch.note_found(stamp, now().saturating_sub(LAG));
+    }
+
+    fn note_write(&mut self, name: String, found: Option<Stamp>, (began, end): (Time, CallEnd)) {
+        let stamp = Stamp::at(&self.view.place(&name));
+        if end == CallEnd::Failed && stamp == found {
+            return self.note_read(name);
+        }
+        let touch = self.trail.touched.entry(name).or_default();
+        // We may have heard of the call only once it had written.
+        touch.note_found(found.filter(|_| found != stamp), began);
+        (touch.stamp, touch.is_written) = (stamp, true);
     }
 }

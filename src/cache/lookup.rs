@@ -48,8 +48,8 @@ pub(crate) struct Replay {
 
 impl Query {
     pub(crate) fn look_up(&self, view: &View) -> Lookup {
-        let known = self.obstacle.clone().map_or_else(|| self.known_files(view), Err);
-        match known {
+        let is_fit = self.obstacle.clone().map_or_else(|| self.setting.is_current(), Err);
+        match is_fit.and_then(|()| self.known_files(view)) {
             Ok((sources, unmatched)) => Lookup { found: self.find(view, &sources), unmatched },
             Err(reason) => Lookup { found: Err(reason), unmatched: Vec::new() },
         }
@@ -98,7 +98,7 @@ impl Query {
             .min_by_key(Vec::len)
             .as_deref()
         {
-            None | Some([]) => "the task is new, or its text changed".to_owned(),
+            None | Some([]) => "no answer is stored for this text".to_owned(),
             Some([TWIN]) => "the same task came earlier in this run, and each is asked".to_owned(),
             Some(names) => format!("{} changed", names.join(" and ")),
         }
@@ -187,13 +187,14 @@ fn differences(before: &Listing, now: &Listing) -> Option<Reason> {
 impl Replay {
     fn read(changes: Vec<Change>, mut contents: &[u8], root: &Path) -> Result<Self, Reason> {
         let mut files = BTreeMap::new();
-        for Change { path, left, bytes, .. } in &changes {
+        for Change { path, left, bytes, is_private, .. } in &changes {
             let mut content = || {
                 let bytes = bytes.ok_or("its changes were too large to keep")?;
                 let content = contents.split_off(..bytes).ok_or(DAMAGED)?;
                 Ok::<_, Reason>(with_root(content, root).into_owned())
             };
             let body = match left {
+                Fingerprint::File(_) if *is_private => Some(Body::Private(content()?)),
                 Fingerprint::File(_) => Some(Body::File(content()?)),
                 Fingerprint::Program(_) => Some(Body::Program(content()?)),
                 Fingerprint::Link(..) => Some(Body::Link(content()?)),

@@ -2,6 +2,7 @@
 //!
 //! Whatever is in doubt is a miss, or is not stored: a stale answer would be a false verdict.
 
+mod authorship;
 mod company;
 mod entry;
 mod fingerprint;
@@ -10,6 +11,7 @@ mod footprint;
 mod key;
 mod lookup;
 mod outset;
+mod own;
 mod portable;
 mod query;
 mod setting;
@@ -17,6 +19,7 @@ mod sources;
 mod stock;
 mod view;
 mod walk;
+mod words;
 
 pub(crate) use company::Company;
 pub(crate) use entry::Answer;
@@ -26,6 +29,7 @@ pub(crate) use footprint::{BOOKKEEPING, Footprint};
 pub(crate) use key::{Definition, Question};
 pub(crate) use lookup::{Hit, Lookup, Replay, unmatched_warning};
 pub(crate) use outset::{Outset, Place};
+pub(crate) use own::Own;
 pub(crate) use query::{Query, Twins};
 pub(crate) use setting::Setting;
 pub(crate) use stock::Stock;

@@ -11,11 +11,10 @@ use super::footprint::{Footprint, Trail};
 use super::query::Query;
 use super::stock::{Stock, contents, meanwhile};
 use super::view::{Set, View, is_outside};
-use super::walk::Skip;
+use super::walk::{Skip, below, is_within};
 
 /// With more than this, finding that out would take too long.
 const MAX_CHANGED_BYTES: u64 = 1 << 30;
-const CROWDED: &str = "its changes cannot be told from those of another task that wrote at the same time; use --isolate or --jobs 1";
 
 /// Where a task works.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,21 +27,25 @@ pub(crate) enum Place {
 
 /// The files as a task finds them.
 pub(crate) struct Outset {
-    query: Arc<Query>,
-    view: View,
-    place: Place,
-    began: Time,
-    sources: Vec<Arc<Set>>,
+    pub(super) query: Arc<Query>,
+    pub(super) view: View,
+    pub(super) place: Place,
+    pub(super) began: Time,
+    pub(super) sources: Vec<Arc<Set>>,
     /// If it is needed, and could be read.
     tree: Result<Arc<Set>, Reason>,
     /// Those of all files, ignored ones too, for a task whose programs may write any.
-    stamps: Option<HashMap<String, Stamp>>,
+    pub(super) stamps: Option<HashMap<String, Stamp>>,
 }
 
 /// The names whose files are not the same in both, or have been written in between.
-fn differing<'a>(before: &'a Set, now: &'a Set) -> impl Iterator<Item = &'a String> {
+pub(super) fn differing<'a>(before: &'a Set, now: &'a Set) -> impl Iterator<Item = &'a String> {
     let names = before.files.keys().chain(now.files.keys());
     names.filter(|name| before.files.get(*name) != now.files.get(*name))
+}
+
+fn holds(folder: &str, file: Option<&String>) -> bool {
+    file.is_some_and(|file| is_within(file, folder))
 }
 
 impl Outset {
@@ -62,7 +65,7 @@ impl Outset {
         Ok(Arc::new(outset))
     }
 
-    fn all_stamps(&self) -> Result<HashMap<String, Stamp>, Reason> {
+    pub(super) fn all_stamps(&self) -> Result<HashMap<String, Stamp>, Reason> {
         // A build is what a command is for, and only a by-product of an agent's work.
         let skip =
             if self.query.setting.powers.is_command { Skip::Nothing } else { Skip::ToolCaches };
@@ -96,15 +99,21 @@ impl Outset {
         if let Some(beyond) = trail.beyond.as_ref().filter(|_| !query.has_sources()) {
             return Err(format!("{beyond}; give it `sources` if only files matter"));
         }
+        query.setting.is_current()?;
         view.blink();
         let needs_tree = trail.has_searched && !query.has_sources();
-        let is_looked_at = needs_tree || query.setting.powers.writes;
-        let trees = is_looked_at
+        let powers = query.setting.powers;
+        let has_acted = powers.hides_reads
+            || self.place == Place::OwnWorktree
+            || !trail.programs.is_empty()
+            || trail.written().next().is_some();
+        let may_have_written = powers.writes && has_acted;
+        let trees = (needs_tree || may_have_written)
             .then(|| Ok::<_, Reason>((self.tree.clone()?, view.tree()?)))
             .transpose()?;
         let sources = query.known_files(view)?.0;
         let own = match &trees {
-            Some(trees) if query.setting.powers.writes => self.own_writes(trail, others, trees)?,
+            Some(trees) if may_have_written => self.own_writes((trail, others), trees, &sources)?,
             _ => BTreeSet::new(),
         };
 
@@ -119,6 +128,7 @@ impl Outset {
             return Err(meanwhile(name));
         }
         let mut reads = self.reads(trail, &own)?;
+        self.add_named(trail, (&own, whole.map(|(_, now)| &**now)), &mut reads)?;
         let mut changes = self.changes(&own, trees.as_ref().map(|(_, now)| &**now), &mut reads)?;
         let names = reads.keys().chain(changes.iter().map(|change| &change.path));
         let nested_instructions = query.nested_instructions(view, names.map(String::as_str))?;
@@ -137,69 +147,24 @@ impl Outset {
         seen.stamp.is_some_and(|stamp| stamp.changed > self.began)
     }
 
-    /// The files that it has written. It fails where that cannot be told.
-    fn own_writes(
-        &self,
-        trail: &Trail,
-        others: &Deeds,
-        (before, now): &(Arc<Set>, Arc<Set>),
-    ) -> Result<BTreeSet<String>, Reason> {
-        let (view, powers) = (&self.view, self.query.setting.powers);
-        let named = trail.touched.iter().filter(|(_, touch)| touch.is_written).map(|it| it.0);
-        if named.clone().any(|name| is_outside(name)) {
-            return Err("it wrote outside the project".to_owned());
-        }
-        let mut written: BTreeSet<_> = named.cloned().collect();
-        if self.place == Place::OwnWorktree {
-            written.retain(|name| now.files.contains_key(name));
-            return Ok(differing(before, now).cloned().chain(written).collect());
-        }
-        let ran_programs = powers.hides_reads || !trail.programs.is_empty();
-        if ran_programs {
-            if before.head != now.head {
-                return Err(meanwhile("HEAD"));
-            }
-            written.extend(differing(before, now).cloned());
-            if let Some(before) = &self.stamps {
-                let now = self.all_stamps()?;
-                let names = before.keys().chain(now.keys());
-                written.extend(names.filter(|it| before.get(*it) != now.get(*it)).cloned());
-            }
-        }
-        let mut own = BTreeSet::new();
-        for name in written {
-            let stamp = Stamp::at(&view.place(&name));
-            let is_as_written =
-                trail.touched.get(&name).is_some_and(|it| it.is_written && it.stamp == stamp);
-            let is_by_program = powers.edits
-                && (powers.hides_calls
-                    || self.place != Place::UsersFiles
-                    || trail.had_program_at(stamp));
-            let is_ignored = !before.files.contains_key(&name) && !now.files.contains_key(&name);
-            match () {
-                () if others.may_include(&name) => return Err(CROWDED.to_owned()),
-                () if is_as_written => {}
-                () if is_by_program && !others.is_empty() => return Err(CROWDED.to_owned()),
-                () if is_by_program => {}
-                // Such as the log of a server that the user has running.
-                () if is_ignored && !trail.touched.contains_key(&name) => continue,
-                () => return Err(meanwhile(&name)),
-            }
-            own.insert(name);
-        }
-        Ok(own)
-    }
-
     /// What it has read or looked for, besides its `own` writes.
     fn reads(&self, trail: &Trail, own: &BTreeSet<String>) -> Result<Listing, Reason> {
         let mut reads = Listing::new();
         // Its other writes are among its own, so this is a file in some tool's cache.
-        let is_by_product = |stamp| self.stamps.is_some() && trail.had_program_at(stamp);
+        let is_by_product = |stamp: Option<Stamp>| {
+            let is_during = |it: Stamp| trail.programs_at(it.changed).next().is_some();
+            self.stamps.is_some() && stamp.map_or(!trail.programs.is_empty(), is_during)
+        };
         let is_source = |name: &String| self.sources.iter().any(|it| it.files.contains_key(name));
         for (name, touch) in
             trail.touched.iter().filter(|it| !own.contains(it.0) && !is_source(it.0))
         {
             if is_outside(name) {
+                // Such as a log that one of its commands has put in the temp folder.
+                let made = touch.stamp.map(|it| it.changed).filter(|at| *at > self.began);
+                if made.is_some_and(|at| trail.programs_at(at).any(|it| it.names.contains(name))) {
+                    continue;
+                }
                 return Err("it read a file outside the project; name that in `sources`".to_owned());
             }
             let seen = self.view.see(name);
@@ -213,6 +178,42 @@ impl Outset {
             reads.insert(name.clone(), seen.fingerprint);
         }
         Ok(reads)
+    }
+
+    /// Adds what its commands have named and is no file. `tree` is given if it depends on that.
+    fn add_named(
+        &self,
+        trail: &Trail,
+        (own, tree): (&BTreeSet<String>, Option<&Set>),
+        reads: &mut Listing,
+    ) -> Result<(), Reason> {
+        let is_untouched = |name: &&String| {
+            !own.contains(*name) && !holds(name, own.range(below(name, "")..).next())
+        };
+        for name in trail.missing.iter().chain(&trail.folders).filter(is_untouched) {
+            let is_unseen = |tree: &Set| {
+                !holds(name, tree.files.range(below(name, "")..).next().map(|it| it.0))
+            };
+            let place = self.view.place(name);
+            match place.read_dir().map(|mut entries| entries.next().is_none()) {
+                _ if name.is_empty() || self.view.is_own(name) => {}
+                // No change holds a folder, and it may have made this one.
+                Ok(true) if self.place != Place::OwnWorktree => {
+                    reads.insert(name.clone(), self.view.see(name).fingerprint);
+                }
+                Ok(false) if self.place != Place::OwnWorktree && tree.is_some_and(is_unseen) => {
+                    return Err(format!("it named {name}, which git ignores; give it `sources`"));
+                }
+                Err(_) if Stamp::at(&place).is_none() && self.before(name).is_none() => {
+                    reads.insert(name.clone(), Fingerprint::Missing);
+                }
+                Err(_) if self.place == Place::UsersFiles && !trail.touched.contains_key(name) => {
+                    return Err(meanwhile(name));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     /// A file that it has written and left as it was goes to `reads`.
@@ -251,6 +252,7 @@ impl Outset {
                     left: left.alone(),
                     is_ignored,
                     bytes: None,
+                    is_private: false,
                 }),
             }
         }

@@ -105,8 +105,10 @@ impl Query {
             unmatched.extend(set.files.is_empty().then(|| source.clone()));
             sets.push(set);
         }
-        for path in &self.mentioned {
-            sets.push(view.named(&view.name_of(cwd, path))?);
+        let mentioned = self.mentioned.iter().map(|path| view.name_of(cwd, path));
+        // `@/` is how many projects spell their own root, and must not have us read the whole disk.
+        for name in mentioned.filter(|name| !is_outside(name) || view.place(name).is_file()) {
+            sets.push(view.named(&name)?);
         }
         let is_looked_in =
             |folder: &&str| !instructions.is_empty() && (!is_outside(cwd) || folder == cwd);

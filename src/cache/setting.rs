@@ -1,12 +1,13 @@
 //! What the tasks of one spec share: most of their key, and what they are able to do.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
 
-use super::fingerprint::Fingerprint;
+use super::Reason;
+use super::fingerprint::{Fingerprint, Seen, Stamp};
 use super::folder::Folder;
 use super::key::{Definition, Parts};
 use super::view::View;
@@ -31,6 +32,8 @@ pub(crate) struct Setting {
     pub(super) instructions: &'static [&'static str],
     pub(super) settings: Vec<&'static [&'static str]>,
     pub(super) expands_paths: bool,
+    /// The files in its key, as they were when that was made.
+    keyed: Vec<(PathBuf, Seen)>,
 }
 
 /// What a task can do, and what we learn of that.
@@ -83,33 +86,60 @@ impl Setting {
         let around: Vec<Surroundings> =
             spec.routes().map(|route| backend::of(route).surroundings(spec, route)).collect();
         add("the address", around.iter().map(|it| json!(it.address)).collect());
-        let personal = around.iter().flat_map(|it| &it.personal);
-        add(
-            "your own settings or instructions for the CLI",
-            personal.filter(|it| it.exists()).map(|it| json!(contents(it))).collect(),
-        );
-        add("a script of the backend or of a tool", json!(scripts(spec)));
+        let instructions: &[&str] =
+            around.iter().map(|it| it.instructions).max_by_key(|it| it.len()).unwrap_or_default();
+        let in_folder = |folder| {
+            let plain = instructions.iter().filter(|name| !name.contains('/'));
+            plain.map(move |name| Path::join(folder, name))
+        };
+        let mut keyed = Vec::new();
+        for (name, places) in [
+            (
+                "your own settings or instructions for the CLI",
+                around.iter().flat_map(|it| it.personal.clone()).collect(),
+            ),
+            (
+                "the instructions above the project",
+                graph.root.ancestors().skip(1).flat_map(in_folder).collect(),
+            ),
+            ("a script of the backend or of a tool", scripts(spec)),
+        ] {
+            let present = places.iter().filter(|place| place.exists());
+            add(name, present.map(|place| json!(contents(place, &mut keyed))).collect());
+        }
         Self {
             folder,
             digest: definition.digest(),
             parts: definition.0,
             cwd: view.real_name(&spec.cwd),
             powers: Powers::of(spec),
-            instructions: around
-                .iter()
-                .map(|it| it.instructions)
-                .max_by_key(|it| it.len())
-                .unwrap_or_default(),
+            instructions,
+            keyed,
             settings: around.iter().map(|it| it.settings).filter(|it| !it.is_empty()).collect(),
             expands_paths: spec.routes().any(|route| backend::capabilities(route).expands_paths),
         }
     }
+
+    /// Fails once a file in its key is no longer as it was.
+    pub(super) fn is_current(&self) -> Result<(), Reason> {
+        let has_changed = |(place, seen): &&(PathBuf, Seen)| {
+            let known =
+                |stamp: &Stamp| (seen.stamp == Some(*stamp)).then(|| seen.fingerprint.clone());
+            Fingerprint::take(place, &known).fingerprint != seen.fingerprint
+        };
+        let changed = self.keyed.iter().find(has_changed);
+        changed
+            .map_or(Ok(()), |(place, _)| Err(format!("{} changed during the run", place.display())))
+    }
 }
 
 /// What a file holds, or each file in a folder.
-fn contents(place: &Path) -> BTreeMap<String, Fingerprint> {
-    let take = |place: &Path| {
-        Fingerprint::take(&place.canonicalize().unwrap_or_default(), &|_| None).fingerprint
+fn contents(place: &Path, keyed: &mut Vec<(PathBuf, Seen)>) -> BTreeMap<String, Fingerprint> {
+    let mut take = |place: &Path| {
+        let place = place.canonicalize().unwrap_or_default();
+        let seen = Fingerprint::take(&place, &|_| None);
+        keyed.push((place, seen.clone()));
+        seen.fingerprint
     };
     let mut all = BTreeMap::from([(String::new(), take(place))]);
     let walk = Walk {
@@ -124,7 +154,7 @@ fn contents(place: &Path) -> BTreeMap<String, Fingerprint> {
 }
 
 /// The files that the commands of a custom backend, a command tool or a server name.
-fn scripts(spec: &Spec) -> Vec<BTreeMap<String, Fingerprint>> {
+fn scripts(spec: &Spec) -> Vec<PathBuf> {
     let backends = spec.routes().filter_map(|it| it.custom.as_ref()).flat_map(|it| &it.command);
     let tools = spec.services.commands.values().flat_map(|tool| &tool.run);
     let servers = spec.services.servers.values().flat_map(|server| match server {
@@ -135,5 +165,5 @@ fn scripts(spec: &Spec) -> Vec<BTreeMap<String, Fingerprint>> {
     let is_script = |place: &Path| {
         place.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SCRIPT_BYTES)
     };
-    places.filter(|place| is_script(place)).map(|place| contents(&place)).collect()
+    places.filter(|place| is_script(place)).collect()
 }

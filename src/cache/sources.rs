@@ -1,14 +1,15 @@
 //! The files that a task's `sources` name, and those that its backend loads by itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::Reason;
 use super::fingerprint::Fingerprint;
-use super::view::{Set, View, is_within};
-use super::walk::{Skip, below};
+use super::view::{Set, View};
+use super::walk::{Skip, below, is_within};
 use crate::support::files::{self, MIB};
 use crate::support::text::mentions;
 
@@ -56,19 +57,39 @@ impl View {
         };
         let written = glob.map_or("**", |glob| glob.glob().glob());
         let look = |view: &Self| {
-            let (mut files, mut folders) = (BTreeMap::new(), Vec::new());
-            let mut take = |name: String, entry: &std::fs::DirEntry| {
-                if belongs(&name) {
-                    files.insert(name, view.see_at(&entry.path(), 0));
+            let levels = |name: &str| name.split('/').filter(|part| !part.is_empty()).count();
+            let deepest =
+                if written.contains("**") { usize::MAX } else { levels(folder) + levels(written) };
+            let (mut files, mut entered) = (BTreeMap::new(), HashSet::new());
+            // They are taken in order, so that a folder with two links gets the same name everywhere.
+            let mut folders = BTreeSet::from([folder.to_owned()]);
+            while let Some(next) = folders.pop_first() {
+                let depth = if next != folder && belongs(&next) {
+                    usize::MAX
+                } else {
+                    deepest.saturating_sub(levels(&next))
+                };
+                let place = view.place(&next);
+                if depth == 0
+                    || (place.is_symlink()
+                        && next != folder
+                        && !is_new_ground(&place, &mut entered))
+                {
+                    continue;
                 }
-            };
-            let depth =
-                if written.contains("**") { usize::MAX } else { written.split('/').count() };
-            view.walk(folder, (Skip::ToolCaches, depth), &mut take, &mut |name| {
-                folders.push(name);
-            })?;
-            for name in folders.iter().filter(|name| belongs(name)) {
-                view.walk(name, (Skip::ToolCaches, usize::MAX), &mut take, &mut drop)?;
+                let mut links = Vec::new();
+                let mut take = |name: String, entry: &std::fs::DirEntry| {
+                    if entry.file_type().is_ok_and(|it| it.is_symlink()) && entry.path().is_dir() {
+                        links.push(name.clone());
+                    }
+                    if belongs(&name) {
+                        files.insert(name, view.see_at(&entry.path(), 0));
+                    }
+                };
+                view.walk(&next, (Skip::ToolCaches, depth), &mut take, &mut |name| {
+                    folders.insert(name);
+                })?;
+                folders.extend(links);
             }
             Ok(Set::new(files))
         };
@@ -110,6 +131,12 @@ impl View {
         let what = format!("\0settings\0{}", names().next().unwrap_or_default());
         self.shared(&what, look, |name| names().any(|own| own == name))
     }
+}
+
+/// Whether a link leads to a folder that is not above it, and that no other link has led to.
+fn is_new_ground(link: &Path, entered: &mut HashSet<PathBuf>) -> bool {
+    let target = files::real(link);
+    !files::real(link.parent().unwrap_or(link)).starts_with(&target) && entered.insert(target)
 }
 
 /// The folder with this name and those above it, up to the root.

@@ -40,6 +40,10 @@ pub(super) fn meanwhile(name: &str) -> Reason {
 }
 
 impl Stock {
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &str> {
+        self.changes.iter().map(|change| change.path.as_str())
+    }
+
     /// Returns the name of the entry. `superseded` is one that it takes the place of.
     pub(crate) fn store(
         self,
@@ -105,11 +109,13 @@ pub(super) fn contents(changes: &mut [Change], view: &View) -> Result<Vec<u8>, R
             return Err(meanwhile(&change.path));
         }
         let content = without_root(body.as_ref().map_or(&[], Body::bytes), &view.root);
-        lengths.insert(change.path.clone(), content.len());
+        lengths
+            .insert(change.path.clone(), (content.len(), matches!(body, Some(Body::Private(_)))));
         all.extend_from_slice(&content);
     }
     for change in changes {
-        change.bytes = lengths.get(&change.path).copied();
+        let (bytes, is_private) = lengths.get(&change.path).copied().unzip();
+        (change.bytes, change.is_private) = (bytes, is_private == Some(true));
     }
     Ok(all)
 }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use sha2::{Digest, Sha256};
 
 use super::Reason;
-use super::fingerprint::{Fingerprint, Seen, Stamp, Time};
+use super::fingerprint::{Fingerprint, Seen, Stamp, Time, is_settled};
+use super::own::Own;
 use super::walk::{Skip, Walk, below, spell};
 use crate::support::fault::Wording;
 use crate::support::text::hex;
@@ -35,6 +36,10 @@ pub(super) struct Set {
 impl Set {
     pub(super) fn new(files: BTreeMap<String, Seen>) -> Self {
         Self { files, ..Self::default() }
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.files.contains_key(name)
     }
 
     /// `None` if no file is left.
@@ -75,8 +80,7 @@ impl Set {
 /// What one run has learnt of files.
 pub(crate) struct Eyes {
     project: PathBuf,
-    /// The names of what the run itself writes, such as its reports and the cache.
-    own: Vec<String>,
+    own: Own,
     known: Mutex<HashMap<Stamp, Fingerprint>>,
     recent: Mutex<Arc<Recent>>,
 }
@@ -89,11 +93,10 @@ pub(super) fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Eyes {
-    pub(crate) fn new(project: &Path, own: &[PathBuf]) -> Arc<Self> {
-        let own = own.iter().filter_map(|path| Some(spell(path.strip_prefix(project).ok()?)));
+    pub(crate) fn new(project: &Path, own: Own) -> Arc<Self> {
         Arc::new(Self {
             project: project.to_owned(),
-            own: own.filter(|name| !name.is_empty()).collect(),
+            own,
             known: Mutex::default(),
             recent: Mutex::default(),
         })
@@ -121,11 +124,6 @@ pub(crate) struct View {
 
 pub(super) fn is_outside(name: &str) -> bool {
     name == ".." || name.starts_with("../")
-}
-
-pub(super) fn is_within(name: &str, folder: &str) -> bool {
-    let rest = name.strip_prefix(folder);
-    folder.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl View {
@@ -171,7 +169,7 @@ impl View {
     }
 
     pub(super) fn is_own(&self, name: &str) -> bool {
-        self.eyes.own.iter().any(|own| is_within(name, own))
+        self.eyes.own.includes(name)
     }
 
     pub(super) fn see(&self, name: &str) -> Seen {
@@ -187,7 +185,7 @@ impl View {
             (stamp.size >= bytes).then(|| locked(&self.eyes.known).get(stamp).cloned())?
         };
         let seen = Fingerprint::take(place, &known);
-        if let Some(stamp) = seen.stamp.filter(|it| it.size >= bytes && it.is_settled())
+        if let Some(stamp) = seen.stamp.filter(|it| it.size >= bytes && is_settled(it.changed))
             && matches!(seen.fingerprint, Fingerprint::File(_) | Fingerprint::Program(_))
         {
             locked(&self.eyes.known).insert(stamp, seen.fingerprint.clone());
@@ -236,7 +234,7 @@ impl View {
     ) -> Result<(), Reason> {
         let is_plain = folder.is_empty() && !repository::is_root(&self.root);
         let max_files = if is_plain && depth == usize::MAX { MAX_PLAIN_FILES } else { MAX_FILES };
-        let is_left_out = &|name: &str| self.is_own(name) && !self.is_own(folder);
+        let is_left_out = &|name: &str| self.is_own(name) && !self.eyes.own.covers(folder);
         Walk { skip, depth, max_files, is_left_out }.run(
             (&self.place(folder), folder),
             visit,

@@ -26,6 +26,11 @@ pub(super) fn below(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 
+pub(super) fn is_within(name: &str, folder: &str) -> bool {
+    let rest = name.strip_prefix(folder);
+    folder.is_empty() || rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
 /// A name that is no UTF-8 is spelt with escapes, so that two of them stay apart.
 pub(super) fn spell(path: &Path) -> String {
     let escaped = || path.as_os_str().as_encoded_bytes().escape_ascii().to_string();

@@ -40,6 +40,7 @@ pub(crate) use errand::{Errands, Purpose};
 pub(crate) use ledger::Ledger;
 pub(crate) use outlook::{Foreseen, Outlook, Prospect};
 pub(crate) use pauses::Answer;
+pub(crate) use reuse::stores;
 pub(crate) use runtime::Runtime;
 pub(crate) use state::{Course, NodeState, State, Tally, TaskProgress};
 pub(crate) use summary::{RunState, Summary, UsersFiles};

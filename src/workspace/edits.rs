@@ -18,6 +18,8 @@ use crate::support::{files, repository};
 #[derive(Clone)]
 pub(crate) enum Body {
     File(Vec<u8>),
+    /// A file that only its owner may read.
+    Private(Vec<u8>),
     Program(Vec<u8>),
     /// With its target.
     Link(Vec<u8>),
@@ -31,11 +33,16 @@ impl Body {
             return Ok(Some(Self::Link(bytes_of(&fs::read_link(root.join(path))?).to_vec())));
         }
         let bytes = files::read_bytes(&root.join(path), limit)?;
-        Ok(Some(if file.mode() & 0o100 == 0 { Self::File(bytes) } else { Self::Program(bytes) }))
+        Ok(Some(match file.mode() & 0o177 {
+            0 => Self::Private(bytes),
+            1..0o100 => Self::File(bytes),
+            _ => Self::Program(bytes),
+        }))
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        let (Self::File(bytes) | Self::Program(bytes) | Self::Link(bytes)) = self;
+        let (Self::File(bytes) | Self::Private(bytes) | Self::Program(bytes) | Self::Link(bytes)) =
+            self;
         bytes
     }
 
@@ -45,7 +52,8 @@ impl Body {
             (Self::Link(target), _) => return Content::Link(path_of(target)),
             (Self::File(_), None) => Mode::AtMost(0o666),
             (Self::Program(_), None) => Mode::AtMost(0o777),
-            (Self::File(_), Some(mode)) => Mode::Exactly(mode & 0o666),
+            (Self::Private(_), None) => Mode::AtMost(0o600),
+            (Self::File(_) | Self::Private(_), Some(mode)) => Mode::Exactly(mode & 0o666),
             (Self::Program(_), Some(mode)) if mode & 0o100 != 0 => Mode::Exactly(mode & 0o777),
             (Self::Program(_), Some(mode)) => Mode::Exactly(mode & 0o666 | (mode & 0o444) >> 2),
         };

@@ -33,7 +33,7 @@ fn story(output: &Output) -> String {
     let tell = |result: &serde_json::Value| {
         let not_stored = result["not_stored"].as_str().map(|why| format!(" / {why}"));
         let miss = result["cache_miss"].as_str().map(|why| match why {
-            "the task is new, or its text changed" => "new",
+            "no answer is stored for this text" => "new",
             why => why,
         });
         let first = if result["cached"] == true { "hit" } else { miss.unwrap_or("off") };

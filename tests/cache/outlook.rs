@@ -13,7 +13,7 @@ fn a_dry_run_lists_what_would_run_and_why_and_forecasts_the_cost() {
         world.cmd(&format!("parallel -a reviewer -f ../t.txt {template} {flags}")).ok()
     };
     batch("--dry-run").prints(&[
-        "Would run:\n  [1] a: the task is new",
+        "Would run:\n  [1] a: no answer is stored",
         "Forecast: an unknown cost for 3 tasks, since this project has no earlier cost for reviewer on pi",
     ]);
     batch("");

@@ -159,6 +159,64 @@ fn what_the_agent_read_or_looked_for_is_a_source() {
 }
 
 #[test]
+fn the_words_of_a_command_are_sources() {
+    let world = world();
+    world.sh("mkdir -p sub logs; touch a sub/b logs/c.log ../notes; echo logs >.gitignore").ok();
+    world.commit();
+    for (command, script, told) in [
+        ("cd sub; cat b", "echo 2 >sub/b", "sub/b changed"),
+        ("cat local.conf", "touch local.conf", "local.conf is new"),
+        ("cat logs/*.log", "echo 2 >logs/c.log", "logs/c.log changed"),
+        ("mkdir -p made", "rmdir made", "made is gone"),
+        ("echo 1 >$STAND_IN/log", "true", "hit"),
+    ] {
+        let tell = || story(&run(&world, "--sources a", &format!("run \"{command}\"")).ok());
+        assert_eq!([tell(), tell()], ["new", "hit"], "{command}");
+        world.sh(script).ok();
+        assert_eq!(tell(), told);
+    }
+    for (command, told) in [
+        ("cat ../notes", "it read a file outside the project"),
+        ("ls ..", "it searched outside the project"),
+        ("grep -r 2 logs", "it named logs, which git ignores"),
+    ] {
+        assert_has(&story(&run(&world, "--cache", &format!("run '{command}'")).ok()), &[told]);
+    }
+}
+
+#[test]
+fn sources_are_followed_through_links_and_into_the_folder_for_answers() {
+    let world = world();
+    world.sh("mkdir src lib docs; touch lib/a.md docs/b.md; ln -s ../lib src/lib; ln -s ../src lib/back").ok();
+    let after = |script: &str| {
+        world.sh(script).ok();
+        story(
+            &run(&world, "--sources 'src/**/*.md' --sources '*/*.md' --output-dir docs", "true")
+                .ok(),
+        )
+    };
+    assert_eq!(["true", "test -e docs/1.md"].map(after), ["new", "hit"]);
+    assert_eq!(after("echo 1 >docs/b.md"), "docs/b.md changed");
+    assert_eq!(after("mkdir lib/deep; touch lib/deep/c.md"), "src/lib/deep/c.md is new");
+    assert_eq!(after("touch ../CLAUDE.md"), "the instructions above the project changed");
+}
+
+#[test]
+fn a_script_that_changes_during_a_run_ends_its_hits() {
+    let world = world();
+    world.file("../agent.sh", "echo old");
+    world.user_config("backends: {own: {command: [sh, ../agent.sh], format: text}}");
+    let steps = "steps:\n- {task: a, sources: s}\n- run: sh edit\n- {task: b, sources: s}";
+    world.file("p.yaml", steps);
+    world.sh("touch s edit").ok();
+    world.cmd("chain -f p.yaml -b own").ok();
+    world.file("edit", "echo 'echo new' >../agent.sh");
+    let output = world.cmd("chain -f p.yaml -b own --format json").ok();
+    assert_has(&story(&output), &["hit; off; ", "agent.sh changed during the run"]);
+    assert_eq!(output.column("/output")[2], "new");
+}
+
+#[test]
 fn without_sources_a_search_depends_on_the_whole_tree_and_head() {
     let world = world();
     (0..40).for_each(|number| world.file(&format!("{number}.txt"), ""));
@@ -214,6 +272,13 @@ fn nothing_is_stored_if_another_hand_changes_a_source_while_the_task_runs() {
         ("--sources a", "put a 5; pause", "echo 6 >a", "new / a changed while the task ran"),
         ("--sources 'x*'", "pause ##", "touch x1", "new / x1 changed while the task ran"),
         ("--cache", "tool grep {}; pause", "touch y", "new / y changed while the task ran"),
+        (
+            "--sources a",
+            "pause; sleep 0.4; look a; sleep 0.2; put a 7",
+            "echo 8 >a",
+            "new / a changed while the task ran",
+        ),
+        ("--sources a", "run 'cat e'; pause", "touch e", "new / e changed while the task ran"),
         ("--sources a", "look a; pause", "echo 3 >b", "new"),
     ] {
         assert_eq!(interrupted(&world, run(&world, flags, task), meanwhile), told, "{task}");

@@ -1,4 +1,4 @@
-use super::{AGENT, run, story, world};
+use super::{AGENT, interrupted, run, story, world};
 use crate::support::assert_has;
 use crate::support::git::{User, for_each_user};
 
@@ -123,6 +123,39 @@ fn writers_in_one_tree_are_stored_only_if_their_changes_can_be_told_apart() {
     let shards = tasks(5, ["run 'touch f'", "run 'touch g'"])
         .map(|task| run(&world, "--sources s", &task).spawn());
     assert_eq!(shards.map(|shard| story(&shard.exits(0))), [crowded; 2]);
+}
+
+#[test]
+fn an_edit_of_a_source_during_a_command_is_not_taken_for_the_tasks_own() {
+    let world = world();
+    world.sh("mkdir src; echo 1 >src/a; echo 1 >src/b; touch other").ok();
+    world.commit();
+    let doubt = "new / src/a changed while the task ran; if it did that itself, use --isolate";
+    let agent = run(&world, "--sources src", "run 'pause; ls src'");
+    assert_eq!(interrupted(&world, agent, "echo 2 >src/a"), doubt);
+    let wait = "touch $STAND_IN/hanging.$$; until [ -e $STAND_IN/go ]; do sleep 0.02; done";
+    world.file("p.yaml", format!("steps:\n- run: {wait}; cat src/a\n  sources: src"));
+    let step = world.cmd("chain -f p.yaml --format json");
+    assert_eq!(interrupted(&world, step, "echo 3 >src/a"), doubt);
+    let deleting = run(&world, "--sources src", "run 'touch src/c'; pause");
+    assert_eq!(interrupted(&world, deleting, "rm other"), "new / other changed while the task ran");
+
+    for (task, changes) in
+        [("run 'sed -i s/^/x/ src/*'", "src/a, src/b"), ("run 'rm -r src'", "src/a, src/b, src/c")]
+    {
+        let told = run(&world, "--sources src", task).ok().result()["reason"].take();
+        assert_has(told.as_str().unwrap(), &["stored with its changes: ", changes]);
+    }
+}
+
+#[test]
+fn a_private_file_is_made_again_as_private() {
+    let world = world();
+    for told in ["new", "hit"] {
+        world.sh("rm -f key").ok();
+        assert_eq!(story(&run(&world, "--cache", "run 'umask 77; echo 1 >key'").ok()), told);
+        assert_eq!(world.sh("stat -c %a key").ok().stdout, "600\n");
+    }
 }
 
 #[test]

@@ -40,7 +40,7 @@ fn a_file_that_the_agent_read_invalidates_its_answer(backend: &'static str) {
     let (world, server) = scene(backend, Act::Read("notes.txt"));
     let ask = || ask(&world, backend, "--read-only");
     world.file("notes.txt", "tangerine");
-    assert_eq!(ask(), "tangerine: the task is new, or its text changed");
+    assert_eq!(ask(), "tangerine: no answer is stored for this text");
     world.file("unread.txt", "other");
     assert_eq!((ask(), server.requests().len()), ("tangerine: hit".into(), 2));
     world.file("notes.txt", "damson");

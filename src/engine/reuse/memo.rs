@@ -1,16 +1,17 @@
 //! What the tasks of a run share of the cache.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::cache::{Eyes, Folder, Hit, Query, Question, Reason, Setting, Twins};
+use crate::cache::{Eyes, Folder, Hit, Own, Query, Question, Reason, Setting, Twins};
 use crate::config::Home;
 use crate::engine::inputs::holds_list;
 use crate::engine::state::State;
 use crate::model::{Caching, Graph, Key};
 use crate::support::answer::{NoPick, pick_json};
+use crate::support::files;
 use crate::support::secrets::Secrets;
 
 pub(crate) struct Memo {
@@ -23,12 +24,23 @@ pub(crate) struct Memo {
     twins: Twins,
 }
 
+/// The folders of records and caches that a run writes to.
+pub(crate) fn stores(graph: &Graph, home: &Home) -> impl Iterator<Item = PathBuf> {
+    let records = [home.runs(), home.worktrees(), home.loans(), home.writers(), home.cache()];
+    let caches =
+        graph.specs.iter().filter_map(|it| Some(Folder::own_part(&it.cache.as_ref()?.folder)));
+    let all: BTreeSet<_> = records.into_iter().chain(caches).collect();
+    all.into_iter().map(|it| files::real(&it))
+}
+
 impl Memo {
     /// `None` for a run without a cache.
     pub(crate) fn new(state: &State, home: &Home) -> Option<Self> {
         let graph = Some(Arc::clone(&state.graph)).filter(|graph| graph.caches())?;
+        let stores: Vec<_> = stores(&graph, home).collect();
+        let own = Own::new(&graph, &state.own_files, |path| stores.contains(path));
         Some(Self {
-            eyes: Eyes::new(&graph.root, &state.own_files),
+            eyes: Eyes::new(&graph.root, own),
             home: home.clone(),
             folders: RefCell::default(),
             settings: graph.specs.iter().map(|_| OnceCell::new()).collect(),

@@ -4,4 +4,5 @@ mod memo;
 mod task;
 
 pub(super) use memo::Memo;
+pub(crate) use memo::stores;
 pub(super) use task::{Reuse, answered, off_thread};

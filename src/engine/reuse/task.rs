@@ -278,9 +278,16 @@ impl<'a> Reuse<'a> {
         let Some(query) = self.query.as_ref().filter(|_| result.success) else { return };
         let (stock, superseded) = (self.stock.replace(Err(Reason::new())), self.superseded.take());
         let (answer, secrets) = (Answer::of(result), self.run.folder.secrets.clone());
+        let changed = stock.iter().flat_map(Stock::changed);
+        let changed =
+            Some(some_of(changed)).filter(|it| !it.is_empty() && self.place() == Place::UsersFiles);
         let store = move || stock?.store(answer, superseded.as_deref(), &secrets);
         match off_thread(store).await.flatten() {
-            Ok(name) => self.note_entry(query, &name),
+            Ok(name) => {
+                self.note_entry(query, &name);
+                let told = changed.map(|names| format!("stored with its changes: {names}"));
+                result.reason = result.reason.take().or(told);
+            }
             Err(reason) => result.not_stored = Some(self.run.folder.secrets.mask(&reason)),
         }
     }
