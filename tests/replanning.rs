@@ -1,5 +1,7 @@
 //! `resume` with an edited file, or with another model, backend or check.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use crate::support::{World, assert_has};
@@ -45,7 +47,7 @@ fn steps_are_kept_wherever_they_now_stand_and_the_bill_keeps_those_that_are_gone
     );
     world.chain("").ok();
     let edited = "[{task: answer new}, {task: answer a}, {id: x, task: answer b}, {task: 'answer <previous>c'}]";
-    let output = resume_with(&world, edited, "").ok();
+    let output = resume_with(&world, edited, "").ok().says(&["the file no longer has"]);
     assert_eq!(
         (output.statuses(), asked(&world)),
         ("1 ok, 2 ok, x ok, 4 ok".into(), vec!["answer new".into()])
@@ -86,17 +88,74 @@ fn a_new_check_or_condition_judges_the_answer_that_is_there() {
 }
 
 #[test]
-fn an_isolated_pipeline_keeps_the_edits_that_its_kept_steps_were_made_on() {
-    let step = |name: &str| format!("- task: touch {name}; answer done\n");
-    let world = World::with_pipeline(&["a", "b", "c"].map(step).concat());
+fn an_isolated_pipeline_goes_back_to_before_the_first_writer_that_differs() {
+    let steps = |names: &str| {
+        names
+            .chars()
+            .map(|name| format!("- task: touch {name}; answer done\n"))
+            .collect::<Vec<_>>()
+            .concat()
+    };
+    let world = World::with_pipeline(&steps("abc"));
     world.file(".gitignore", "p.yaml");
     world.commit();
     world.chain("--isolate").ok();
-    resume_with(&world, &["a", "b", "e"].map(step).concat(), "").ok();
-    resume_with(&world, &["b", "d"].map(step).concat(), "").ok();
-    assert_eq!(asked(&world).len(), 1);
+    for (names, paid) in [("abe", 1), ("ab", 0), ("adb", 2), ("db", 2)] {
+        resume_with(&world, &steps(names), "").ok();
+        assert_eq!(asked(&world).len(), paid, "{names}");
+        let patch = world.cmd("runs diff").ok().stdout;
+        let made = patch.lines().filter_map(|line| line.strip_prefix("diff --git a/")?.get(..1));
+        assert_eq!(made.collect::<BTreeSet<_>>(), names.split_inclusive(|_| true).collect());
+    }
     world.cmd("runs apply").ok();
-    assert_eq!(world.sh("ls").ok().stdout, "a\nb\nd\np.yaml\n");
+    assert_eq!(world.sh("ls").ok().stdout, "b\nd\np.yaml\n");
+}
+
+#[test]
+fn a_step_runs_again_once_a_writer_before_it_has_changed_the_files() {
+    let steps = |first: &str| format!("- task: {first}; answer done\n- task: answer $(cat a)");
+    let world = World::with_pipeline(&steps("echo 1 >a"));
+    world.chain("").ok();
+    let output = resume_with(&world, &steps("echo 2 >a; tool bash {}"), "").ok();
+    assert_eq!(output.column("/output"), ["done", "2"]);
+    resume_with(&world, &steps("true"), "").ok().says(&["your files keep the edits", ": 1\n"]);
+    assert_eq!(asked(&world), ["true; answer done"]);
+
+    let [write, read] =
+        ["- run: echo 3 >a\n", "- {task: answer $(cat a), read_only: true, check: 'true'}\n"];
+    resume_with(&world, &[read, write].concat(), "").ok();
+    let output = resume_with(&world, &[write, &read.replace("'true'", "':'")].concat(), "").ok();
+    assert_eq!(output.column("/output"), ["", "3"]);
+}
+
+#[test]
+fn other_rules_for_a_verdict_run_nothing_again() {
+    let steps = |rules: &str| {
+        format!(
+            "- {{run: echo >>../deployed, {rules}}}\n- {{id: a, task: answer a, {rules}}}\n- {{task: answer b, continue: a}}"
+        )
+    };
+    let world = World::with_pi("answer done");
+    world.file("p.yaml", steps(""));
+    world.chain("").ok();
+    resume_with(&world, &steps("may_fail: true"), "").ok();
+    assert_eq!((asked(&world), world.read("../deployed")), (Vec::new(), "\n".into()));
+}
+
+#[test]
+fn an_approval_holds_only_for_the_plan_that_it_was_given_to() {
+    let steps = |target: &str| {
+        format!("- {{id: gate, approve: Go?}}\n- {{run: echo {target}, read_only: true}}")
+    };
+    let world = World::with_pipeline(&steps("staging"));
+    world.chain("").exits(4);
+    resume_with(&world, &steps("staging"), "--approve gate").ok();
+    resume_with(&world, &steps("staging"), "").ok();
+    let before = world.records();
+    resume_with(&world, &steps("production"), "--approve gate").refused(&["gate"]);
+    assert_eq!(world.records(), before);
+    let output = resume_with(&world, &steps("production"), "").exits(4);
+    assert_eq!(output.statuses(), "gate waiting, 2 skipped");
 }
 
 #[test]
@@ -115,7 +174,7 @@ fn loops_lists_and_approvals_are_carried_over() {
     resume_with(&world, &pipeline(5, "one"), "").exits(4);
     assert_eq!(asked(&world), [r#"answer '{"n": 3 }'"#]);
     world.cmd("resume --approve gate").ok();
-    resume_with(&world, &pipeline(5, "two"), "").exits(4).says(&["asked again"]);
+    resume_with(&world, &pipeline(5, "two"), "").exits(4);
     assert_eq!(world.cmd("resume --approve gate").ok().stdout, "two\n");
     assert_eq!(asked(&world), ["answer two"]);
 }
@@ -152,7 +211,10 @@ fn a_file_that_is_wrong_leaves_the_run_as_it_was() {
         .refused(&["whether the run is isolated"]);
     resume_with(&world, "- {task: x, backend: claude}", "").refused(&["claude"]);
     resume_with(&world, "[]", "").refused(&["no tasks"]);
+    world.file("other.yaml", "- task: answer b");
+    world.cmd("resume --file other.yaml").refused(&["no run began with other.yaml"]);
     assert_eq!(world.records(), before);
+    world.cmd("resume latest -m other").ok().says(&["no agent's task is left"]);
 }
 
 #[test]

@@ -16,6 +16,11 @@ faults!(
         )]
         #[hint("start a new run")]
         OtherWorkspace,
+        #[cause(
+            "no run began with {file}, and it has none of the finished tasks of the latest, {id}"
+        )]
+        #[hint("start a new run, or give that id to plan it again all the same")]
+        OtherPlan { id: String, file: PathBuf },
         #[cause("{path} already exists")]
         #[hint("change it with `subagent agents edit {name}`, or choose another name")]
         AgentExists { path: PathBuf, name: String },

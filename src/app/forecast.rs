@@ -25,7 +25,9 @@ fn kind_of(spec: &Spec) -> Kind {
 pub(super) fn forecast(graph: &Graph, outlook: &Outlook, home: &Home) -> Forecast {
     let is_paid = |spec: &Spec| spec.kind.is_agent() && spec.route.backend != ECHO;
     let paid = outlook.tasks.iter().filter(|task| {
-        is_paid(graph.spec(task.key)) && !matches!(task.prospect, Prospect::Cached(_))
+        let spec = graph.spec(task.key);
+        // A stored answer may yet fail its check.
+        is_paid(spec) && (spec.check.is_some() || !matches!(task.prospect, Prospect::Cached(_)))
     });
     let mut costs = paid.clone().map(|task| (kind_of(graph.spec(task.key)), Vec::new())).collect();
     read_costs(graph, home, &mut costs);
@@ -66,7 +68,10 @@ fn read_costs(graph: &Graph, home: &Home, costs: &mut HashMap<Kind, Vec<f64>>) {
         if costs.values().all(|costs| costs.len() >= ENOUGH_TASKS) {
             return;
         }
-        let Ok(state) = recorded::read(&record) else { continue };
+        // Its tasks may have run on another model than its plan now has.
+        let Some(state) = recorded::read(&record).ok().filter(|it| !it.is_replanned) else {
+            continue;
+        };
         for (key, task) in state.all_tasks() {
             let (spec, usage) = (state.graph.spec(key), task.usage);
             let is_sample =

@@ -90,5 +90,5 @@ fn plan_again(
     std::env::set_current_dir(here).context("cannot go back to the working directory")?;
     let (graph, warnings) = planned?;
     ensure!(graph.root == old.root && graph.isolates() == old.isolates(), AppFault::OtherWorkspace);
-    Ok((Graph { stdin: old.stdin.clone(), refresh: old.refresh.clone(), ..graph }, warnings))
+    Ok((Graph { stdin: old.stdin.clone(), ..graph }, warnings))
 }

@@ -17,12 +17,13 @@ use super::revive;
 use crate::agent::{Scope, Tool};
 use crate::backend::is_writer;
 use crate::config::{Home, Limits, Project, Settings};
-use crate::engine::{Ledger, RunState, State};
+use crate::engine::{Carry, Ledger, RunState, State};
 use crate::model::{Key, Mode, Spec, is_round_of};
 use crate::resolve::{Preflight, amends};
 use crate::setup::Setup;
 use crate::store::{Decision, Fact, Journal, Record};
 use crate::support::fault::OrFault;
+use crate::support::text::some_of;
 
 pub(crate) struct ResumeRequest {
     pub(crate) run: Option<String>,
@@ -68,14 +69,23 @@ impl ResumeRequest {
             let Replanned { graph, carry, recipe, mut warnings } =
                 replan(&old, self.file.as_deref(), (&self.settings, &setup))?;
             warnings.extend(recorded::doubt(&record, &old));
+            warnings.extend(self.losses(&old, &carry, &record.header.id)?);
             let drive = check(graph.duplicate()?, warnings)?;
-            let (recorded, recipe) = (
-                record.entries(&secrets)?.map(|it| it.0),
-                recipe.map(|it| Fact::Planned { recipe: Box::new(it) }),
-            );
-            let entries = carry.entries((&old, &graph, &record.header.id), recorded, recipe);
-            let new_lock =
-                record.replace_journal(&graph, entries, &secrets.with(&drive.graph.secrets()))?;
+            let mut more = vec![Fact::Replanned { from_file: self.file.is_some() }];
+            more.extend(recipe.map(|it| Fact::Planned { recipe: Box::new(it) }));
+            let carried = || {
+                let recorded = record.entries(&secrets)?.map(|it| it.0);
+                anyhow::Ok(carry.entries((&old, &graph, &record.header.id), recorded, more.clone()))
+            };
+            if !self.decisions.is_empty() {
+                let entries = carried()?.map(|entry| (entry, None));
+                self.decisions_by_key(&State::replay(Arc::clone(&drive.graph), entries))?;
+            }
+            let new_lock = record.replace_journal(
+                &graph,
+                carried()?,
+                &secrets.with(&drive.graph.secrets()),
+            )?;
             _old_lock = Some(std::mem::replace(&mut lock, new_lock));
             drive
         } else {
@@ -93,7 +103,7 @@ impl ResumeRequest {
         ledger.journal.try_room().or_fault(|| AppFault::NoRoom { id: record.header.id.clone() })?;
         drive.warnings.extend(recorded::doubt(&record, &ledger.state));
         if ledger.state.is_restored {
-            for key in undone_tasks(&ledger.state)? {
+            for key in editing_tasks(&ledger.state)? {
                 ledger.record(Some(key), Fact::AnswerDropped);
             }
             drive.warnings.push(
@@ -108,6 +118,41 @@ impl ResumeRequest {
             ledger.record(Some(key), Fact::Decided(decision.clone()));
         }
         drive.run(Origin::Resumed(Box::new(ledger))).map(|(_, ending)| ending)
+    }
+
+    /// Warns of the finished work that the new plan has no use for. A run that was only guessed at must keep some.
+    fn losses(&self, old: &State, carry: &Carry, id: &str) -> Result<Vec<String>> {
+        let done: Vec<_> = old.keys().filter(|key| old.task(*key).success.is_some()).collect();
+        let Some(file) = &self.file else {
+            let is_left =
+                |key| old.graph.spec(key).kind.is_agent() && old.task(key).success.is_none();
+            let idle =
+                "no agent's task is left, so the model, the backend and the check apply to none";
+            return Ok(Vec::from_iter((!old.keys().any(is_left)).then(|| idle.to_owned())));
+        };
+        let is_outdone = |key: &Key| carry.outdoes(&old.graph, *key);
+        let is_meant = self.run.is_some() || is_from(old, file);
+        ensure!(
+            is_meant || !done.iter().all(is_outdone),
+            AppFault::OtherPlan { id: id.to_owned(), file: file.clone() }
+        );
+        let gone = done.iter().filter(|key| carry.lacks(&old.graph, **key));
+        let writers = editing_tasks(old)?.into_iter().filter(is_outdone);
+        let told = [
+            (
+                some_of(gone.map(|key| old.id(*key))),
+                format!("run {id} loses the answers of tasks that the file no longer has"),
+            ),
+            (
+                some_of(writers.map(|key| old.id(key))),
+                "your files keep the edits of tasks that are changed or gone".to_owned(),
+            ),
+        ];
+        Ok(told
+            .iter()
+            .filter(|(ids, _)| !ids.is_empty())
+            .map(|(ids, what)| format!("{what}: {ids}"))
+            .collect())
     }
 
     /// Only an approval that has been shown can be answered. In a loop, its round may be left out.
@@ -152,14 +197,15 @@ fn latest_for_file(home: &Home, root: &Path, file: &Path) -> Result<Record> {
     const RUNS_READ: usize = 20;
     let records =
         Record::of_project(home, root)?.filter(|record| record.header.mode != Mode::Single);
-    let (mut records, file) =
-        (records.take(RUNS_READ).collect::<Vec<_>>(), file.canonicalize().ok());
-    let is_from_it = |record: &Record| {
-        let recipe = recorded::read(record).ok().and_then(|state| state.recipe);
-        file.is_some() && recipe.is_some_and(|recipe| recipe.file == file)
-    };
+    let mut records: Vec<_> = records.take(RUNS_READ).collect();
+    let is_from_it = |record: &Record| recorded::read(record).is_ok_and(|it| is_from(&it, file));
     ensure!(!records.is_empty(), AppFault::NothingToResume);
     Ok(records.swap_remove(records.iter().position(is_from_it).unwrap_or(0)))
+}
+
+fn is_from(state: &State, file: &Path) -> bool {
+    let planned_from = state.recipe.as_ref().and_then(|recipe| recipe.file.as_ref());
+    planned_from.is_some_and(|own| file.canonicalize().is_ok_and(|file| file == *own))
 }
 
 /// A run that is still going is returned too, so that it is refused and not silently passed over.
@@ -183,7 +229,7 @@ fn latest_unfinished(home: &Home, root: &Path) -> Result<Record> {
 }
 
 /// The tasks whose answers may speak of edits in the user's own working tree.
-fn undone_tasks(state: &State) -> Result<Vec<Key>> {
+fn editing_tasks(state: &State) -> Result<Vec<Key>> {
     let mut undone = Vec::new();
     for (key, task) in state.all_tasks() {
         let spec = state.graph.spec(key);

@@ -116,7 +116,9 @@ impl<For: Choice> SettingFlags<For> {
     fn flags<T: Declared>() -> impl Iterator<Item = Arg> {
         Self::offered::<T>().map(|setting| {
             let has_variable = setting.places.topic.is_some_and(For::takes_variables);
-            if has_variable { flag(setting) } else { flag(setting).env(None) }
+            // Such a flag goes over what an earlier run had, and so has no default.
+            let help = setting.help.split(" [default").next().unwrap_or_default();
+            if has_variable { flag(setting) } else { flag(setting).env(None).help(help) }
         })
     }
 

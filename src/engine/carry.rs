@@ -2,23 +2,29 @@
 //!
 //! Each task keeps its history under its new key, so the usual rules of a resume decide what runs.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 
+use super::rewind::stale_patches;
 use super::state::State;
 use crate::cache::Definition;
-use crate::model::{Checkpoint, ErrorKind, Graph, Key, TaskResult, Template, TreePolicy};
+use crate::model::{Checkpoint, ErrorKind, Graph, Key, StepKind, TaskResult, Template};
 use crate::store::{Entry, Fact, Patch, Retired, Tree};
 use crate::support::text::digest;
 
 const FIRST: Key = Key { node: 0, element: 0 };
 
+#[derive(Default)]
 pub(crate) struct Carry {
     /// For each task as it was written, the one that it has become.
     heirs: BTreeMap<Key, Key>,
     /// By old key, what has to be said of a task besides its history.
     news: BTreeMap<Key, Vec<Fact>>,
+    /// The tasks whose text or set-up is another now.
+    edited: BTreeSet<Key>,
+    /// The files of the patches that the shared worktree loses.
+    stale: HashSet<String>,
 }
 
 /// A task as it was written.
@@ -81,7 +87,11 @@ impl Carry {
     /// An id that is a position changes when a step is put in, so what a task says counts first.
     pub(crate) fn new(old: &State, new: &Graph) -> Self {
         let (mut before, mut after) = (written(&old.graph), written(new));
-        let mut carry = Self { heirs: BTreeMap::new(), news: BTreeMap::new() };
+        let mut carry = Self::default();
+        // What was approved was the old plan.
+        if new.has(StepKind::Approve) && !is_same_plan((&old.graph, &before), (new, &after)) {
+            after.retain(|task| new.spec(task.key).kind != StepKind::Approve);
+        }
         let likenesses: [fn(&Written<'_>) -> String; 3] = [
             |it| [&*it.role, it.id, &it.setting, &it.text].join("\0"),
             |it| [&*it.role, &it.setting, &it.text].join("\0"),
@@ -99,14 +109,42 @@ impl Carry {
             after.extend(free.into_values().flatten());
             after.sort_by_key(|task| task.key);
         }
+        carry.rewind(old, new);
         carry
+    }
+
+    /// The work in a shared worktree stands only on the edits that it was done on.
+    fn rewind(&mut self, old: &State, new: &Graph) {
+        let condition =
+            |graph: &Graph, key: &Key| graph.nodes[key.node].when.as_ref().map(ToString::to_string);
+        let mut kept = self.heirs.clone();
+        kept.retain(|task, heir| {
+            !self.edited.contains(task) && condition(&old.graph, task) == condition(new, heir)
+        });
+        self.stale = stale_patches((old, new), &kept, |key| as_written(&old.graph, key));
+        for (key, _) in old.all_tasks().filter(|_| !self.stale.is_empty()) {
+            if old.patch_after(key).is_some_and(|top| self.stale.contains(&top.file)) {
+                self.news.insert(key, begun_anew());
+            }
+        }
+    }
+
+    /// Whether the new graph lacks the task, or has it in another form.
+    pub(crate) fn outdoes(&self, old: &Graph, key: Key) -> bool {
+        self.lacks(old, key) || self.edited.contains(&as_written(old, key))
+    }
+
+    pub(crate) fn lacks(&self, old: &Graph, key: Key) -> bool {
+        self.heir(old, key).is_none()
     }
 
     fn pair(&mut self, (old, task): (&State, &Written<'_>), (new, heir): (&Graph, &Written<'_>)) {
         self.heirs.insert(task.key, heir.key);
+        let is_edited = task.setting != heir.setting || task.text != heir.text;
+        self.edited.extend(is_edited.then_some(task.key));
         for key in instances(old, task.key) {
-            let news = if task.setting != heir.setting || task.text != heir.text {
-                vec![Fact::AnswerDropped, Fact::ConversationDropped]
+            let news = if is_edited {
+                begun_anew()
             } else if judges(&old.graph, task.key) != judges(new, heir.key) {
                 judged_again(old, key)
             } else {
@@ -140,11 +178,10 @@ impl Carry {
         &'a self,
         (old, new, run): (&'a State, &'a Graph, &'a str),
         recorded: impl Iterator<Item = Entry> + 'a,
-        more: Option<Fact>,
+        more: Vec<Fact>,
     ) -> impl Iterator<Item = Entry> + 'a {
-        let gone = old
-            .all_tasks()
-            .filter(|(key, task)| task.attempts > 0 && self.heir(&old.graph, *key).is_none());
+        let gone =
+            old.all_tasks().filter(|(key, task)| task.attempts > 0 && self.lacks(&old.graph, *key));
         let retired =
             gone.filter(|(key, _)| old.graph.spec(*key).kind.is_agent()).map(|(key, task)| {
                 let (agent, backends) =
@@ -170,27 +207,21 @@ impl Carry {
                 patch.from_run.take().or_else(|| heir.is_none().then(|| run.to_owned()));
             patch.by = heir.unwrap_or(FIRST);
         };
-        let mut top = None;
+        let is_stale =
+            |tree: &Tree| tree.top.as_ref().is_some_and(|it| self.stale.contains(&it.file));
         match &mut entry.fact {
-            Fact::Answered { tree: Some(Tree { top: Some(patch), .. }), .. }
-            | Fact::TaskFinished { tree: Some(Tree { top: Some(patch), .. }), .. }
-            | Fact::Rescued { tree: Tree { top: Some(patch), .. } }
-            | Fact::Inherited(patch) => {
-                adopt(patch);
-                top = Some(patch.clone());
+            Fact::Answered { tree, .. } | Fact::TaskFinished { tree, .. } => {
+                tree.take_if(|tree| is_stale(tree));
+                tree.iter_mut().flat_map(|tree| &mut tree.top).for_each(adopt);
+            }
+            Fact::Rescued { tree } if is_stale(tree) => return None,
+            Fact::Rescued { tree: Tree { top: Some(patch), .. } } | Fact::Inherited(patch) => {
+                adopt(patch)
             }
             _ => {}
         }
         let Some(key) = entry.key else { return Some(entry) };
-        let Some(heir) = self.heir(&old.graph, key) else {
-            // The patches of the steps that are kept may lie on top of it.
-            let is_shared = old.has(key) && old.graph.tree(key) == Some(TreePolicy::Shared);
-            return Some(Entry {
-                key: None,
-                fact: Fact::Inherited(top.filter(|_| is_shared)?),
-                ..entry
-            });
-        };
+        let heir = self.heir(&old.graph, key)?;
         if let Fact::Answered { result, .. } | Fact::TaskFinished { result, .. } = &mut entry.fact {
             let (task, result) = (new.task(heir), Arc::make_mut(result));
             let element = result.id.strip_prefix(&old.graph.task(key).id).unwrap_or_default();
@@ -201,6 +232,23 @@ impl Carry {
     }
 }
 
+fn is_same_plan(old: (&Graph, &[Written<'_>]), new: (&Graph, &[Written<'_>])) -> bool {
+    let plan = |(graph, tasks): (&Graph, &[Written<'_>])| {
+        let settings = tasks.iter().map(|task| (&task.setting, &graph.spec(task.key).check));
+        serde_json::json!([graph.nodes, settings.collect::<Vec<_>>()])
+    };
+    plan(old) == plan(new)
+}
+
+fn begun_anew() -> Vec<Fact> {
+    vec![Fact::AnswerDropped, Fact::ConversationDropped]
+}
+
+/// All elements of an `each` step come of one task.
+fn as_written(graph: &Graph, key: Key) -> Key {
+    if graph.nodes[key.node].list().is_some() { Key { element: 0, ..key } } else { key }
+}
+
 /// The tasks that have come of one that was written.
 fn instances(state: &State, task: Key) -> impl Iterator<Item = Key> {
     let is_each = state.graph.nodes[task.node].list().is_some();
@@ -208,7 +256,7 @@ fn instances(state: &State, task: Key) -> impl Iterator<Item = Key> {
     elements.map(move |element| Key { element, ..task }).take_while(|key| state.has(*key))
 }
 
-/// Takes the verdict off a task. An agent's answer stays, so that only judging it is left to do.
+/// Takes the verdict off a task. Its answer stays, so that only judging it is left to do.
 fn judged_again(state: &State, key: Key) -> Vec<Fact> {
     let task = state.task(key);
     let Some(result) = task.success.as_ref().or(task.result.as_ref()).and_then(|it| it.load().ok())
@@ -218,7 +266,7 @@ fn judged_again(state: &State, key: Key) -> Vec<Fact> {
     let is_verdict = |kind| matches!(kind, ErrorKind::Check | ErrorKind::Condition);
     let has_answer =
         result.error.as_ref().map_or(result.is_done(), |failure| is_verdict(failure.kind));
-    if !has_answer || !result.kind.is_agent() {
+    if !has_answer || !result.kind.gives_answer() {
         return Vec::from_iter(task.success.as_ref().map(|_| Fact::AnswerDropped));
     }
     let result = TaskResult {
@@ -229,5 +277,5 @@ fn judged_again(state: &State, key: Key) -> Vec<Fact> {
         usage: task.usage,
         ..Arc::unwrap_or_clone(result)
     };
-    vec![Fact::AnswerDropped, Fact::Answered { result: Arc::new(result), tree: None }]
+    vec![Fact::VerdictDropped, Fact::Answered { result: Arc::new(result), tree: None }]
 }

@@ -21,6 +21,7 @@ mod pauses;
 mod quota;
 mod remote;
 mod reuse;
+mod rewind;
 mod run;
 mod runtime;
 mod schedule;

@@ -43,10 +43,16 @@ pub(super) struct Start {
     /// What its own worktree starts with.
     pub(super) patches: Vec<Patch>,
     pub(super) work: Work,
-    /// The files to compare before and after, for a writer that has failed in an earlier start.
-    pub(super) retried_in: Option<WorkingTree>,
+    pub(super) comparison: Option<Comparison>,
     /// `None` if it does not use the cache.
     pub(super) question: Option<Box<Question>>,
+}
+
+/// The files to compare before and after a writer whose followers may keep their answers.
+pub(super) struct Comparison {
+    pub(super) files: WorkingTree,
+    /// Otherwise only a failure counts.
+    pub(super) after_success: bool,
 }
 
 pub(super) enum Work {

@@ -186,13 +186,10 @@ impl Rehearsal {
                     && !(is_guarded || is_remote || is_many);
                 let unknown = || match self.open.get(&index) {
                     _ if is_sure => Prospect::Runs(None),
-                    Some(step) => Prospect::MayRun(format!(
-                        "it depends on what step {} gives",
-                        graph.nodes[*step].id
-                    )),
-                    None => {
-                        Prospect::MayRun("that shows only once the run is under way".to_owned())
-                    }
+                    Some(step) if graph.nodes[*step].checkpoint.is_none() => Prospect::MayRun(
+                        format!("it depends on what step {} gives", graph.nodes[*step].id),
+                    ),
+                    _ => Prospect::MayRun("that shows only once the run is under way".to_owned()),
                 };
                 let prospect = self.known.get(&key).cloned().unwrap_or_else(|| Some(unknown()))?;
                 Some(Foreseen { key, id: state.id(key), prospect, is_many, is_remote })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::command::{self, Invocation};
 use super::inputs::Use;
-use super::moves::{Briefing, Move, Start, Work};
+use super::moves::{Briefing, Comparison, Move, Start, Work};
 use super::shell::item_variables;
 use super::state::{Hold, Look, State, TaskState};
 use super::{conditions, inputs, loops};
@@ -15,7 +15,7 @@ use crate::model::{
 };
 use crate::store::{Decision, Fact, Stored};
 use crate::support::secrets::Secrets;
-use crate::workspace::{Detail, WorkingTree};
+use crate::workspace::Detail;
 
 /// `None` if every task that is left runs or waits for another. `halt` says why nothing may start.
 pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> Option<Move> {
@@ -129,6 +129,8 @@ impl Candidate<'_> {
         }
         let extras = written.extras();
         let is_plain = state.graph.spec(key).kind.is_agent()
+            && state.graph.spec(key).cache.is_none()
+            && !state.is_edited
             && state.graph.nodes[key.node].turn.is_none()
             && extras.fail_if.is_none()
             && extras.continues.is_none();
@@ -185,6 +187,10 @@ impl Candidate<'_> {
             );
         }
         let answer = self.standing(task.unjudged(state.graph.tree(key).is_some()), &text);
+        let is_left_to_judge = command.is_some() && has_same_input && task.is_judged_again;
+        if let Some(answer) = answer.as_ref().filter(|_| is_left_to_judge) {
+            return Ok(self.finish(TaskResult::clone(answer)));
+        }
         let mut result = state.blank_result(key, text);
         if let Some(halt) = self.halt.clone() {
             result.skip(halt);
@@ -192,7 +198,7 @@ impl Candidate<'_> {
             command::stand_in(stub, &mut result);
         } else if let Some(command) = command {
             let (patches, work) = (Vec::new(), Work::Command(command));
-            let (has_answer, has_lost_edits, retried_in) = (false, false, self.retried_in());
+            let (has_answer, has_lost_edits, comparison) = (false, false, self.comparison());
             let start = Start {
                 key,
                 result,
@@ -200,7 +206,7 @@ impl Candidate<'_> {
                 has_lost_edits,
                 patches,
                 work,
-                retried_in,
+                comparison,
                 question,
             };
             return Ok(Move::Start(Box::new(start)));
@@ -287,16 +293,21 @@ impl Candidate<'_> {
             has_lost_edits,
             patches,
             work,
-            retried_in: self.retried_in(),
+            comparison: self.comparison(),
             question,
         })
     }
 
-    fn retried_in(&self) -> Option<WorkingTree> {
+    fn comparison(&self) -> Option<Comparison> {
+        let Self { state, key, .. } = *self;
+        let node = &state.nodes[key.node];
         let has_failed = self.task().result.as_ref().is_some_and(|it| it.status.is_failure());
+        // A command may have deployed something, which no file shows.
+        let after_success =
+            state.is_edited && !node.dependents.is_empty() && state.graph.spec(key).kind.is_agent();
         let matters =
-            || self.state.nodes[self.key.node].writes && self.state.graph.looks_at_files();
-        (has_failed && matters()).then(|| self.state.working_tree())
+            node.writes && (after_success || (has_failed && state.graph.looks_at_files()));
+        matters.then(|| Comparison { files: state.working_tree(), after_success })
     }
 
     /// A step that is to go on never starts blank in silence.

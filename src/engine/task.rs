@@ -36,7 +36,7 @@ async fn perform_in_slot(
     start: Start,
     reuse: Option<&Reuse<'_>>,
 ) {
-    let Start { key, mut result, has_answer, has_lost_edits, patches, work, retried_in, .. } =
+    let Start { key, mut result, has_answer, has_lost_edits, patches, work, comparison, .. } =
         start;
     let spec = run.graph.spec(key);
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
@@ -66,7 +66,7 @@ async fn perform_in_slot(
         Some(isolation) => Box::pin(isolation.enter(run, key, &result.id, patches)).await.map(Some),
         None => Ok(None),
     };
-    let tree = async || match (&entered, retried_in.clone()?) {
+    let tree = async || match (&entered, comparison.as_ref()?.files.clone()) {
         (Ok(Some(stay)), _) => Box::pin(stay.tree()).await,
         (Ok(None), files) => Box::pin(pauses::tree_of(run, Some(key), files)).await,
         (Err(_), _) => None,
@@ -85,7 +85,9 @@ async fn perform_in_slot(
         Err(halt) if halt.is_halt() => result.skip(halt.clone()),
         Err(failure) => result.conclude(Some(failure.clone())),
     }
-    if found.is_some() && result.status.is_failure() && tree().await == found {
+    let counts =
+        result.status.is_failure() || comparison.as_ref().is_some_and(|it| it.after_success);
+    if found.is_some() && counts && tree().await == found {
         run.report(key, Fact::LeftAsFound);
     }
     result.duration_ms += clock.now().saturating_sub(began).as_millis() as u64;

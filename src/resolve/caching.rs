@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use indexmap::IndexSet;
 
 use super::fault::ResolveFault;
@@ -29,6 +29,15 @@ pub(super) fn caching(
     }
     // They add up, since a source that is left out would make for a stale answer.
     let sources: IndexSet<_> = heard.iter().flat_map(|it| it.sources.iter().flatten()).collect();
+    for source in &sources {
+        // Braces may be placeholders, which are not filled in yet.
+        if let Err(error) = globset::Glob::new(&source.replace(['{', '}'], "")) {
+            bail!(ResolveFault::NoGlob {
+                source: (*source).clone(),
+                why: error.kind().to_string()
+            });
+        }
+    }
     Ok(Some(Caching { sources: sources.into_iter().cloned().collect(), ..place(setup, layers)? }))
 }
 

@@ -12,6 +12,9 @@ faults!(
         #[cause("the cache cannot be kept in {folder}, which is no folder")]
         #[hint("choose another with --cache-dir")]
         CacheIsNoFolder { folder: PathBuf },
+        #[cause("the source `{source}` is no glob: {why}")]
+        #[hint("write `[[]` for a bracket that is part of a name")]
+        NoGlob { source: String, why: String },
         #[cause("--refresh names `{id}`, which is no task or step of this run")]
         #[hint("{suggestion}Without an id, it runs them all.")]
         UnknownRefresh { id: String, suggestion: String },

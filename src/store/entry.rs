@@ -138,7 +138,7 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         input: Option<String>,
     },
-    /// A task that had failed before has failed again, and has changed no file this time.
+    /// A writer has run again and changed no file, so what was said of the files still holds.
     LeftAsFound,
     /// The task has a job slot.
     TaskScheduled,
@@ -209,6 +209,12 @@ pub(crate) enum Fact {
     },
     /// The task's answer no longer stands.
     AnswerDropped,
+    /// The answer that follows is the one that it had given, to be judged by other rules.
+    VerdictDropped,
+    /// A resume has given the run another plan, from a file or by its flags alone.
+    Replanned {
+        from_file: bool,
+    },
     CheckStarted {
         command: String,
     },

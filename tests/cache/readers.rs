@@ -134,6 +134,7 @@ fn a_glob_that_gains_or_loses_a_file_is_a_change() {
     run(&world, "--sources 'scr/*.py'", "true")
         .ok()
         .says(&["the source `scr/*.py` matches no file"]);
+    run(&world, "--sources 'src/[a'", "true").refused(&["`src/[a` is no glob"]);
     run(&world, "--sources '{item}'", "true").refused(&["only a row of a template"]);
 }
 

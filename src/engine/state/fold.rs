@@ -33,6 +33,9 @@ pub(crate) struct State {
     pub(crate) tally: Tally,
     pub(crate) recipe: Option<Box<Recipe>>,
     pub(crate) retired: Vec<Retired>,
+    /// Whether some tasks may have run by another plan, and whether a file has brought that about.
+    pub(crate) is_replanned: bool,
+    pub(crate) is_edited: bool,
     pub(crate) base: Option<Snapshot>,
     pub(crate) checkpoint: Option<Snapshot>,
     /// Whether the working tree has lost the run's edits to `runs restore`.
@@ -113,6 +116,8 @@ impl State {
             ending: None,
             recipe: None,
             retired: Vec::new(),
+            is_replanned: false,
+            is_edited: false,
             base: None,
             checkpoint: None,
             is_restored: false,
@@ -179,6 +184,9 @@ impl State {
         match (&entry.fact, entry.key) {
             (Fact::Base(snapshot), _) => self.base = Some(snapshot.clone()),
             (Fact::Planned { recipe }, _) => self.recipe = Some(recipe.clone()),
+            (Fact::Replanned { from_file }, _) => {
+                (self.is_replanned, self.is_edited) = (true, self.is_edited || *from_file);
+            }
             (Fact::Retired(task), _) => self.retired.push(task.clone()),
             (Fact::Checkpoint(snapshot), _) => self.checkpoint = Some(snapshot.clone()),
             (Fact::Inherited(patch), _) if self.has(patch.by) => {

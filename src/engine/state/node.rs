@@ -41,7 +41,7 @@ pub(crate) struct NodeState {
     /// How many of the nodes that it needs are not done.
     pub(super) waiting_for: usize,
     pub(super) settled: usize,
-    pub(super) dependents: Vec<NodeId>,
+    pub(crate) dependents: Vec<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -37,6 +37,8 @@ pub(crate) struct TaskState {
     pub(super) tree: Option<Mark>,
     /// The start of the run in which it last had a job slot.
     pub(super) start: u32,
+    /// Its answer is judged once more, which makes it no newer.
+    pub(crate) is_judged_again: bool,
     check_timed_out: bool,
     in_attempt: bool,
     backend: String,
@@ -81,12 +83,13 @@ impl TaskState {
             Fact::Answered { result, .. } if result.cached => self.drop_answer(),
             Fact::Answered { result, .. } => {
                 (self.answer, self.result) = (Some(Stored::new(result, place)), None);
-                self.answered_at = seq;
+                self.note_answer(seq);
                 if result.error.is_none() {
                     (self.usage, self.in_attempt) = (result.usage, false);
                 }
             }
             Fact::AnswerDropped => self.drop_answer(),
+            Fact::VerdictDropped => (self.success, self.is_judged_again) = (None, true),
             Fact::TaskFinished { result, .. } => {
                 (self.usage, self.attempts) = (result.usage, result.attempts);
                 (self.duration_ms, self.in_attempt) = (result.duration_ms, false);
@@ -98,7 +101,7 @@ impl TaskState {
                     self.worked_at = seq;
                 }
                 if result.is_done() {
-                    self.answered_at = seq;
+                    self.note_answer(seq);
                     self.success.clone_from(&self.result);
                 }
             }
@@ -121,6 +124,13 @@ impl TaskState {
     /// Forgets what it has answered, but not what that cost.
     fn drop_answer(&mut self) {
         (self.result, self.success, self.answer, self.entry) = (None, None, None, None);
+        self.is_judged_again = false;
+    }
+
+    fn note_answer(&mut self, seq: u64) {
+        if !self.is_judged_again {
+            self.answered_at = seq;
+        }
     }
 
     /// An attempt that the journal leaves open may have spent more than it recorded.

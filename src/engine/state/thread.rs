@@ -49,7 +49,9 @@ impl Thread {
                 (self.asked, self.task) = (Some(digest.clone()), text.clone());
             }
             Fact::ConversationDropped => self.forget(),
-            Fact::TaskStarted { .. } | Fact::AnswerDropped => self.has_answered = false,
+            Fact::TaskStarted { .. } | Fact::AnswerDropped | Fact::VerdictDropped => {
+                self.has_answered = false
+            }
             Fact::Conversation(session) => {
                 if self.session.as_ref().is_some_and(|own| own.name == session.name) {
                     self.session = Some(*session.clone());

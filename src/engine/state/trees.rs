@@ -63,6 +63,11 @@ impl State {
         Some(self.pile(Some(self.task(key).tree?)).into_iter().cloned().collect())
     }
 
+    /// The topmost of those.
+    pub(crate) fn patch_after(&self, key: Key) -> Option<&Patch> {
+        Some(&self.patches[self.task(key).tree?.top?])
+    }
+
     /// Every worktree as the last task that succeeded there left it, in input order.
     pub(crate) fn succeeded_patches(&self) -> Vec<&Patch> {
         let pile =
@@ -81,6 +86,11 @@ impl State {
     pub(crate) fn last_patch(&self, key: Key) -> Option<&Patch> {
         let is_shared = self.graph.tree(key) == Some(TreePolicy::Shared);
         self.pile(if is_shared { self.shared.0 } else { self.task(key).tree }).pop()
+    }
+
+    /// Oldest first.
+    pub(crate) fn patches(&self) -> impl Iterator<Item = &Patch> {
+        self.patches.values()
     }
 
     pub(crate) fn patch(&self, file: &str) -> Option<&Patch> {
