@@ -142,7 +142,7 @@ impl Footprint {
         match (&call, &self.company) {
             (Call::Write(name, _), Some(company)) => company.announce(Some(name)),
             (Call::Command(_) | Call::Program(_) | Call::Service(..), Some(company)) => {
-                company.announce(None)
+                company.announce(None);
             }
             _ => {}
         }
@@ -192,7 +192,9 @@ impl Footprint {
             Call::Search(None) => {}
             Call::Command(names) => {
                 program(names.clone());
-                names.into_iter().for_each(|name| self.note_name(name));
+                for name in names {
+                    self.note_name(name);
+                }
             }
             Call::Program(names) => program(names),
             Call::Service(tool, names) => {

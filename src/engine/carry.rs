@@ -216,7 +216,7 @@ impl Carry {
             }
             Fact::Rescued { tree } if is_stale(tree) => return None,
             Fact::Rescued { tree: Tree { top: Some(patch), .. } } | Fact::Inherited(patch) => {
-                adopt(patch)
+                adopt(patch);
             }
             _ => {}
         }

@@ -50,7 +50,7 @@ impl Thread {
             }
             Fact::ConversationDropped => self.forget(),
             Fact::TaskStarted { .. } | Fact::AnswerDropped | Fact::VerdictDropped => {
-                self.has_answered = false
+                self.has_answered = false;
             }
             Fact::Conversation(session) => {
                 if self.session.as_ref().is_some_and(|own| own.name == session.name) {
