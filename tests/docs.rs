@@ -61,6 +61,27 @@ fn the_manuals_commands_run() {
 }
 
 #[test]
+fn the_readme_opens_with_what_two_runs_really_print() {
+    let world = World::with_pi("answer 'No findings.'");
+    world.sh("touch auth.py models.py routes.py").ok();
+    let page = std::fs::read_to_string(repository("README.md")).unwrap();
+    let shown = &blocks(&page, "console")[0];
+    let commands = shown.lines().filter_map(|line| line.strip_prefix("$ "));
+    let script = commands.collect::<Vec<_>>().join("\n");
+    let printed = world.sh(&script).ok().stderr;
+    let timeless = |line: &str| {
+        let is_time =
+            |part: &&str| part.strip_suffix('s').is_some_and(|it| it.parse::<f64>().is_ok());
+        line.split(" · ").filter(|part| !is_time(part)).collect::<String>()
+    };
+    let mut lines = printed.lines().map(timeless);
+    for line in shown.lines().filter(|line| !line.starts_with(['$', '…'])).map(timeless) {
+        assert!(lines.any(|it| it == line), "`{line}` is not in:\n{printed}");
+    }
+    assert_eq!(world.calls().len(), 4);
+}
+
+#[test]
 fn the_manuals_files_are_accepted() {
     let yaml = |page: &str| {
         blocks(&std::fs::read_to_string(repository(&format!("docs/{page}.md"))).unwrap(), "yaml")
