@@ -67,7 +67,9 @@ impl Outset {
                 (is_watched || (powers.is_command && self.place == Place::UsersFiles))
                     && found != left
                     && !is_named
-                    && touch.map_or(is_source || !self.query.has_sources(), |it| !it.is_written)
+                    && touch
+                        .filter(|_| is_watched)
+                        .map_or(is_source || !self.query.has_sources(), |it| !it.is_written)
             };
             match () {
                 () if others.may_include(&name) => return Err(CROWDED.to_owned()),

@@ -206,6 +206,13 @@ impl Footprint {
         self.trail.has_searched = true;
     }
 
+    /// The command of a `run` step has ended. Its `sources` are the word on what is outside the project.
+    pub(crate) fn note_command(&mut self, command: &str) {
+        for name in self.shell.names(&self.view, command).into_iter().filter(|it| !is_outside(it)) {
+            self.note_name(name);
+        }
+    }
+
     fn go_beyond(&mut self, how: &str) {
         self.trail.beyond.get_or_insert_with(|| how.to_owned());
     }

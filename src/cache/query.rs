@@ -27,6 +27,8 @@ pub(crate) struct Query {
     own: [(&'static str, String); 4],
     pub(super) sources: Vec<String>,
     mentioned: Vec<String>,
+    /// That of a `run` step.
+    pub(crate) command: Option<String>,
     /// The digest of a command's variables and stdin.
     pub(crate) input: Option<String>,
     pub(super) obstacle: Option<Reason>,
@@ -62,6 +64,7 @@ impl Query {
                 ("the use of `sources`", has_sources.to_owned()),
                 (TWIN, count),
             ],
+            command: setting.powers.is_command.then(|| text.to_string()),
             setting,
             task,
             sources,

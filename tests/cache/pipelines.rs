@@ -149,3 +149,17 @@ fn a_resume_keeps_hits_and_stores_what_it_runs() {
     assert_eq!(story(&world.chain("").ok()), "hit; hit; off; hit");
     assert_eq!([world.read("log"), world.read("../ran")], ["x\nx\n", "\n"]);
 }
+
+#[test]
+fn what_a_command_names_is_one_of_its_sources() {
+    let world = world();
+    world.file("p.yaml", "- {run: mkdir -p empty; sh script >out, sources: a}");
+    world.sh("touch a; echo echo 1 >script").ok();
+    let after = |script: &str| {
+        world.sh(script).ok();
+        story(&world.cmd("chain -f p.yaml --format json").ok())
+    };
+    assert_eq!(["true", "rm out"].map(after), ["new", "hit"]);
+    assert_eq!(["echo echo 2 >script", "true"].map(after), ["script changed", "hit"]);
+    assert_eq!((after("rmdir empty"), world.read("out")), ("empty is gone".into(), "2\n".into()));
+}

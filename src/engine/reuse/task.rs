@@ -264,6 +264,10 @@ impl<'a> Reuse<'a> {
 
     /// Once the task has answered, and before a check can change its files.
     pub(crate) async fn take_stock(&self) {
+        let command = self.query.as_ref().and_then(|query| query.command.as_deref());
+        if let (Some(footprint), Some(command)) = (&mut *self.footprint.borrow_mut(), command) {
+            footprint.note_command(command);
+        }
         let stocktaking = match (&*self.outset.borrow(), &*self.footprint.borrow()) {
             (Ok(outset), Some(footprint)) => Ok(outset.stocktaking(footprint)),
             (outset, _) => Err(outset.as_ref().err().cloned().unwrap_or_default()),
