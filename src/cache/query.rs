@@ -64,7 +64,7 @@ impl Query {
                 ("the use of `sources`", has_sources.to_owned()),
                 (TWIN, count),
             ],
-            command: setting.powers.is_command.then(|| text.to_string()),
+            command: setting.powers.is_command.then_some(text),
             setting,
             task,
             sources,
