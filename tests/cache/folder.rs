@@ -9,10 +9,10 @@ use sha2::{Digest, Sha256};
 use super::{run, story, world};
 use crate::support::{World, assert_has, files_below};
 
-const SHARED: &str = "--sources a --cache-dir ../shared";
+const SHARED: &str = "--sources a --cache-dir ../common";
 
 fn entries(world: &World) -> Vec<PathBuf> {
-    let mut files = files_below(&world.path("../shared"));
+    let mut files = files_below(&world.path("../common"));
     files.retain(|path| !path.ends_with(".gitignore"));
     files
 }
@@ -97,7 +97,7 @@ fn an_entry_that_is_torn_damaged_or_newer_is_a_miss() {
     }
     world.sh(&format!("rm {0}; mkfifo {0}", entry.display())).ok();
     assert_has(&story(&run(&world, SHARED, "look a").ok()), &["damaged"]);
-    world.sh("rm -r ../shared/answers; touch ../shared/answers").ok();
+    world.sh("rm -r ../common/answers; touch ../common/answers").ok();
     assert_has(&story(&run(&world, SHARED, "look a").ok()), &["new / cannot write"]);
     run(&world, "--cache --cache-dir a", "true").refused(&["which is no folder"]);
 }
@@ -145,7 +145,7 @@ fn stored_changes_cannot_leave_the_project() {
 fn the_least_recently_used_go_first() {
     let world = world();
     world.file("a", "");
-    world.file("../shared/notes.txt", "mine");
+    world.file("../common/notes.txt", "mine");
     let tell = |name: &str| {
         let task = format!("seen={name}$(seq -s '' 1 8000)");
         story(&run(&world, &format!("{SHARED} --cache-size 110kB"), &task).ok())
@@ -153,19 +153,19 @@ fn the_least_recently_used_go_first() {
     for (name, age) in [("a", 3), ("b", 2), ("c", 1)] {
         tell(name);
         world
-            .sh(&format!("find ../shared -type f -mmin -5 -exec touch -d '{age} days ago' {{}} +"))
+            .sh(&format!("find ../common -type f -mmin -5 -exec touch -d '{age} days ago' {{}} +"))
             .ok();
     }
     assert_eq!(["a", "d", "a", "c", "d"].map(tell), ["hit", "new", "hit", "hit", "hit"]);
     assert_eq!(entries(&world).len(), 4);
 
-    let prune = |flags: &str| world.cmd(&format!("cache prune --cache-dir ../shared {flags}")).ok();
+    let prune = |flags: &str| world.cmd(&format!("cache prune --cache-dir ../common {flags}")).ok();
     prune("").prints(&["Deleted 0 entries", "kept 3 entries"]);
-    world.sh("touch -d '9 days ago' $(grep -rl '\"c12' ../shared)").ok();
+    world.sh("touch -d '9 days ago' $(grep -rl '\"c12' ../common)").ok();
     prune("--older-than 8d").prints(&["Deleted 1 entry"]);
     prune("--cache-size 40kB --dry-run").prints(&["Would delete 1 entry"]);
     prune("--all").prints(&["Deleted 2 entries", "kept 0"]);
-    assert_eq!(entries(&world), [world.path("../shared/notes.txt")]);
+    assert_eq!(entries(&world), [world.path("../common/notes.txt")]);
     world.cmd("cache prune --cache-size lots").refused(&["500MB"]);
 }
 
@@ -175,7 +175,7 @@ fn a_project_needs_trust_to_choose_the_folder() {
     world.file(".subagent/config.yaml", "cache_dir: ../answers");
     run(&world, "", "true").ok();
     run(&world, "--cache", "true").refused(&["cache_dir", "needs your trust"]);
-    run(&world, "--cache --cache-dir ../shared", "true").ok();
+    run(&world, "--cache --cache-dir ../common", "true").ok();
     world.cmd("trust").ok();
     run(&world, "--cache", "true").ok();
     assert!(world.has("answers/answers"));
