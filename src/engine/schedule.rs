@@ -197,18 +197,7 @@ impl Candidate<'_> {
         } else if let Some(stub) = &extras.stub {
             command::stand_in(stub, &mut result);
         } else if let Some(command) = command {
-            let (patches, work) = (Vec::new(), Work::Command(command));
-            let (has_answer, has_lost_edits, comparison) = (false, false, self.comparison());
-            let start = Start {
-                key,
-                result,
-                has_answer,
-                has_lost_edits,
-                patches,
-                work,
-                comparison,
-                question,
-            };
+            let start = self.fresh_start(result, Work::Command(command), question);
             return Ok(Move::Start(Box::new(start)));
         } else {
             return self.start(result, answer, question).map(|start| Move::Start(Box::new(start)));
@@ -287,15 +276,30 @@ impl Candidate<'_> {
         };
         let (has_lost_edits, work) = (open.is_some() && !goes_on, Work::Agent(Box::new(briefing)));
         Ok(Start {
-            key,
-            result,
             has_answer,
             has_lost_edits,
             patches,
+            ..self.fresh_start(result, work, question)
+        })
+    }
+
+    /// One that takes nothing over from an earlier start.
+    fn fresh_start(
+        &self,
+        result: TaskResult,
+        work: Work,
+        question: Option<Box<Question>>,
+    ) -> Start {
+        Start {
+            key: self.key,
+            result,
+            has_answer: false,
+            has_lost_edits: false,
+            patches: Vec::new(),
             work,
             comparison: self.comparison(),
             question,
-        })
+        }
     }
 
     fn comparison(&self) -> Option<Comparison> {
