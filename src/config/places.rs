@@ -45,6 +45,12 @@ impl Home {
         self.config.join("profiles")
     }
 
+    /// A path as the user wrote it, with their home folder for a leading `~/`.
+    pub(crate) fn expand(&self, path: &str) -> PathBuf {
+        let in_home = path.strip_prefix("~/").zip(self.user.as_ref());
+        in_home.map_or_else(|| path.into(), |(rest, user)| user.join(rest))
+    }
+
     pub(crate) fn trust(&self) -> PathBuf {
         self.config.join("trust")
     }

@@ -173,9 +173,7 @@ impl Profile {
     pub(crate) fn credentials(&self, home: &Home) -> Result<Credentials> {
         let mut credentials = self.credentials.clone();
         if let (None, Some(file)) = (&credentials.key, &self.key_file) {
-            let in_home =
-                file.strip_prefix("~/").zip(home.user.as_ref()).map(|(rest, user)| user.join(rest));
-            let key = files::read_named(&in_home.unwrap_or_else(|| file.into()), MIB);
+            let key = files::read_named(&home.expand(file), MIB);
             credentials.key =
                 Some(key.with_context(|| format!("profile `{}`", self.name))?.trim().to_owned());
         }

@@ -50,9 +50,7 @@ pub(crate) fn cache_of(setup: &Setup, flags: &Settings) -> Result<Caching> {
 fn place(setup: &Setup, layers: &Layers<'_>) -> Result<Caching> {
     let folder = |(given, layer): (&String, &Layer<'_>)| -> Result<PathBuf> {
         layer.approve(setup, "cache_dir")?;
-        let in_home = given.strip_prefix("~/").zip(setup.home.user.as_ref());
-        let path = in_home.map_or_else(|| layer.folder.join(given), |(rest, home)| home.join(rest));
-        Ok(std::path::absolute(path)?)
+        Ok(std::path::absolute(layer.folder.join(setup.home.expand(given)))?)
     };
     let folder = layers.find(|s| &s.cache_dir).map(folder).transpose()?;
     let folder = folder.unwrap_or_else(|| setup.home.cache());
