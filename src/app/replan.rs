@@ -10,7 +10,7 @@ use super::start::Tasks;
 use crate::config::Settings;
 use crate::engine::{Carry, State};
 use crate::model::{Graph, Mode};
-use crate::resolve::{Options, Recipe, amend, amends, build};
+use crate::resolve::{Options, Recipe, amend, amendment, build};
 use crate::setup::Setup;
 use crate::support::fault::OrFault;
 
@@ -37,11 +37,9 @@ pub(super) fn replan(
     };
     // The flags are for what is left, so they make no finished task differ.
     let mut carry = Carry::new(old, &graph);
-    if amends(given) {
+    if let Some(amendment) = amendment(given) {
         warnings.extend(amend(&mut graph, setup, given)?);
         carry.judge_failures_again(old, &graph);
-        let Settings { backend, model, check, check_rounds, .. } = given.clone();
-        let amendment = Settings { backend, model, check, check_rounds, ..Settings::default() };
         if let Some(recipe) = &mut recipe {
             recipe.amendments.push(amendment);
         }

@@ -19,7 +19,7 @@ use crate::backend::is_writer;
 use crate::config::{Home, Limits, Project, Settings};
 use crate::engine::{Carry, Ledger, RunState, State};
 use crate::model::{Key, Mode, Spec, is_round_of};
-use crate::resolve::{Preflight, amends};
+use crate::resolve::{Preflight, amendment};
 use crate::setup::Setup;
 use crate::store::{Decision, Fact, Journal, Record};
 use crate::support::fault::OrFault;
@@ -63,7 +63,7 @@ impl ResumeRequest {
         };
         // Whoever waits for the old journal must not get it.
         let mut _old_lock = None;
-        let mut drive = if self.file.is_some() || amends(&self.settings) {
+        let mut drive = if self.file.is_some() || amendment(&self.settings).is_some() {
             let secrets = graph.secrets();
             let old = State::replay(Arc::new(graph), record.entries(&secrets)?);
             let Replanned { graph, carry, recipe, mut warnings } =

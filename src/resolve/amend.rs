@@ -15,10 +15,11 @@ use crate::model::{Graph, Route, Spec};
 use crate::setup::Setup;
 use crate::support::variables;
 
-/// Whether the flags of a resume change more than its limits.
-pub(crate) fn amends(given: &Settings) -> bool {
-    let Settings { backend, model, check, check_rounds, .. } = given;
-    backend.is_some() || model.is_some() || check.is_some() || check_rounds.is_some()
+/// The flags of a resume that change more than its limits, if it has any.
+pub(crate) fn amendment(given: &Settings) -> Option<Settings> {
+    let Settings { backend, model, check, check_rounds, .. } = given.clone();
+    Some(Settings { backend, model, check, check_rounds, ..Settings::default() })
+        .filter(|it| *it != Settings::default())
 }
 
 /// Puts the flags over every agent of the graph, and returns warnings.

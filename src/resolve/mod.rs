@@ -20,7 +20,7 @@ mod shape;
 mod spec;
 mod stubs;
 
-pub(crate) use amend::{amend, amends};
+pub(crate) use amend::{amend, amendment};
 pub(crate) use build::build;
 pub(crate) use caching::cache_of;
 pub(crate) use depth::check_depth;
