@@ -123,16 +123,18 @@ impl Rehearsal {
 
     fn leave_unanswered(&mut self, key: Key) {
         let (state, graph) = (&self.state, &self.state.graph);
-        let (mut fact, mut result) = (None, state.blank_result(key, String::new()));
-        result.conclude(None);
-        if graph.nodes[key.node].checkpoint.is_some() {
-            fact = Some(Fact::Passed { passage: Passage::Failed(Failure::unfinished()) });
-        } else if state.nodes[key.node].writes && graph.tree(key) != Some(TreePolicy::Own) {
-            self.writer = Some(key.node);
-        }
+        let fact = if graph.nodes[key.node].checkpoint.is_some() {
+            Fact::Passed { passage: Passage::Failed(Failure::unfinished()) }
+        } else {
+            if state.nodes[key.node].writes && graph.tree(key) != Some(TreePolicy::Own) {
+                self.writer = Some(key.node);
+            }
+            let mut result = state.blank_result(key, String::new());
+            result.conclude(None);
+            Fact::TaskFinished { result: Arc::new(result), tree: None }
+        };
         self.unanswered[key.node] = true;
-        let finished = || Fact::TaskFinished { result: Arc::new(result), tree: None };
-        self.record(Some(key), fact.unwrap_or_else(finished));
+        self.record(Some(key), fact);
     }
 
     fn look_up(&mut self, memo: &Memo, view: &mut View, start: Start) {
@@ -143,9 +145,9 @@ impl Rehearsal {
         };
         let Lookup { found, unmatched } = query.look_up(view);
         self.warnings.extend(unmatched.iter().map(|source| unmatched_warning(source)));
-        let objection = memo.objection((key, &result.id), work.readers().0, found.as_ref());
+        let found = memo.vet((key, &result.id), work.readers().0, found);
         let writer = self.writer.filter(|writer| *writer != key.node);
-        let prospect = match (objection.map_or(found, Err), writer) {
+        let prospect = match (found, writer) {
             (Err(reason), _) => Prospect::Runs(Some(reason)),
             (Ok(_), Some(writer)) => {
                 let step = &self.state.graph.nodes[writer].id;

@@ -67,27 +67,26 @@ impl Memo {
         Some(Arc::new(Query::new(Arc::clone(setting), question, &graph.root, &self.twins)))
     }
 
-    /// Why the task cannot have a hit, though nothing that this depends on has changed.
-    pub(crate) fn objection(
+    /// Refuses a hit that the task cannot have, though nothing that it depends on has changed.
+    pub(crate) fn vet(
         &self,
         (key, id): (Key, &str),
         feeds_list: bool,
-        hit: Result<&Hit, &Reason>,
-    ) -> Option<Reason> {
-        let answer = match hit {
-            _ if self.graph.refreshes(key, id) => return Some("--refresh was given".to_owned()),
-            Err(reason) => return Some(reason.clone()),
-            Ok(hit) => &hit.answer,
-        };
-        if self.graph.fail_on_denied && !answer.denied.is_empty() {
-            return Some(
-                "the stored answer had a denied call, and --fail-on-denied is set".to_owned(),
+        found: Result<Hit, Reason>,
+    ) -> Result<Hit, Reason> {
+        if self.graph.refreshes(key, id) {
+            return Err("--refresh was given".to_owned());
+        }
+        let hit = found?;
+        if self.graph.fail_on_denied && !hit.answer.denied.is_empty() {
+            return Err(
+                "the stored answer had a denied call, and --fail-on-denied is set".to_owned()
             );
         }
         let is_unclear = feeds_list
             && self.graph.spec(key).schema.is_none()
-            && pick_json(&answer.output, holds_list) == Err(NoPick::Unclear);
-        is_unclear.then(|| "the stored answer is not one JSON list".to_owned())
+            && pick_json(&hit.answer.output, holds_list) == Err(NoPick::Unclear);
+        if is_unclear { Err("the stored answer is not one JSON list".to_owned()) } else { Ok(hit) }
     }
 
     /// What brings the caches back under their limits.

@@ -103,8 +103,8 @@ impl<'a> Reuse<'a> {
             self.run.warn(None, unmatched_warning(&source));
         }
         self.superseded.replace(found.as_ref().ok().map(|hit| hit.name.clone()));
-        let objection = self.memo.objection((self.key, id), self.feeds_list, found.as_ref());
-        objection.or_else(|| self.has_message()).map_or(found, Err)
+        let hit = self.memo.vet((self.key, id), self.feeds_list, found)?;
+        self.has_message().map_or(Ok(hit), Err)
     }
 
     fn has_message(&self) -> Option<Reason> {
