@@ -19,8 +19,6 @@ pub(crate) struct Summary {
     pub(crate) not_needed: usize,
     /// Those that failed and may.
     pub(crate) tolerated: usize,
-    /// Those whose answers are from the cache.
-    pub(crate) cached: usize,
     /// The ids of the approvals that wait.
     pub(crate) waiting: Vec<String>,
     /// The ids of the tasks whose `fail_if` holds.
@@ -73,7 +71,6 @@ impl Summary {
             timed_out: 0,
             not_needed: 0,
             tolerated: 0,
-            cached: 0,
             waiting: Vec::new(),
             matched: Vec::new(),
             is_cut_short: false,
@@ -115,7 +112,6 @@ impl Summary {
     /// `may_collide` says that its changes were not made on top of the others'. Usage is not added.
     pub(crate) fn add(&mut self, stored: Stored, may_collide: bool) {
         self.document.success &= stored.lets_run_succeed();
-        self.cached += usize::from(stored.is_cached);
         self.document.saving =
             self.document.saving.into_iter().chain(stored.saving).reduce(Saving::plus);
         let id = || stored.load().map(|result| result.id.clone()).unwrap_or_default();

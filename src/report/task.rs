@@ -233,8 +233,9 @@ pub(crate) fn total(summary: &Summary) -> String {
     let document = &summary.document;
     let spared = document.saving.map(|saving| {
         let asked = document.results.iter().filter(|result| result.saving.is_some()).count();
+        let reused = document.results.iter().filter(|result| result.is_cached).count();
         let saved = forms::saved(saving).map(|saved| format!(", {saved}")).unwrap_or_default();
-        format!("; reused {} of {}{saved}", summary.cached, count(asked, "answer"))
+        format!("; reused {reused} of {}{saved}", count(asked, "answer"))
     });
     forms::total(&document.usage) + &spared.unwrap_or_default()
 }
