@@ -29,7 +29,7 @@ impl Outset {
         }
         let mut written: BTreeSet<_> = trail.written().cloned().collect();
         if self.place == Place::OwnWorktree {
-            written.retain(|name| now.files.contains_key(name));
+            written.retain(|name| now.has(name));
             return Ok(differing(before, now).cloned().chain(written).collect());
         }
         if powers.hides_reads || !trail.programs.is_empty() {

@@ -81,10 +81,12 @@ impl Fingerprint {
 
     /// `known` may spare the reading of a file.
     pub(super) fn take(path: &Path, known: &dyn Fn(&Stamp) -> Option<Self>) -> Seen {
-        let Ok(own) = path.symlink_metadata() else {
-            let is_missing = path.symlink_metadata().is_err_and(|error| is_absent(&error));
-            let fingerprint = if is_missing { Self::Missing } else { Self::Unreadable };
-            return Seen { fingerprint, stamp: None };
+        let own = match path.symlink_metadata() {
+            Ok(own) => own,
+            Err(error) => {
+                let fingerprint = if is_absent(&error) { Self::Missing } else { Self::Unreadable };
+                return Seen { fingerprint, stamp: None };
+            }
         };
         let (stamp, behind) = Stamp::through(path, &own);
         let read = |file: &Metadata| match () {

@@ -155,7 +155,7 @@ impl Outset {
             let is_during = |it: Stamp| trail.programs_at(it.changed).next().is_some();
             self.stamps.is_some() && stamp.map_or(!trail.programs.is_empty(), is_during)
         };
-        let is_source = |name: &String| self.sources.iter().any(|it| it.files.contains_key(name));
+        let is_source = |name: &String| self.sources.iter().any(|it| it.has(name));
         for (name, touch) in
             trail.touched.iter().filter(|it| !own.contains(it.0) && !is_source(it.0))
         {
@@ -229,7 +229,7 @@ impl Outset {
         }
         let mut changes = Vec::new();
         for name in own {
-            let is_in = |set: &Set| set.files.contains_key(name);
+            let is_in = |set: &Set| set.has(name);
             let is_ignored = !tree.is_some_and(is_in) && !self.tree.as_deref().is_ok_and(is_in);
             let was_missing =
                 !is_ignored || self.stamps.as_ref().is_some_and(|it| !it.contains_key(name));

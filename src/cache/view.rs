@@ -44,7 +44,7 @@ impl Set {
 
     /// `None` if no file is left.
     pub(super) fn digest_without(&self, left_out: &[&str]) -> Option<String> {
-        let count = left_out.iter().filter(|name| self.files.contains_key(**name)).count();
+        let count = left_out.iter().filter(|name| self.has(name)).count();
         match count {
             _ if count == self.files.len() => None,
             0 => Some(self.summary().0.clone()),

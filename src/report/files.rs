@@ -11,8 +11,7 @@ use super::fault::ReportFault;
 use super::masked::MaskedRun;
 use super::{junit, summary};
 use crate::engine::Summary;
-use crate::support::files::real;
-use crate::support::files::{save, write_error};
+use crate::support::files::{real, save, write_error};
 use crate::support::secrets::Secrets;
 use crate::support::text::slug;
 
