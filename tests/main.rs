@@ -14,6 +14,7 @@ mod continuation;
 mod detached;
 mod diagnostics;
 mod docs;
+mod effort;
 mod files;
 mod format_1;
 mod keys;

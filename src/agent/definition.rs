@@ -10,7 +10,7 @@ use super::permission::Permission;
 use super::tool_list::ToolList;
 use super::{AgentError, Grant, Rule, Services, Tool, tool_list};
 use crate::config::Declared;
-use crate::config::{Bounds, Claim, Settings};
+use crate::config::{Bounds, Claim, Effort, Settings};
 use crate::support::fault::Wording;
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::MIB;
@@ -19,8 +19,7 @@ use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
 pub(crate) const MAX_FILE_BYTES: usize = 16 * MIB;
 
 /// Claude Code's keys that have no effect here.
-const INERT_KEYS: [&str; 6] =
-    ["hooks", "skills", "memory", "background", "effort", "initialprompt"];
+const INERT_KEYS: [&str; 5] = ["hooks", "skills", "memory", "background", "initialprompt"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,11 +66,13 @@ impl Agent {
 
     fn from_frontmatter(frontmatter: Frontmatter, path: &Path) -> FieldResult<Self> {
         // Copilot's `mcp-servers` has tool lists of its own, which reading it as ours would lose.
-        // Other tools have a `setup` that is no command, and `sources` that are no files.
+        // Other tools have a `setup` that is no command, `sources` that are no files, and an `effort` in hours.
         let is_foreign = |(key, value): &(String, Value)| {
             key == "mcp-servers"
                 || Settings::is_cache_key(key)
                 || (fold_key(key) == "setup" && (value.is_array() || value.is_object()))
+                || (fold_key(key) == "effort"
+                    && value.as_str().is_none_or(|level| level.parse::<Effort>().is_err()))
         };
         let (foreign, keys): (Vec<_>, Vec<_>) = frontmatter.keys.into_iter().partition(is_foreign);
         let mut fields = Fields::new(keys);

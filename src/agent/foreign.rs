@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::foreign_keys::{Meaning, meaning, unknown_restriction};
 use super::{Agent, Rule, tool_list};
+use crate::config::Effort;
 use crate::support::text::{fold_key, is_slip};
 
 /// Claude Code's. Most `hooks` blocks under other names are another tool's scripts, and no guards.
@@ -35,6 +36,8 @@ impl Agent {
                     self.disabled |= is_on(&value);
                     None
                 }
+                Some(Meaning::Effort) => (!value.is_null() && value != "inherit")
+                    .then(|| format!("`{key}` is ignored, since it is not {}", Effort::LEVELS)),
                 Some(Meaning::Hooks) => unrun_hooks(&value),
                 // Reasoning models refuse these, so only `params` sends them.
                 Some(Meaning::Sampling) => Some(format!(

@@ -6,7 +6,9 @@ use serde_json::{Map, Value};
 use super::discovery::Discovery;
 use super::fault::AppFault;
 use crate::agent::saved;
-use crate::config::{Home, Profile, Settings, check_name, check_url, check_variable_name};
+use crate::config::{
+    Home, Profile, Settings, check_name, check_url, check_variable_name, typed_param,
+};
 use crate::model::Template;
 use crate::report::{console, forms, table};
 use crate::support::fault::Wording;
@@ -81,8 +83,7 @@ impl NewProfile {
         check_name("profile", &self.name)?;
         Discovery::default().load()?.check_backend(&self.backend)?;
         let mut params = Map::new();
-        for (key, text) in self.params {
-            let value = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        for (key, value) in self.params.into_iter().map(typed_param) {
             ensure!(!(is_secret_name(&key) && value.is_string()), AppFault::KeyInProfile { key });
             params.insert(key, value);
         }

@@ -14,6 +14,7 @@ pub(crate) struct Capabilities {
     /// Where it gives more than a grant says.
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     pub(crate) address: Address,
+    pub(crate) takes_effort: bool,
     /// It can run an agent with `workflow: phased`.
     pub(crate) runs_phases: bool,
     /// Each attempt starts a program, and so needs a keeper.
@@ -54,6 +55,7 @@ impl Capabilities {
         tools: Tools::None,
         caveat: |_| None,
         address: Address::Fixed,
+        takes_effort: false,
         runs_phases: false,
         is_program: false,
         hides_calls: false,

@@ -21,6 +21,7 @@ impl Backend for Echo {
         let (usage, cost) = (Metering::EachReply, Metering::EachReply);
         Capabilities {
             address: Address::Ignored,
+            takes_effort: true,
             runs_phases: true,
             reports: Reports { usage, cost, model: true, turns: Turns::Shown },
             ..Capabilities::PLAIN

@@ -100,7 +100,7 @@ impl Definition {
 
 pub(super) const DIGITS: usize = 32;
 
-fn of_route(route: &Route) -> [(&'static str, Value); 4] {
+fn of_route(route: &Route) -> [(&'static str, Value); 5] {
     let Route {
         backend,
         custom,
@@ -108,6 +108,7 @@ fn of_route(route: &Route) -> [(&'static str, Value); 4] {
         grant,
         base_url,
         params,
+        effort,
         // These say who pays.
         key_env: _,
         profile: _,
@@ -122,6 +123,7 @@ fn of_route(route: &Route) -> [(&'static str, Value); 4] {
         ("the backend", json!([backend, custom, base_url])),
         ("the model", json!(model)),
         ("the parameters", params),
+        ("the effort", json!(effort)),
         ("the tools", json!(grant)),
     ]
 }

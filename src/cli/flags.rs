@@ -11,7 +11,7 @@ use super::completions;
 use super::settings::{Choice, ForNewRun, SettingFlags, heading};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
-use crate::config::Topic;
+use crate::config::{Topic, typed_param};
 use crate::input::parse_condition;
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
@@ -127,6 +127,9 @@ impl<For: Choice> TaskFlags<For> {
 pub(super) struct NewTaskFlags {
     #[command(flatten)]
     pub(super) task: TaskFlags,
+    /// A model parameter for the api backend, such as temperature=0.2 (repeatable)
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
+    param: Vec<(String, String)>,
     /// Merge this into the arguments of every command tool (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     context: Vec<(String, String)>,
@@ -143,6 +146,9 @@ impl NewTaskFlags {
         let (allow_unknown_agent, context) =
             (self.allow_unknown_agent, self.context.iter().cloned().collect());
         let mut options = Options { allow_unknown_agent, context, ..self.task.options()? };
+        if !self.param.is_empty() {
+            options.settings.params = Some(self.param.iter().cloned().map(typed_param).collect());
+        }
         if self.no_cache {
             options.settings.cache = Some(false);
         }

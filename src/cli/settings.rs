@@ -54,7 +54,8 @@ impl Choice for ForNewRun {
 
 impl Choice for ForResume {
     fn takes(name: &str, topic: Topic) -> bool {
-        topic == Topic::Limits || matches!(name, "backend" | "model" | "check" | "check_rounds")
+        topic == Topic::Limits
+            || matches!(name, "backend" | "model" | "effort" | "check" | "check_rounds")
     }
 
     fn takes_variables(topic: Topic) -> bool {
@@ -68,7 +69,7 @@ impl Choice for ForReply {
     }
 
     fn takes(name: &str, topic: Topic) -> bool {
-        topic == Topic::Limits || matches!(name, "check" | "check_rounds" | "isolate")
+        topic == Topic::Limits || matches!(name, "effort" | "check" | "check_rounds" | "isolate")
     }
 }
 

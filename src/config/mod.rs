@@ -1,6 +1,7 @@
 //! Where settings come from: folders, config files, profiles and trust.
 
 mod declaration;
+mod effort;
 mod fault;
 mod file;
 mod places;
@@ -11,12 +12,13 @@ mod syntax;
 mod trust;
 
 pub(crate) use declaration::{Declaration, Declared, Topic};
+pub(crate) use effort::Effort;
 pub(crate) use file::{Config, Price};
 pub(crate) use places::{Home, Project};
 pub(crate) use power::{Bounds, is_reserved_param};
 pub(crate) use profile::{Credentials, Profile};
 pub(crate) use settings::{Limits, Settings};
-pub(crate) use syntax::{check_url, check_variable_name};
+pub(crate) use syntax::{check_url, check_variable_name, typed_param};
 pub(crate) use trust::{Claim, Standing, Trust};
 
 use self::fault::ConfigFault;

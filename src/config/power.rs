@@ -75,6 +75,7 @@ impl Settings {
             profile: _,
             fallback: _,
             // These spend, but only within the user's budget.
+            effort: _,
             timeout: _,
             idle_timeout: _,
             max_turns: _,

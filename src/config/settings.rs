@@ -9,9 +9,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::declaration::{CALLER, COLUMN, Declaration, Declared, KEY, Topic, declare};
+use super::effort::Effort;
 use super::syntax::{
-    COMMAND, DEPTH, DOLLARS, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE, STAGGER, SWITCH,
-    TIME, TOKENS, URL, VARIABLE, number, word,
+    COMMAND, DEPTH, DOLLARS, EFFORT, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE, STAGGER,
+    SWITCH, TIME, TOKENS, URL, VARIABLE, number, word,
 };
 use crate::support::span::Span;
 use crate::support::text::fold_key;
@@ -32,6 +33,8 @@ declare! {
         key_env: String = VARIABLE, COLUMN;
         /// Model parameters, such as the temperature
         params: Map<String, Value> = OBJECT, COLUMN;
+        /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
+        effort: Effort = EFFORT, KEY.flag(Topic::Backend);
         /// Stop a task after this long, retries included: 90, 90s, 5m, 1h30m, or 0 for never [default: 5m]
         timeout: Span = TIME, COLUMN.flag(Topic::Limits);
         /// Stop an attempt whose stream is silent for this long

@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 
 use super::declaration::Syntax;
+use super::effort::Effort;
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::span::Span;
 use crate::support::yaml::Scalar;
@@ -43,6 +44,11 @@ pub(super) const DOLLARS: Syntax<f64> = checked!("USD", parse_dollars);
 pub(super) const TOKENS: Syntax<u64> = checked!("N", parse_tokens);
 pub(super) const SIZE: Syntax<u64> = checked!("SIZE", parse_size);
 
+pub(super) const EFFORT: Syntax<Effort> = Syntax {
+    parse: |text| given(text).map(|level| level.parse()).transpose(),
+    ..checked!("LEVEL", str::parse)
+};
+
 pub(super) const GLOBS: Syntax<Vec<String>> =
     Syntax { placeholder: Some("GLOB"), parse: |text| Ok(lines([text])), read: read_globs };
 
@@ -76,6 +82,11 @@ pub(super) const OBJECT: Syntax<Map<String, Value>> = Syntax {
     parse: |text| serde_json::from_str(text).map_err(|error| error.to_string()),
     read: Fields::typed,
 };
+
+/// The two sides of `--param KEY=VALUE`. A value that is no JSON is text.
+pub(crate) fn typed_param((key, text): (String, String)) -> (String, Value) {
+    (key, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+}
 
 fn given(text: &str) -> Option<String> {
     (!text.trim().is_empty()).then(|| text.to_owned())

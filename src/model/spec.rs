@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::flow::StepKind;
 use crate::agent::{Agent, Grant, Services, Source, Workflow};
-use crate::config::Credentials;
+use crate::config::{Credentials, Effort};
 use crate::support::span::Span;
 
 /// How a task runs: everything but its text.
@@ -125,6 +125,8 @@ pub(crate) struct Route {
     pub(crate) base_url: Option<String>,
     pub(crate) key_env: Option<String>,
     pub(crate) params: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) effort: Option<Effort>,
     /// The profile that may hold a key.
     pub(crate) profile: Option<String>,
     /// This and the next are set by the preflight, and never stored.
@@ -153,6 +155,7 @@ impl Route {
             base_url: None,
             key_env: None,
             params: Map::new(),
+            effort: None,
             profile: None,
             program: PathBuf::new(),
             credentials: Credentials::default(),

@@ -11,6 +11,7 @@ use super::sketch::Sketch;
 use super::table::field;
 use crate::agent::Source;
 use crate::backend::{self, Target};
+use crate::config::Effort;
 use crate::engine::Outlook;
 use crate::model::{Graph, Mode, Node, Route, Spec, StepKind, Task, Template};
 use crate::support::span::Span;
@@ -78,6 +79,8 @@ struct Arrangement<'a> {
 struct RoutePreview<'a> {
     backend: &'a str,
     model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<Effort>,
     tools: String,
     url: Option<String>,
     command: Option<Vec<String>>,
@@ -94,6 +97,7 @@ impl<'a> RoutePreview<'a> {
         Self {
             backend: &route.backend,
             model: route.model.as_deref(),
+            effort: route.effort,
             tools: if is_agent { route.grant.describe() } else { String::new() },
             url,
             command,
@@ -105,7 +109,8 @@ impl<'a> RoutePreview<'a> {
     fn target(&self) -> String {
         let model = self.model.map(|model| format!(", model {model}")).unwrap_or_default();
         let url = self.url.as_ref().map(|url| format!(", at {url}")).unwrap_or_default();
-        format!("{}{model}{url}", self.backend)
+        let effort = self.effort.map(|effort| format!(", effort {effort}")).unwrap_or_default();
+        format!("{}{model}{effort}{url}", self.backend)
     }
 }
 

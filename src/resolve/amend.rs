@@ -17,8 +17,8 @@ use crate::support::variables;
 
 /// The flags of a resume that change more than its limits, if it has any.
 pub(crate) fn amendment(given: &Settings) -> Option<Settings> {
-    let Settings { backend, model, check, check_rounds, .. } = given.clone();
-    Some(Settings { backend, model, check, check_rounds, ..Settings::default() })
+    let Settings { backend, model, effort, check, check_rounds, .. } = given.clone();
+    Some(Settings { backend, model, effort, check, check_rounds, ..Settings::default() })
         .filter(|it| *it != Settings::default())
 }
 
@@ -50,6 +50,7 @@ pub(crate) fn amend(
         } else if given.model.is_some() {
             change_model(&mut spec.route, given.model.clone())?;
         }
+        spec.route.effort = given.effort.or(spec.route.effort);
     }
     graph.needs_trust |= setup.relied_on_trust.get();
     Ok(warnings)
@@ -77,9 +78,9 @@ fn reroute(
     let mut agent = Agent::default();
     spec.agent_name().unwrap_or_default().clone_into(&mut agent.name);
     (agent.workflow, agent.services) = (spec.workflow, spec.services.clone());
-    let Route { backend, model, grant, .. } = &spec.route;
-    let before =
-        Settings { backend: Some(backend.clone()), model: model.clone(), ..Settings::default() };
+    let Route { backend, model, grant, effort, .. } = &spec.route;
+    let (backend, model) = (Some(backend.clone()), model.clone());
+    let before = Settings { backend, model, effort: *effort, ..Settings::default() };
     let (none, nowhere) = (Settings::default(), Path::new(""));
     let layers = layers(
         setup,

@@ -49,6 +49,7 @@ pub(crate) fn reply_to(
     spec.check = given.check.clone().or(spec.check).or(skipped);
     parent.skipped_check = spec.check.take_if(|_| options.skips_check);
     spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
+    spec.route.effort = given.effort.or(spec.route.effort);
     spec.cache = None;
     spec.isolate |= given.isolate == Some(true);
     ensure!(

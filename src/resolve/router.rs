@@ -9,7 +9,7 @@ use super::layers::{Layers, Origin};
 use crate::agent::{Agent, Grant, Rule, Services, Workflow};
 use crate::backend::api::{self, API};
 use crate::backend::{self, Address, CLIS, TEXT, Tools, cli_named};
-use crate::config::{Profile, is_reserved_param};
+use crate::config::{Effort, Profile, Settings, is_reserved_param};
 use crate::model::{CustomProgram, Route};
 use crate::setup::Setup;
 
@@ -134,6 +134,7 @@ impl Router<'_> {
         if takes_address {
             self.address(&mut route)?;
         }
+        route.effort = self.effort(&route);
         route.model = match choice {
             Some(Some(model)) => Some(model.to_owned()),
             _ => self.model(&route, choice.is_some()),
@@ -209,6 +210,23 @@ impl Router<'_> {
             }
         }
         Ok(params)
+    }
+
+    /// `None` too where the parameter for it is set with more say.
+    fn effort(&mut self, route: &Route) -> Option<Effort> {
+        let has_parameter = |params: &Map<_, _>| params.contains_key(Effort::PARAMETER);
+        let is_open = |settings: &&Settings| {
+            !(has_parameter(&route.params) && settings.params.as_ref().is_some_and(has_parameter))
+        };
+        let all = self.layers.0.iter().map(|layer| layer.settings);
+        let effort = all.take_while(is_open).find_map(|settings| settings.effort)?;
+        if !backend::capabilities(route).takes_effort {
+            let backend = &route.backend;
+            self.warnings.insert(format!(
+                "`effort` has no effect on {backend}; set it in {backend}'s own configuration"
+            ));
+        }
+        Some(effort)
     }
 
     /// A model that was meant for this backend is passed as typed. Any other is a hint.

@@ -163,6 +163,7 @@ fn lost_settings(target: Target, item: &Item) -> Vec<String> {
     let settings = &item.agent.settings;
     [
         ("maxTurns", settings.max_turns.is_some() && target != Target::Gemini),
+        ("effort", settings.effort.is_some()),
         ("timeout", settings.timeout.is_some()),
         ("idle_timeout", settings.idle_timeout.is_some()),
         ("isolation", settings.isolate == Some(true)),

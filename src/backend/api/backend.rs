@@ -46,6 +46,7 @@ impl Backend for Api {
         Capabilities {
             tools: Tools::Enforced(ABILITIES),
             address: Address::WithParameters,
+            takes_effort: true,
             runs_phases: true,
             reports: Reports { usage: Metering::EachReply, cost, model: true, turns: Turns::Shown },
             ..Capabilities::PLAIN

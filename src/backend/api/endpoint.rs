@@ -29,7 +29,7 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn of(route: &Route) -> Result<Self> {
-        let Route { model, base_url, params, credentials, key_env, .. } = route;
+        let Route { model, base_url, params, effort, credentials, key_env, .. } = route;
         let model = model.as_deref().unwrap_or_default();
         let (provider, name) =
             split(model).or_fault(|| ApiFault::NoProvider { model: model.to_string() })?;
@@ -45,7 +45,8 @@ impl Endpoint {
                 model: model.to_string()
             });
         }
-        let params = Params::read(params)?;
+        let mut params = Params::read(params)?;
+        params.effort = effort.or(params.effort);
         // OpenAI's newer models take tools together with reasoning only on its Responses API.
         let (wire, other_wire): (&dyn Wire, Option<&dyn Wire>) =
             match (provider.format, params.wire) {

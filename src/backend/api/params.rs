@@ -1,10 +1,11 @@
 //! A model's parameters: checked once, and then put where each wire wants them.
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Number, Value};
 
 use super::fault::ApiFault;
+use crate::config::Effort;
 use crate::support::fault::OrFault;
 use crate::support::fields::whole;
 
@@ -20,31 +21,6 @@ const NUMBERS: [&str; 8] = [
     "presence_penalty",
     "repetition_penalty",
 ];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Effort {
-    #[serde(alias = "zero")]
-    None,
-    Minimal,
-    Low,
-    Medium,
-    High,
-    XHigh,
-    Max,
-}
-
-impl Effort {
-    /// For the models that take a number of tokens to think in.
-    pub(super) fn budget(self) -> u64 {
-        match self {
-            Self::None => 0,
-            Self::Minimal | Self::Low => 1024,
-            Self::Medium => 8000,
-            Self::High | Self::XHigh | Self::Max => 24_000,
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -79,8 +55,8 @@ impl Params {
                 "reasoning_effort"
                     if value.is_null() || word() == "default" || word() == "auto" => {}
                 "reasoning_effort" => {
-                    let levels = "none, minimal, low, medium, high, xhigh or max";
-                    params.effort = Some(Effort::deserialize(word()).ok().or_fault(wrong(levels))?);
+                    let effort = value.as_str().and_then(|word| word.parse().ok());
+                    params.effort = Some(effort.or_fault(wrong(Effort::LEVELS))?);
                 }
                 _ if !is_count && !NUMBERS.contains(&&**name) => {
                     params.sent.insert(name.clone(), value.clone());

@@ -6,6 +6,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant};
 use crate::backend::capabilities::{Reports, TaskLimit};
 use crate::backend::transcript::{DeadServer, Transcript};
+use crate::config::Effort;
 use crate::process::Exit;
 
 pub(crate) struct Cli {
@@ -22,6 +23,8 @@ pub(crate) struct Cli {
     pub(crate) personal: Personal,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
+    /// The arguments that set how hard its model thinks.
+    pub(super) effort: Option<fn(Effort) -> [String; 2]>,
     /// How to spell a model hint for it, if it can serve that model.
     pub(crate) serves: fn(&str) -> Option<&str>,
     /// Where it gives more than a grant says.

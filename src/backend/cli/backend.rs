@@ -23,6 +23,7 @@ impl Backend for Cli {
             tools: Tools::Enforced(self.abilities),
             caveat: self.caveat,
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
+            takes_effort: self.effort.is_some(),
             runs_phases: false,
             is_program: true,
             hides_calls: false,
@@ -86,6 +87,8 @@ fn launcher<'a>(cli: &'a Cli, spec: &'a Spec, route: &'a Route) -> Launcher<'a> 
             ..request
         };
         let mut launch = (cli.launch)(&request);
+        let effort = cli.effort.zip(route.effort).map(|(spell, effort)| spell(effort));
+        launch.put_in(effort.into_iter().flatten());
         if let Some([url, key]) = cli.endpoint_variables {
             let value = route.key_env.as_deref().and_then(request.inherited);
             launch.env.extend(route.base_url.clone().map(|value| (url.to_owned(), value)));

@@ -61,6 +61,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: true,
     },
     endpoint_variables: None,
+    effort: Some(|effort| ["-c".into(), format!("model_reasoning_effort=\"{effort}\"")]),
     serves: |hint| Vendor::OpenAi.serves(hint),
     caveat,
     dead_server: Some(dead_server),
@@ -160,11 +161,13 @@ fn launch(request: &Request<'_>) -> Launch {
         let schema = launch.file(request, "schema.json", schema.to_string());
         launch.args(["--output-schema", &schema]);
     }
+    let flags = launch.args.len();
     if request.conversation.history.is_some() {
         // Every other flag must come before this. Without `-C` it works where it began.
         launch.args(["-C", &request.cwd.to_string_lossy(), "resume", request.conversation.id]);
     }
     launch.args(["-"]);
+    launch.closing_args = launch.args.len() - flags;
     launch
 }
 

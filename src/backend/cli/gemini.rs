@@ -56,6 +56,8 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
+    // Only a settings file has it, and it takes none for one run unless that is root's.
+    effort: None,
     serves: |hint| Vendor::Google.serves(hint),
     caveat: |_| None,
     dead_server: None,

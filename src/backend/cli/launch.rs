@@ -87,6 +87,8 @@ pub(crate) struct Launch {
     pub(crate) env: Vec<(String, String)>,
     /// Name and content.
     pub(crate) files: Vec<(&'static str, String)>,
+    /// How many of the arguments must stay at the end.
+    pub(crate) closing_args: usize,
     pub(crate) writes_usage_file: bool,
     pub(crate) steering: Steering,
 }
@@ -94,6 +96,12 @@ pub(crate) struct Launch {
 impl Launch {
     pub(super) fn args<const N: usize>(&mut self, args: [&str; N]) {
         self.args.extend(args.map(str::to_owned));
+    }
+
+    /// Adds flags to a command that is otherwise whole.
+    pub(super) fn put_in(&mut self, flags: impl IntoIterator<Item = String>) {
+        let end = self.args.len() - self.closing_args;
+        self.args.splice(end..end, flags);
     }
 
     pub(super) fn option(&mut self, flag: &str, value: Option<&str>) {

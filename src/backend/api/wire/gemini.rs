@@ -9,8 +9,8 @@ use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, append, parse, text_at};
 use super::inline;
 use crate::backend::api::history::{Call, CallResult, Message, Reply};
-use crate::backend::api::params::Effort;
 use crate::backend::models::generation;
+use crate::config::Effort;
 use crate::model::{Failure, Tokens};
 
 const PLACES: [(&str, &str); 14] = [

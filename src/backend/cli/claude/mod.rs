@@ -13,6 +13,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::models::Vendor;
+use crate::config::Effort;
 use crate::support::schema::portable;
 use stream::{Stream, stored_total};
 
@@ -65,6 +66,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
+    effort: Some(|effort| ["--effort".into(), effort.max(Effort::Low).to_string()]),
     serves: |hint| Vendor::Anthropic.serves(hint),
     caveat: |_| None,
     dead_server: None,
