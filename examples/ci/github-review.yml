@@ -37,6 +37,10 @@ jobs:
           rm -rf .subagent
           if git cat-file -e "$BASE:.subagent" 2>/dev/null; then git archive "$BASE" .subagent | tar -x; fi
           mkdir -p .subagent/agents
+          # So do the rules: `--scope global` leaves out the checkout's, and takes those of SUBAGENT_HOME.
+          SUBAGENT_HOME=$(mktemp -d) && export SUBAGENT_HOME
+          git archive --prefix base/ "$BASE" | tar -x -C "$SUBAGENT_HOME"
+          echo '@base/AGENTS.md @base/CLAUDE.md' > "$SUBAGENT_HOME/AGENTS.md"
           git diff "$BASE...HEAD" | subagent chain review \
             --scope global --agents-dir .subagent/agents --backend api \
             --cache --cache-dir ~/.cache/subagent \

@@ -59,6 +59,12 @@ pub(crate) enum Scope {
     Neither,
 }
 
+impl Scope {
+    pub(crate) fn has(self, part: Self) -> bool {
+        self == part || self == Self::Both
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Entry {
     pub(crate) agent: Agent,
@@ -268,7 +274,7 @@ fn folders(
 
     let mut global = vec![home.agents(), home.saved_agents()];
     global.extend(home.user.iter().flat_map(|user| HOME_FOLDERS.map(|folder| user.join(folder))));
-    if matches!(scope, Scope::Project | Scope::Both) {
+    if scope.has(Scope::Project) {
         let all =
             project.levels().flat_map(|level| PROJECT_FOLDERS.map(|folder| level.join(folder)));
         // In the home folder itself, `.claude/agents` is still the user's own.
@@ -276,7 +282,7 @@ fn folders(
             all.filter(|folder| !global.contains(folder)).map(|folder| (Source::Project, folder)),
         );
     }
-    if matches!(scope, Scope::Global | Scope::Both) {
+    if scope.has(Scope::Global) {
         folders.extend(global.into_iter().map(|folder| (Source::Global, folder)));
     }
     Ok(folders)

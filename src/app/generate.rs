@@ -7,6 +7,7 @@ use super::drive::{Drive, Output};
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::launch::{Origin, Recording};
+use crate::agent::Scope;
 use crate::config::Settings;
 use crate::input::{Draft, TaskEntry};
 use crate::model::{Mode, Template};
@@ -16,8 +17,9 @@ use crate::resolve::{Options, Preflight, build};
 pub(crate) fn generate(profile: &str, purpose: &str) -> Result<Result<String, Ending>> {
     ensure!(!purpose.trim().is_empty(), AppFault::EmptyPurpose);
     let mut setup = Discovery::default().load()?;
-    // The config's checks and isolation are for the work of agents, not for this.
+    // The config's checks and isolation, and the instructions, are for the work of agents, not for this.
     (setup.config.project.settings, setup.config.user.settings) = Default::default();
+    setup.scope = Scope::Neither;
     let options = Options {
         settings: Settings { profile: Some(profile.to_owned()), ..Settings::default() },
         tools: Some(Vec::new()),

@@ -8,7 +8,7 @@ use crate::agent::Scope;
 use crate::config::{Home, Project, Trust};
 use crate::input::Library;
 use crate::report::{console, table};
-use crate::setup::Setup;
+use crate::setup::{Border, Setup, read_instructions};
 use crate::support::fault::Wording;
 use crate::support::text::count;
 
@@ -45,7 +45,9 @@ pub(crate) fn grant(folder: Option<&Path>, dry_run: bool, as_json: bool) -> Resu
     for error in &broken {
         console::warning(&format!("a broken pipeline is left out: {}", Wording::of(error)));
     }
-    let claims = [setup.claims(), of_pipelines].concat();
+    let mut border = Border::new(&setup, &setup.project);
+    read_instructions(&mut border, Scope::Project);
+    let claims = [setup.claims(), of_pipelines, border.claims].concat();
     let (root, secrets) = (&setup.project.root, setup.secrets());
     let covered = claims.iter().map(|(file, claim)| Covered {
         file: file.strip_prefix(root).unwrap_or(file).display().to_string(),

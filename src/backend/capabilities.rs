@@ -15,6 +15,8 @@ pub(crate) struct Capabilities {
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     pub(crate) address: Address,
     pub(crate) takes_effort: bool,
+    /// It does not find the project's instructions by itself.
+    pub(crate) needs_guidance: bool,
     /// It can run an agent with `workflow: phased`.
     pub(crate) runs_phases: bool,
     /// Each attempt starts a program, and so needs a keeper.
@@ -56,6 +58,7 @@ impl Capabilities {
         caveat: |_| None,
         address: Address::Fixed,
         takes_effort: false,
+        needs_guidance: false,
         runs_phases: false,
         is_program: false,
         hides_calls: false,

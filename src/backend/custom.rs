@@ -44,9 +44,9 @@ impl Backend for Custom {
         Ok(())
     }
 
-    fn preview(&self, spec: &Spec, route: &Route) -> Target {
+    fn preview(&self, spec: &Spec, route: &Route, prompt: &str) -> Target {
         let name = command(route).first().map_or("", String::as_str);
-        program::preview(spec, route, name, &launcher(route))
+        program::preview((spec, route, prompt), name, &launcher(route))
     }
 
     /// It may be a wrapper around any CLI.

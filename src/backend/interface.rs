@@ -42,7 +42,7 @@ pub(crate) trait Backend: Sync {
     }
 
     /// What it would start or call, without any of the caller's keys.
-    fn preview(&self, _spec: &Spec, _route: &Route) -> Target {
+    fn preview(&self, _spec: &Spec, _route: &Route, _prompt: &str) -> Target {
         Target::default()
     }
 
@@ -105,6 +105,8 @@ pub(crate) type RawStreams<'a> = &'a dyn Fn(u32, &'static str) -> Option<Box<dyn
 pub(crate) struct Assignment<'a> {
     pub(crate) spec: &'a Spec,
     pub(crate) route: &'a Route,
+    /// The whole system prompt.
+    pub(crate) prompt: &'a str,
     pub(crate) cwd: &'a Path,
     /// How the environment of everything that it starts differs from the caller's.
     pub(crate) env: &'a [(String, Option<String>)],

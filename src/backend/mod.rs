@@ -14,6 +14,7 @@ mod interface;
 mod meter;
 mod models;
 mod prices;
+mod prompt;
 mod registry;
 #[cfg(test)]
 mod scripted;
@@ -35,6 +36,7 @@ pub(crate) use inbox::Inbox;
 pub(crate) use interface::{Assignment, Prompt, RawStreams, Session, Surroundings, Target};
 pub(crate) use models::Vendor;
 pub(crate) use prices::{Billing, Prices};
+pub(crate) use prompt::system_prompt;
 pub(crate) use registry::{capabilities, check_task, is_writer, may_write, names, of};
 pub(crate) use stash::Stash;
 pub(crate) use step::Step;

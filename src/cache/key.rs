@@ -51,6 +51,8 @@ impl Definition {
             schema,
             isolate,
             setup,
+            // It is in the `Setting`, since a resume keeps what was done under other instructions.
+            guidance: _,
             // It only names where the prompt and the tools are from.
             agent: _,
             // The files that trust lets a CLI load are among the task's sources.

@@ -86,6 +86,7 @@ impl Setting {
         let around: Vec<Surroundings> =
             spec.routes().map(|route| backend::of(route).surroundings(spec, route)).collect();
         add("the address", around.iter().map(|it| json!(it.address)).collect());
+        add("the instructions", json!(spec.guidance.instructions));
         let instructions: &[&str] =
             around.iter().map(|it| it.instructions).max_by_key(|it| it.len()).unwrap_or_default();
         let in_folder = |folder| {

@@ -46,7 +46,7 @@ pub(super) struct DiscoveryFlags {
     /// Work in this directory
     #[arg(short = 'C', long, value_name = "DIR", env = variables::CWD, value_hint = ValueHint::DirPath)]
     pub(super) cwd: Option<PathBuf>,
-    /// Which agents to load besides the system's and the bundled ones
+    /// Whose agents, pipelines and instructions to load, besides the system's and the bundled ones
     #[arg(long, value_enum, default_value_t, env = variables::SCOPE)]
     pub(super) scope: Scope,
     /// Look for agents here first (repeatable)
@@ -130,6 +130,8 @@ pub(super) struct NewTaskFlags {
     /// A model parameter for the api backend, such as temperature=0.2 (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     param: Vec<(String, String)>,
+    #[arg(long, help = "Do not give the api backend AGENTS.md or CLAUDE.md", env = variables::NO_PROJECT_CONTEXT, value_parser = BoolishValueParser::new())]
+    no_project_context: bool,
     /// Merge this into the arguments of every command tool (repeatable)
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
     context: Vec<(String, String)>,
@@ -149,6 +151,7 @@ impl NewTaskFlags {
         if !self.param.is_empty() {
             options.settings.params = Some(self.param.iter().cloned().map(typed_param).collect());
         }
+        options.settings.project_context = self.no_project_context.then_some(false);
         if self.no_cache {
             options.settings.cache = Some(false);
         }

@@ -69,6 +69,8 @@ impl Settings {
             // These reuse only what the user's own runs have stored.
             cache: _,
             sources: _,
+            // It gives the project no say that its agents lack.
+            project_context: _,
             // These choose among what the user has set up.
             backend: _,
             model: _,

@@ -35,6 +35,8 @@ declare! {
         params: Map<String, Value> = OBJECT, COLUMN;
         /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
         effort: Effort = EFFORT, KEY.flag(Topic::Backend);
+        /// Whether the api backend reads the project's instructions
+        project_context: bool = SWITCH, KEY;
         /// Stop a task after this long, retries included: 90, 90s, 5m, 1h30m, or 0 for never [default: 5m]
         timeout: Span = TIME, COLUMN.flag(Topic::Limits);
         /// Stop an attempt whose stream is silent for this long

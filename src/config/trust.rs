@@ -13,7 +13,7 @@ use crate::support::text::{digest, shell_words};
 
 const VERSION: u32 = 1;
 /// Counts the times that more kinds of value came to need trust.
-const EDITION: u32 = 4;
+const EDITION: u32 = 5;
 
 /// A value in a project's file that needs trust.
 #[derive(Clone, Debug)]

@@ -38,11 +38,11 @@ pub(crate) struct Library(IndexMap<String, Pipeline>);
 
 impl Library {
     pub(crate) fn load(setup: &Setup, scope: Scope) -> Self {
-        let has = |own: Scope| scope == own || scope == Scope::Both;
         let users = setup.home.config.join("pipelines");
         let projects = setup.project.levels().map(|level| level.join(".subagent/pipelines"));
-        let projects = projects.filter(|_| has(Scope::Project)).map(|it| (it, Source::Project));
-        let folders = projects.chain(has(Scope::Global).then_some((users, Source::Global)));
+        let projects =
+            projects.filter(|_| scope.has(Scope::Project)).map(|it| (it, Source::Project));
+        let folders = projects.chain(scope.has(Scope::Global).then_some((users, Source::Global)));
         let in_folder = |(folder, source): (PathBuf, _)| {
             let paths = files::list(&folder).unwrap_or_default().into_iter();
             paths.filter_map(move |path| {

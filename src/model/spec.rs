@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::flow::StepKind;
+use super::guidance::Guidance;
 use crate::agent::{Agent, Grant, Services, Source, Workflow};
 use crate::config::{Credentials, Effort};
 use crate::support::span::Span;
@@ -20,8 +21,10 @@ pub(crate) struct Spec {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_writing_command: bool,
     pub(crate) agent: Option<AgentOrigin>,
-    /// The whole system prompt.
+    /// The part of the system prompt that is the same on every backend.
     pub(crate) prompt: String,
+    #[serde(default)]
+    pub(crate) guidance: Guidance,
     pub(crate) route: Route,
     pub(crate) fallback: Option<Route>,
     pub(crate) services: Services,
@@ -79,6 +82,7 @@ impl Spec {
             is_writing_command: false,
             agent: None,
             prompt: String::new(),
+            guidance: Guidance::default(),
             route,
             fallback: None,
             services: Services::default(),

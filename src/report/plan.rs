@@ -1,5 +1,6 @@
 //! A plan as `--dry-run` and `--confirm` show it.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
@@ -72,7 +73,7 @@ struct Arrangement<'a> {
     check: Option<&'a str>,
     isolate: bool,
     setup: Option<&'a str>,
-    prompt: &'a str,
+    prompt: Cow<'a, str>,
 }
 
 #[derive(Serialize)]
@@ -92,8 +93,12 @@ struct RoutePreview<'a> {
 impl<'a> RoutePreview<'a> {
     fn new(spec: &'a Spec, route: &'a Route) -> Self {
         let is_agent = spec.kind.is_agent();
-        let Target { url, command, env, files } =
-            if is_agent { backend::of(route).preview(spec, route) } else { Target::default() };
+        let prompt = backend::system_prompt(spec, route);
+        let Target { url, command, env, files } = if is_agent {
+            backend::of(route).preview(spec, route, &prompt)
+        } else {
+            Target::default()
+        };
         Self {
             backend: &route.backend,
             model: route.model.as_deref(),
@@ -102,7 +107,7 @@ impl<'a> RoutePreview<'a> {
             url,
             command,
             env: env.into_iter().collect(),
-            files: files.into_iter().filter(|(_, content)| *content != spec.prompt).collect(),
+            files: files.into_iter().filter(|(_, content)| *content != prompt).collect(),
         }
     }
 
@@ -128,7 +133,7 @@ impl<'a> Preview<'a> {
             check: spec.check.as_deref(),
             setup: spec.setup.as_deref(),
             isolate: spec.isolate,
-            prompt: &spec.prompt,
+            prompt: backend::system_prompt(spec, &spec.route),
         };
         let setups: Vec<_> = graph.specs.iter().map(setup).map(std::rc::Rc::new).collect();
         let preview = |(node, task): (&'a Node, &'a Task)| {
@@ -255,6 +260,6 @@ impl Arrangement<'_> {
             .files
             .iter()
             .for_each(|(name, content)| *text += &field("file", &format!("{name}\n{content}")));
-        *text += &field("prompt", self.prompt);
+        *text += &field("prompt", &self.prompt);
     }
 }

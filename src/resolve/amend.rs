@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use indexmap::IndexSet;
 
 use super::fault::ResolveFault;
+use super::guidance::{guide, needs_guidance};
 use super::layers::{Layer, Origin, layers};
 use super::router::Router;
 use crate::agent::Agent;
@@ -46,7 +47,11 @@ pub(crate) fn amend(
         if let Some(name) =
             given.backend.as_ref().filter(|it| !it.eq_ignore_ascii_case(&spec.route.backend))
         {
+            let is_guided = needs_guidance(spec);
             spec.route = reroute(spec, setup, (name, given), &mut warnings)?;
+            if !is_guided {
+                guide(spec, setup, &mut warnings)?;
+            }
         } else if given.model.is_some() {
             change_model(&mut spec.route, given.model.clone())?;
         }

@@ -8,6 +8,7 @@ mod caching;
 mod commands;
 mod depth;
 mod fault;
+mod guidance;
 mod layers;
 mod links;
 mod options;

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::caching::caching;
 use super::fault::ResolveFault;
+use super::guidance::guide;
 use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
@@ -17,7 +18,7 @@ use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workfl
 use crate::backend::{self, ECHO, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
 use crate::input::{Draft, TaskOptions};
-use crate::model::{AgentOrigin, Spec, StepKind};
+use crate::model::{AgentOrigin, Guidance, Spec, StepKind};
 use crate::setup::Setup;
 use crate::support::files::{self, MIB};
 use crate::support::schema::{self, Schema};
@@ -232,11 +233,16 @@ impl<'a> Resolver<'a> {
             schema.is_none() || agent.workflow == Workflow::Free,
             ResolveFault::PhasedWithSchema { name: agent.name.clone() }
         );
-        let spec = Spec {
+        let mut spec = Spec {
             kind: StepKind::Agent,
             is_writing_command: false,
             agent: entry.map(origin),
             prompt: system_prompt(agent, schema.as_ref()),
+            guidance: Guidance {
+                scope: setup.scope,
+                reads_instructions: layers.get(|s| &s.project_context).unwrap_or(true),
+                ..Guidance::default()
+            },
             route,
             fallback: fallback.filter(|_| !is_stubbed),
             services,
@@ -256,6 +262,7 @@ impl<'a> Resolver<'a> {
             cache: caching(setup, &layers, (StepKind::Agent, &own.settings))?,
         };
         self.note_setup(&layers);
+        guide(&mut spec, setup, &mut self.warnings)?;
         self.check_routes(&spec);
         Ok(spec)
     }
@@ -293,9 +300,14 @@ impl<'a> Resolver<'a> {
 
     fn check_routes(&mut self, spec: &Spec) {
         for route in spec.routes() {
-            if spec.max_turns.is_some()
-                && backend::capabilities(route).reports.turns == Turns::Hidden
-            {
+            let capabilities = backend::capabilities(route);
+            if capabilities.is_program && self.options.settings.project_context == Some(false) {
+                self.warnings.insert(format!(
+                    "--no-project-context is for api; {} reads the project's instructions by itself",
+                    route.backend
+                ));
+            }
+            if spec.max_turns.is_some() && capabilities.reports.turns == Turns::Hidden {
                 self.warnings.insert(format!(
                     "{} does not show turns, so the turn limit cannot be enforced; use --timeout",
                     route.backend

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
+use crate::agent::Scope;
 use crate::app::discovery::Discovery;
 use crate::backend::{Billing, CLIS, api};
 use crate::config::{Declared, Limits, Profile, Settings, Topic};
@@ -48,7 +49,9 @@ pub(super) struct Setups {
 impl Setups {
     pub(super) fn load(discovery: &Discovery) -> Result<Self> {
         let load = |keep: fn(Settings) -> Settings| {
+            // The probe is to cost the same for everyone.
             let mut setup = discovery.load()?;
+            setup.scope = Scope::Neither;
             for file in [&mut setup.config.user, &mut setup.config.project] {
                 file.settings = keep(std::mem::take(&mut file.settings));
             }

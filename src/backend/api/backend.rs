@@ -47,6 +47,7 @@ impl Backend for Api {
             tools: Tools::Enforced(ABILITIES),
             address: Address::WithParameters,
             takes_effort: true,
+            needs_guidance: true,
             runs_phases: true,
             reports: Reports { usage: Metering::EachReply, cost, model: true, turns: Turns::Shown },
             ..Capabilities::PLAIN
@@ -68,7 +69,7 @@ impl Backend for Api {
         Endpoint::of(route).map(drop)
     }
 
-    fn preview(&self, _spec: &Spec, route: &Route) -> Target {
+    fn preview(&self, _spec: &Spec, route: &Route, _prompt: &str) -> Target {
         let url = Endpoint::of(route).ok().map(|endpoint| endpoint.describe());
         Target { url, ..Target::default() }
     }

@@ -39,12 +39,12 @@ enum Whole<'a> {
 
 impl<'a> Conversation<'a> {
     pub(super) fn begin(model: &Model<'a>, tools: &[Definition], task: &str) -> Self {
-        let shared = model.shared_start(&model.assignment.spec.prompt, tools, task);
+        let shared = model.shared_start(model.assignment.prompt, tools, task);
         Self::of(model, tools, Exchange::new(Message::User(Said { text: task.to_owned(), shared })))
     }
 
     pub(super) fn of(model: &Model<'a>, tools: &[Definition], exchange: Exchange) -> Self {
-        let (route, system) = (model.assignment.route, &model.assignment.spec.prompt);
+        let (route, system) = (model.assignment.route, model.assignment.prompt);
         let name = route.model.as_deref().unwrap_or_default();
         let mut window = Window::new(name, model.endpoint.params.context_window);
         window.add(system.len() + tools.iter().map(Definition::size).sum::<usize>());
@@ -145,7 +145,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn send(&mut self, model: &Model<'_>, tools: &[Definition]) -> Result<Answer, Failure> {
-        let system = &model.assignment.spec.prompt;
+        let system = model.assignment.prompt;
         loop {
             let question = Question {
                 system,

@@ -210,7 +210,7 @@ impl Phased {
         instruction: &str,
         tools: &[Definition],
     ) -> Result<Reply, Failure> {
-        let system = format!("{}\n\n{MEMORY}", model.assignment.spec.prompt);
+        let system = format!("{}\n\n{MEMORY}", model.assignment.prompt);
         let messages = &[Message::user(format!("{}\n\n{instruction}", self.memory))];
         Ok(model
             .ask(Question { system: &system, messages, tools, purpose: Purpose::Task })

@@ -24,6 +24,7 @@ impl Backend for Cli {
             caveat: self.caveat,
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
             takes_effort: self.effort.is_some(),
+            needs_guidance: false,
             runs_phases: false,
             is_program: true,
             hides_calls: false,
@@ -53,8 +54,8 @@ impl Backend for Cli {
         Ok(())
     }
 
-    fn preview(&self, spec: &Spec, route: &Route) -> Target {
-        program::preview(spec, route, self.name, &launcher(self, spec, route))
+    fn preview(&self, spec: &Spec, route: &Route, prompt: &str) -> Target {
+        program::preview((spec, route, prompt), self.name, &launcher(self, spec, route))
     }
 
     fn surroundings(&self, spec: &Spec, route: &Route) -> Surroundings {

@@ -40,15 +40,14 @@ pub(crate) struct Request<'a> {
 impl<'a> Request<'a> {
     /// `inherited` gives the caller's variables.
     pub(super) fn new(
-        spec: &'a Spec,
-        route: &'a Route,
+        (spec, route, prompt): (&'a Spec, &'a Route, &'a str),
         cwd: &'a Path,
         usage_file: &'a Path,
         inherited: &'a dyn Fn(&str) -> Option<String>,
     ) -> Self {
         let servers = route.grant.used_of(&spec.services).servers.into_iter();
         Self {
-            prompt: &spec.prompt,
+            prompt,
             model: route.model.as_deref(),
             grant: &route.grant,
             servers: servers

@@ -229,10 +229,10 @@ impl ProgramSession<'_> {
 
     /// Writes the backend's files, and returns its command.
     fn prepare(&self, conversation: Kept<'_>) -> Result<(Program, Channels)> {
-        let Assignment { spec, route, cwd, env, scope, folder_name, .. } = self.assignment;
+        let Assignment { spec, route, prompt, cwd, env, scope, folder_name, .. } = self.assignment;
         let folder = scope.scratch()?.join(folder_name);
         let usage_file = folder.join(format!("usage-{:016x}.json", fastrand::u64(..)));
-        let request = Request::new(spec, route, cwd, &usage_file, &variable);
+        let request = Request::new((spec, route, prompt), cwd, &usage_file, &variable);
         let launch = (self.launcher)(Request { conversation, ..request })?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
@@ -261,10 +261,15 @@ impl ProgramSession<'_> {
 }
 
 /// The command that `launcher` makes, without the caller's variables, which may be keys.
-pub(crate) fn preview(spec: &Spec, route: &Route, name: &str, launcher: &Launcher<'_>) -> Target {
+pub(crate) fn preview(
+    (spec, route, prompt): (&Spec, &Route, &str),
+    name: &str,
+    launcher: &Launcher<'_>,
+) -> Target {
     let places =
         |name: &str| variable(name).filter(|_| name.ends_with("HOME") || name.ends_with("_DIR"));
-    let request = Request::new(spec, route, &spec.cwd, Path::new("<temp>/usage.json"), &places);
+    let request =
+        Request::new((spec, route, prompt), &spec.cwd, Path::new("<temp>/usage.json"), &places);
     let Ok(Launch { mut args, env, files, .. }) = launcher(request) else {
         return Target::default();
     };

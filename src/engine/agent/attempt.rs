@@ -36,6 +36,7 @@ impl<'a> Attempt<'a> {
         let assignment = Assignment {
             spec: job.spec,
             route,
+            prompt: job.prompt(route),
             cwd: job.cwd,
             env: &job.env,
             context: &job.run.graph.context,

@@ -1,19 +1,20 @@
 //! A task under way.
 
-use std::cell::{Cell, RefCell};
+use std::borrow::Cow;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::timer::Timer;
-use crate::backend::{Inbox, Stash};
+use crate::backend::{self, Inbox, Stash};
 use crate::engine::isolation::Stay;
 use crate::engine::moves::Briefing;
 use crate::engine::reuse::Reuse;
 use crate::engine::run::Run;
 use crate::engine::shell::{Environment, Role, Shell, environment};
 use crate::engine::state::Thread;
-use crate::model::{Failure, Key, Parent, SessionRef, Spec};
+use crate::model::{Failure, Key, Parent, Route, SessionRef, Spec};
 use crate::store::Fact;
 use crate::support::variables;
 
@@ -29,6 +30,8 @@ pub(crate) struct Job<'a> {
     pub(super) cwd: &'a Path,
     /// For everything that this task starts.
     pub(super) env: Environment,
+    /// The system prompts of its route and of its fallback, where they are more than the spec's.
+    prompts: [OnceCell<Option<String>>; 2],
     pub(super) timer: Timer<'a>,
     /// It follows what the job reports.
     pub(super) thread: RefCell<Thread>,
@@ -75,6 +78,7 @@ impl<'a> Job<'a> {
             reuse,
             cwd,
             env,
+            prompts: Default::default(),
             timer,
             thread,
             continued: parent.map(in_this_run),
@@ -84,6 +88,19 @@ impl<'a> Job<'a> {
             inbox,
             feeds_list,
         }
+    }
+
+    /// It stays the same through the task, so that a provider can go on from its cache.
+    pub(super) fn prompt(&self, route: &Route) -> &str {
+        let is_fallback = !std::ptr::eq(route, &raw const self.spec.route);
+        let make = || match backend::system_prompt(self.spec, route) {
+            Cow::Borrowed(_) => None,
+            Cow::Owned(whole) => Some(whole),
+        };
+        self.prompts[usize::from(is_fallback)]
+            .get_or_init(make)
+            .as_ref()
+            .unwrap_or(&self.spec.prompt)
     }
 
     pub(super) fn report(&self, fact: Fact) {
