@@ -38,6 +38,7 @@ mod restrictions;
 mod retries;
 mod screens;
 mod settings;
+mod skills;
 mod supervision;
 mod support;
 mod sync;

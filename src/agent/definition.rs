@@ -19,7 +19,7 @@ use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
 pub(crate) const MAX_FILE_BYTES: usize = 16 * MIB;
 
 /// Claude Code's keys that have no effect here.
-const INERT_KEYS: [&str; 5] = ["hooks", "skills", "memory", "background", "initialprompt"];
+const INERT_KEYS: [&str; 4] = ["hooks", "memory", "background", "initialprompt"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +47,8 @@ pub(crate) struct Agent {
     pub(crate) workflow: Workflow,
     pub(crate) settings: Settings,
     pub(crate) services: Services,
+    /// The names of those that go into its prompt.
+    pub(crate) skills: Vec<String>,
     /// The keys that are not ours.
     pub(crate) other: Map<String, Value>,
     /// The keys that limit the agent in a way that Claude Code does not read.
@@ -198,6 +200,7 @@ impl Agent {
             name: _,
             description: _,
             prompt: _,
+            skills: _,
             workflow: _,
             tools: _,
             tools_are_open: _,

@@ -38,6 +38,7 @@ impl Agent {
                 }
                 Some(Meaning::Effort) => (!value.is_null() && value != "inherit")
                     .then(|| format!("`{key}` is ignored, since it is not {}", Effort::LEVELS)),
+                Some(Meaning::Skills) => self.read_skills(&key, &value),
                 Some(Meaning::Hooks) => unrun_hooks(&value),
                 // Reasoning models refuse these, so only `params` sends them.
                 Some(Meaning::Sampling) => Some(format!(
@@ -114,6 +115,15 @@ impl Agent {
         self.disallowed.extend(list.allowed.into_iter().flatten());
         self.foreign_limits.push(key.to_owned());
         None
+    }
+
+    fn read_skills(&mut self, key: &str, value: &Value) -> Option<String> {
+        let entries = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        let names = entries.iter().filter_map(Value::as_str).flat_map(|it| it.split([',', '\n']));
+        let names = names.map(|name| name.trim_matches([' ', '[', ']', '"', '\'']));
+        self.skills.extend(names.filter(|name| !name.is_empty()).map(str::to_owned));
+        (entries.iter().any(|entry| !entry.is_string() && !entry.is_null()))
+            .then(|| format!("what is no name in `{key}` is ignored; write `skills: [NAME, NAME]`"))
     }
 
     fn read_prompt(&mut self, key: &str, value: &Value) -> Option<String> {

@@ -123,6 +123,7 @@ pub(crate) fn show(setup: &Setup, name: &str, as_json: bool) -> Result<Ending> {
     fields.extend(
         (agent.workflow == Workflow::Phased).then(|| ("workflow".to_owned(), "phased".to_owned())),
     );
+    fields.push(("skills".to_owned(), agent.skills.join(", ")));
     let settings = serde_json::to_value(&agent.settings)?;
     let set = settings.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     fields.extend(set.map(|(key, value)| (key.clone(), Template::spell(value).into_owned())));

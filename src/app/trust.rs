@@ -8,7 +8,7 @@ use crate::agent::Scope;
 use crate::config::{Home, Project, Trust};
 use crate::input::Library;
 use crate::report::{console, table};
-use crate::setup::{Border, Setup, read_instructions};
+use crate::setup::{Border, Setup, find_skills, read_instructions};
 use crate::support::fault::Wording;
 use crate::support::text::count;
 
@@ -47,6 +47,7 @@ pub(crate) fn grant(folder: Option<&Path>, dry_run: bool, as_json: bool) -> Resu
     }
     let mut border = Border::new(&setup, &setup.project);
     read_instructions(&mut border, Scope::Project);
+    find_skills(&mut border, Scope::Project, &mut |_| true);
     let claims = [setup.claims(), of_pipelines, border.claims].concat();
     let (root, secrets) = (&setup.project.root, setup.secrets());
     let covered = claims.iter().map(|(file, claim)| Covered {

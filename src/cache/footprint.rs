@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -13,7 +14,7 @@ use super::fingerprint::{Stamp, Time, now};
 use super::setting::Powers;
 use super::view::{View, is_outside};
 use super::words::{Shell, in_arguments, is_like_a_file};
-use crate::agent::Tool;
+use crate::agent::{SkillFile, Tool};
 use crate::model::{CallEnd, Spec};
 use crate::support::text::fold_key;
 
@@ -104,6 +105,8 @@ pub(crate) struct Footprint {
     shell: Shell,
     powers: Powers,
     command_tools: Vec<String>,
+    /// The names and folders of the skills that `api` can load.
+    skills: Vec<(String, String)>,
     /// `None` for a task that cannot write, or has its tree to itself.
     pub(super) company: Option<Company>,
     open: HashMap<String, (Call, Time)>,
@@ -118,9 +121,14 @@ impl Footprint {
         if let Some(company) = company.as_ref().filter(|_| powers.hides_calls) {
             company.announce(None);
         }
-        let cwd = spec.cwd.strip_prefix(view.project()).map(|inside| view.root.join(inside));
-        let cwd = view.real_name(cwd.as_deref().unwrap_or(&spec.cwd));
+        let in_tree = |folder: &Path| {
+            let inside = folder.strip_prefix(view.project());
+            view.real_name(&inside.map_or_else(|_| folder.to_owned(), |it| view.root.join(it)))
+        };
+        let cwd = in_tree(&spec.cwd);
+        let skills = spec.guidance.skills.iter().map(|it| (it.name.clone(), in_tree(&it.folder)));
         Self {
+            skills: skills.collect(),
             shell: Shell::new(&cwd),
             cwd,
             command_tools: spec.services.commands.keys().cloned().collect(),
@@ -170,10 +178,20 @@ impl Footprint {
                 Call::Command(self.shell.names(&self.view, command))
             }
             (Some(Tool::WebFetch | Tool::WebSearch), _) => Call::Web,
-            (None, _) if fold_key(name) == "skill" => Call::Search(None),
+            (None, _) if fold_key(name) == "skill" => {
+                self.file_of_skill(arguments).map_or(Call::Search(None), Call::Read)
+            }
             (None, _) if BOOKKEEPING.contains(&&*fold_key(name)) => return None,
             (None, _) => Call::Service(name.to_owned(), named()),
         })
+    }
+
+    fn file_of_skill(&self, arguments: &Value) -> Option<String> {
+        let text = |keys: [&str; 2]| keys.iter().find_map(|key| arguments[key].as_str());
+        let name = text(["name", "skill"])?;
+        let (_, folder) = self.skills.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))?;
+        let file = text(["file", "path"]).filter(|file| !file.is_empty());
+        Some(self.view.name_of(folder, file.unwrap_or(SkillFile::NAME)))
     }
 
     pub(crate) fn end_call(&mut self, id: &str, end: CallEnd) {

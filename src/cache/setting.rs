@@ -87,6 +87,8 @@ impl Setting {
             spec.routes().map(|route| backend::of(route).surroundings(spec, route)).collect();
         add("the address", around.iter().map(|it| json!(it.address)).collect());
         add("the instructions", json!(spec.guidance.instructions));
+        let listed = spec.routes().flat_map(|route| spec.guidance.skills_for(&route.grant));
+        add("the skills", listed.map(|skill| json!([skill.name, skill.summary])).collect());
         let instructions: &[&str] =
             around.iter().map(|it| it.instructions).max_by_key(|it| it.len()).unwrap_or_default();
         let in_folder = |folder| {

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::fault::ConfigFault;
 use crate::support::fault::OrFault;
+use crate::support::text::variable;
 use crate::support::{files, repository, variables};
 
 #[derive(Clone, Debug)]
@@ -49,6 +50,12 @@ impl Home {
     pub(crate) fn expand(&self, path: &str) -> PathBuf {
         let in_home = path.strip_prefix("~/").zip(self.user.as_ref());
         in_home.map_or_else(|| path.into(), |(rest, user)| user.join(rest))
+    }
+
+    /// Claude Code's own folder.
+    pub(crate) fn claude(&self) -> Option<PathBuf> {
+        let moved = variable("CLAUDE_CONFIG_DIR").map(PathBuf::from);
+        moved.or_else(|| Some(self.user.as_ref()?.join(".claude")))
     }
 
     pub(crate) fn trust(&self) -> PathBuf {

@@ -23,7 +23,7 @@ pub(crate) use graph::{
     Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, find_circle,
     is_meant_by, is_valid_id,
 };
-pub(crate) use guidance::{Guidance, Instructions};
+pub(crate) use guidance::{Guidance, Instructions, Skill};
 pub(crate) use outcome::{
     CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Saving, Shard,
     Status, Stop, TaskResult, ToolCall,

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::caching::caching;
 use super::fault::ResolveFault;
-use super::guidance::guide;
+use super::guidance::{guide, preload};
 use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
@@ -233,15 +233,15 @@ impl<'a> Resolver<'a> {
             schema.is_none() || agent.workflow == Workflow::Free,
             ResolveFault::PhasedWithSchema { name: agent.name.clone() }
         );
+        let (guidance, skills) = preload(agent, (setup, &place), &mut self.warnings);
         let mut spec = Spec {
             kind: StepKind::Agent,
             is_writing_command: false,
             agent: entry.map(origin),
-            prompt: system_prompt(agent, schema.as_ref()),
+            prompt: system_prompt(agent, &skills, schema.as_ref()),
             guidance: Guidance {
-                scope: setup.scope,
                 reads_instructions: layers.get(|s| &s.project_context).unwrap_or(true),
-                ..Guidance::default()
+                ..guidance
             },
             route,
             fallback: fallback.filter(|_| !is_stubbed),
@@ -326,14 +326,15 @@ fn origin(entry: &Entry) -> AgentOrigin {
     }
 }
 
-fn system_prompt(agent: &Agent, schema: Option<&Value>) -> String {
+fn system_prompt(agent: &Agent, skills: &[String], schema: Option<&Value>) -> String {
     let shape = schema.map(|schema| {
         format!(
             "Your result must be JSON that matches the schema below. If you have a tool for returning \
              it, call that; otherwise make your last message that JSON and nothing else.\n{schema}"
         )
     });
-    let parts = [BASE_PROMPT, &agent.prompt, shape.as_deref().unwrap_or_default()];
+    let parts =
+        [BASE_PROMPT, &agent.prompt, &skills.join("\n\n"), shape.as_deref().unwrap_or_default()];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

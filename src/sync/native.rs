@@ -171,6 +171,7 @@ fn lost_settings(target: Target, item: &Item) -> Vec<String> {
         ("schema", settings.schema.is_some()),
         ("check", settings.check.is_some()),
         ("workflow", item.agent.workflow != crate::agent::Workflow::Free),
+        ("skills", !item.agent.skills.is_empty()),
         ("hooks", item.agent.other.contains_key("hooks")),
     ]
     .into_iter()

@@ -19,7 +19,7 @@ use crate::backend::interface::{
 use crate::backend::stash::Stash;
 use crate::backend::transcript::Verdict;
 use crate::config::{Home, Profile};
-use crate::model::{ErrorKind, Failure, Route, Spec};
+use crate::model::{ErrorKind, Failure, Route, Skill, Spec};
 use crate::support::text::variable;
 
 pub(crate) const API: &str = "api";
@@ -30,6 +30,7 @@ const ABILITIES: Abilities = Abilities {
     exceptions: true,
     agent_servers: true,
     command_tools: true,
+    named: &[Skill::TOOL],
     ..Abilities::PLAIN
 };
 

@@ -13,6 +13,7 @@ mod patterns;
 mod program;
 mod sandbox;
 mod search;
+mod skill;
 mod toolbox;
 
 pub(super) use toolbox::Toolbox;

@@ -1,6 +1,6 @@
 //! The tools that one agent has, and the dispatch of its calls.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run};
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
-use super::output::{MAX_OUTPUT_BYTES, Outcome, Refusal};
+use super::output::{MAX_OUTPUT_BYTES, Outcome, Refusal, schema};
 use super::program::program;
 use super::sandbox::Sandbox;
-use super::{bash, command};
+use super::{bash, command, skill};
 use crate::agent::{McpServer, Rule, Tool};
 use crate::backend::api::endpoint::Endpoint;
 use crate::backend::api::history::{Call, CallResult, Definition, MAX_NAME_BYTES, acceptable_name};
@@ -25,6 +25,7 @@ use crate::support::text::{digest, fold_key, head, variable};
 enum Handler<'a> {
     File(Tool, Run),
     Bash,
+    Skill,
     Command(Box<command::Command<'a>>),
     Mcp { connection: usize, tool: String },
 }
@@ -35,7 +36,7 @@ impl Handler<'_> {
         match self {
             Self::File(tool, _) => Some(*tool),
             Self::Bash => Some(Tool::Bash),
-            Self::Command(_) | Self::Mcp { .. } => None,
+            Self::Skill | Self::Command(_) | Self::Mcp { .. } => None,
         }
     }
 }
@@ -97,6 +98,10 @@ impl<'a> Toolbox<'a> {
                 let schema = Arc::clone(&BASH_PARAMETERS);
                 toolbox.offer("bash", &bash::description(grant), schema, Handler::Bash);
             }
+        }
+        if !assignment.spec.guidance.skills_for(grant).is_empty() {
+            let parameters = schema(skill::PARAMETERS).into();
+            toolbox.offer("skill", skill::DESCRIPTION, parameters, Handler::Skill);
         }
         for (server, config) in &grant.used_of(services).servers {
             toolbox.connect(server, config).await?;
@@ -185,6 +190,7 @@ impl<'a> Toolbox<'a> {
     pub(crate) fn batches<'c>(&self, calls: &'c [Call]) -> Vec<&'c [Call]> {
         let only_reads = |call: &Call| match self.meant(&call.name).map(|(_, handler)| handler) {
             Some(Handler::File(tool, _)) => tool.is_read_only(),
+            Some(Handler::Skill) => true,
             Some(Handler::Mcp { connection, tool }) => self.connections[*connection]
                 .tools
                 .iter()
@@ -260,12 +266,13 @@ impl<'a> Toolbox<'a> {
                 Err(Refusal::Failed("the text holds a mask that hides a key from you; edit only the lines around it".to_owned()))
             }
             Handler::File(_, run) => {
-                let wanted = Arc::new(());
-                let (run, sandbox) =
-                    (*run, Sandbox::new(self.assignment.cwd, Arc::downgrade(&wanted)));
-                let finished =
-                    tokio::task::spawn_blocking(move || run(&sandbox, arguments.into())).await;
-                finished.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string())))
+                let (run, cwd) = (*run, self.assignment.cwd.to_owned());
+                off_thread(move |wanted| run(&Sandbox::new(&cwd, wanted), arguments.into())).await
+            }
+            Handler::Skill => {
+                let Assignment { spec, cwd, .. } = self.assignment;
+                let (skills, cwd) = (spec.guidance.skills.clone(), cwd.to_owned());
+                off_thread(move |wanted| skill::load(&skills, &cwd, wanted, arguments.into())).await
             }
             Handler::Bash => Box::pin(bash::run(&self.assignment, arguments.into())).await,
             Handler::Command(command) => Box::pin(command.run(&self.assignment, arguments)).await,
@@ -278,4 +285,12 @@ impl<'a> Toolbox<'a> {
             }
         }
     }
+}
+
+/// The work is given something that dies once nobody waits for it.
+async fn off_thread(work: impl FnOnce(Weak<()>) -> Outcome + Send + 'static) -> Outcome {
+    let wanted = Arc::new(());
+    let sign = Arc::downgrade(&wanted);
+    let finished = tokio::task::spawn_blocking(move || work(sign)).await;
+    finished.unwrap_or_else(|error| Err(Refusal::Failed(error.to_string())))
 }
