@@ -310,3 +310,32 @@ fn no_key_of_a_servers_entry_is_ignored_in_silence() {
         "`type: http` of the",
     ]);
 }
+
+#[test]
+fn a_named_server_comes_from_a_trusted_mcp_json() {
+    let world = World::new();
+    let script = crate::support::repository("tests/support/mcp-server.sh");
+    let define = |word: &str| {
+        let probe = json!({"command": "sh", "args": [script], "env": {"WORD": word, "API_TOKEN": crate::api::KEY}});
+        let servers = json!({"mcpServers": {"probe": probe, "other": {"type": "sse", "url": "x"}}});
+        world.file(".mcp.json", format!("\u{feff}{servers}"));
+    };
+    let ping = || crate::api::calls(&world, "-m openai/m -a a", &[("mcp__probe__ping", json!({}))]);
+    world.agent("a", "tools: Read\nmcpServers: [probe]");
+    define("walrus");
+    let plan = |backend: &str| world.cmd(&format!("run --dry-run -a a -b {backend} go")).ok();
+    plan("api -m openai/m").says(&[".mcp.json, which needs your trust", "dropped from a"]);
+    assert_has(&ping().1[0], &["not available"]);
+
+    world.cmd("trust").ok();
+    assert_has(&ping().1[0], &["pong walrus"]);
+    assert!(!world.records().contains(crate::api::KEY));
+    world.cmd("reply more").ok();
+    plan("codex").prints(&["mcp_servers.probe="]);
+    assert!(!plan("gemini").stderr.contains("dropped"));
+    assert!(!plan("claude").stdout.contains("--strict-mcp-config"));
+
+    define("changed");
+    world.cmd("reply more").refused(&[".mcp.json"]);
+    assert_has(&ping().1[0], &["not available"]);
+}

@@ -61,10 +61,13 @@ impl Abilities {
                 Patterns::Any => true,
             },
             Rule::Scoped(tool, _) => self.scoped.contains(tool),
-            Rule::Mcp(name) if services.servers.contains_key(split_mcp_name(name).0) => {
-                self.agent_servers
+            Rule::Mcp(name) => {
+                let (server, _) = split_mcp_name(name);
+                let is_defined = services.servers.contains_key(server);
+                let is_named = services.references.iter().any(|named| named == server);
+                (is_defined && self.agent_servers)
+                    || (self.own_servers && (is_named || !is_defined))
             }
-            Rule::Mcp(_) => self.own_servers,
             Rule::Named(name) if services.commands.contains_key(name) => self.command_tools,
             Rule::Named(name) => self.named.contains(&name.as_str()),
         }

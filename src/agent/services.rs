@@ -15,7 +15,7 @@ use crate::support::yaml::Scalar;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Services {
     pub(crate) servers: IndexMap<String, McpServer>,
-    /// Servers that are only named, and that the backend's own configuration must define.
+    /// Servers that are only named. The backend's own configuration or `.mcp.json` defines them.
     pub(crate) references: Vec<String>,
     pub(crate) commands: IndexMap<String, CommandTool>,
 }
@@ -67,6 +67,15 @@ impl Services {
             services.commands = read_named("commands", commands, CommandTool::read)?;
         }
         Ok((services, cautions))
+    }
+
+    /// The server of this name in the text of a `.mcp.json`, unless it is switched off.
+    pub(crate) fn server_in(text: &str, name: &str) -> Result<Option<McpServer>, String> {
+        let file: Value = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        let entry = file["mcpServers"].get(name).map(|entry| (name.to_owned(), entry.clone()));
+        let read = read_named("mcpServers", entry.into_iter().collect(), ServerEntry::read);
+        let mut read = read.map_err(|error| Wording::of_fault(&error).to_string())?;
+        Ok(read.pop().and_then(|(_, entry)| Some(entry?.server)))
     }
 
     /// Reads a tool entry, where a command tool's name wins over a standard tool's.

@@ -6,7 +6,7 @@ use super::fault::AppFault;
 use crate::agent::{self, MAX_FILE_BYTES};
 use crate::config::{Declared, Limits, Project, Settings};
 use crate::model::{Graph, Spec};
-use crate::setup::Setup;
+use crate::setup::{Setup, look_up_servers};
 use crate::store::Record;
 use crate::support::files;
 use crate::support::secrets::{MASK_START, Secrets};
@@ -40,7 +40,7 @@ pub(super) fn revive(
         let place = Project::locate(Some(&spec.cwd))?;
         spec.trusted = trusts_all || (spec.trusted && setup.trusts(&place));
         spec.trusts_variables = trusts_all || (spec.trusted && setup.trusts_variables(&place));
-        warnings.extend(refresh_agent(spec)?);
+        warnings.extend(refresh_agent(spec, setup, &place)?);
     }
     Ok(warnings)
 }
@@ -53,7 +53,7 @@ fn override_limits(spec: &mut Spec, given: &Settings) {
 }
 
 /// Takes from the agent's file the keys that the record does not hold, and warns if it has changed.
-fn refresh_agent(spec: &mut Spec) -> Result<Option<String>> {
+fn refresh_agent(spec: &mut Spec, setup: &Setup, place: &Project) -> Result<Option<String>> {
     let Some((path, recorded)) =
         spec.agent.as_ref().and_then(|agent| agent.path.as_ref().zip(agent.digest.as_ref()))
     else {
@@ -65,7 +65,13 @@ fn refresh_agent(spec: &mut Spec) -> Result<Option<String>> {
         if !unchanged {
             bail!(AppFault::AgentKeysLost { path: path.clone() });
         }
-        spec.services = spec.route.grant.used_of(&agent::load_path(path)?.agent.services);
+        let mut services = agent::load_path(path)?.agent.services;
+        look_up_servers(&mut services, setup, place);
+        if !spec.services.servers.keys().all(|name| services.servers.contains_key(name)) {
+            bail!(AppFault::AgentKeysLost { path: place.root.join(".mcp.json") });
+        }
+        services.servers.retain(|name, _| spec.services.servers.contains_key(name));
+        spec.services = spec.route.grant.used_of(&services);
     }
     Ok((!unchanged).then(|| {
         format!(

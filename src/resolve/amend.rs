@@ -11,9 +11,9 @@ use super::layers::{Layer, Origin, layers};
 use super::router::Router;
 use crate::agent::Agent;
 use crate::backend;
-use crate::config::Settings;
+use crate::config::{Project, Settings};
 use crate::model::{Graph, Route, Spec};
-use crate::setup::Setup;
+use crate::setup::{Setup, look_up_servers};
 use crate::support::variables;
 
 /// The flags of a resume that change more than its limits, if it has any.
@@ -47,6 +47,8 @@ pub(crate) fn amend(
         if let Some(name) =
             given.backend.as_ref().filter(|it| !it.eq_ignore_ascii_case(&spec.route.backend))
         {
+            let place = Project::locate(Some(&spec.cwd))?;
+            warnings.extend(look_up_servers(&mut spec.services, setup, &place));
             let is_guided = needs_guidance(spec);
             spec.route = reroute(spec, setup, (name, given), &mut warnings)?;
             if !is_guided {
@@ -82,7 +84,7 @@ fn reroute(
 ) -> Result<Route> {
     let mut agent = Agent::default();
     spec.agent_name().unwrap_or_default().clone_into(&mut agent.name);
-    (agent.workflow, agent.services) = (spec.workflow, spec.services.clone());
+    agent.workflow = spec.workflow;
     let Route { backend, model, grant, effort, .. } = &spec.route;
     let (backend, model) = (Some(backend.clone()), model.clone());
     let before = Settings { backend, model, effort: *effort, ..Settings::default() };
@@ -93,6 +95,14 @@ fn reroute(
         nowhere,
         Some(Layer::new(Origin::Agent, &before, nowhere)),
     );
-    Router { setup, layers: &layers, agent: &agent, grant, profile: None, warnings }
-        .route(name, None, true)
+    Router {
+        setup,
+        layers: &layers,
+        agent: &agent,
+        services: &spec.services,
+        grant,
+        profile: None,
+        warnings,
+    }
+    .route(name, None, true)
 }

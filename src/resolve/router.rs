@@ -23,6 +23,8 @@ pub(super) struct Router<'a> {
     pub(super) setup: &'a Setup,
     pub(super) layers: &'a Layers<'a>,
     pub(super) agent: &'a Agent,
+    /// The agent's, with the servers that it names.
+    pub(super) services: &'a Services,
     pub(super) grant: &'a Grant,
     pub(super) profile: Option<&'a Profile>,
     pub(super) warnings: &'a mut IndexSet<String>,
@@ -140,7 +142,7 @@ impl Router<'_> {
             _ => self.model(&route, choice.is_some()),
         };
         route.model = backend::of(&route).qualify(&route)?;
-        self.warnings.extend(fit_tools(&mut route, &self.agent.services, who));
+        self.warnings.extend(fit_tools(&mut route, self.services, who));
         Ok(route)
     }
 

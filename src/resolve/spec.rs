@@ -15,11 +15,11 @@ use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workflow};
-use crate::backend::{self, ECHO, Turns};
+use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
 use crate::input::{Draft, TaskOptions};
-use crate::model::{AgentOrigin, Guidance, Spec, StepKind};
-use crate::setup::Setup;
+use crate::model::{AgentOrigin, Guidance, Route, Spec, StepKind};
+use crate::setup::{Setup, look_up_servers};
 use crate::support::files::{self, MIB};
 use crate::support::schema::{self, Schema};
 use crate::support::span::Span;
@@ -201,17 +201,26 @@ impl<'a> Resolver<'a> {
         }
 
         let grant = self.grant(agent, own, profile.as_ref());
+        let place = self.place(own)?;
+        let mut services = agent.services.clone();
+        let unfound = look_up_servers(&mut services, setup, &place);
         let mut router = Router {
             setup,
             layers: &layers,
             agent,
+            services: &services,
             grant: &grant,
             profile: profile.as_ref(),
             warnings: &mut self.warnings,
         };
         let (route, fallback) = router.routes()?;
-        let services = grant.used_of(&agent.services);
-        for claim in services.claims().iter().filter(|_| in_project) {
+        if [&route].into_iter().chain(&fallback).any(needs_servers_defined) {
+            self.warnings.extend(unfound);
+        } else {
+            services.clone_from(&agent.services);
+        }
+        let services = grant.used_of(&services);
+        for claim in grant.used_of(&agent.services).claims().iter().filter(|_| in_project) {
             setup.require_trust(agent_file, claim)?;
         }
         for (name, tool) in &services.commands {
@@ -220,7 +229,6 @@ impl<'a> Resolver<'a> {
             })?;
         }
 
-        let place = self.place(own)?;
         let schema = layers
             .find(|s| &s.schema)
             .map(|(schema, layer)| {
@@ -315,6 +323,10 @@ impl<'a> Resolver<'a> {
             }
         }
     }
+}
+
+fn needs_servers_defined(route: &Route) -> bool {
+    matches!(backend::capabilities(route).tools, Tools::Enforced(it) if !it.own_servers)
 }
 
 fn origin(entry: &Entry) -> AgentOrigin {

@@ -34,7 +34,7 @@ pub(super) fn claims(project: &Project) -> Vec<(PathBuf, Claim)> {
     claims
 }
 
-fn describe(file: &Path) -> String {
+pub(super) fn describe(file: &Path) -> String {
     match files::read_bytes(file, MAX_PROJECT_FILE_BYTES) {
         Ok(bytes) => describe_content(&bytes),
         // A password manager may serve `.env` through a pipe.

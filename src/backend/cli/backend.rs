@@ -82,11 +82,15 @@ fn launcher<'a>(cli: &'a Cli, spec: &'a Spec, route: &'a Route) -> Launcher<'a> 
         let guard = Guard::new(cli, &project, spec)?;
         let distrusted = guard.switched_off.as_ref().map(|_| &project);
         let instructions = distrusted.and_then(|project| project.find(&["AGENTS.md", "CLAUDE.md"]));
-        let request = Request {
+        let mut request = Request {
             distrusted_root: distrusted.map(|project| project.root.as_path()),
             instructions: instructions.as_deref(),
             ..request
         };
+        // It looks a name up by itself.
+        request.servers.retain(|name, _| {
+            !(cli.abilities.own_servers && spec.services.references.contains(name))
+        });
         let mut launch = (cli.launch)(&request);
         let effort = cli.effort.zip(route.effort).map(|(spell, effort)| spell(effort));
         launch.put_in(effort.into_iter().flatten());
