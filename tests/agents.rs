@@ -198,9 +198,9 @@ fn twins_are_both_listed_and_run_only_by_path() {
 #[test]
 fn validate_names_keys_that_have_no_effect() {
     let world = World::new();
-    world.agent("a", "color: red\nhooks:\n  Stop: []\ntool: Read");
+    world.agent("a", "color: red\nbackground: true\n\ntool: Read");
     world
         .cmd("agents validate")
         .ok()
-        .says(&["a.md:5: `hooks` has no effect", "did you mean `tools`"]);
+        .says(&["a.md:5: `background` has no effect", "did you mean `tools`"]);
 }

@@ -17,6 +17,7 @@ mod docs;
 mod effort;
 mod files;
 mod format_1;
+mod hooks;
 mod instructions;
 mod keys;
 mod layers;

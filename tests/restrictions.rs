@@ -51,7 +51,7 @@ fn a_restriction_in_another_spelling_is_obeyed_or_warned_of() {
         (
             "hooks:\n  PreToolUse:\n    - {matcher: Bash, hooks: [{command: exit 2}]}",
             &both,
-            "no guard in PreToolUse",
+            "needs your trust",
         ),
         (
             "hooks:\n  PreToolUse:\n    - matcher: Bash: all\n   bad",

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::frontmatter::{self, Frontmatter};
 use super::permission::Permission;
 use super::tool_list::ToolList;
-use super::{AgentError, Grant, Rule, Services, Tool, tool_list};
+use super::{AgentError, Grant, Hooks, Rule, Services, Tool, tool_list};
 use crate::config::Declared;
 use crate::config::{Bounds, Claim, Effort, Settings};
 use crate::support::fault::Wording;
@@ -19,7 +19,7 @@ use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
 pub(crate) const MAX_FILE_BYTES: usize = 16 * MIB;
 
 /// Claude Code's keys that have no effect here.
-const INERT_KEYS: [&str; 4] = ["hooks", "memory", "background", "initialprompt"];
+const INERT_KEYS: [&str; 3] = ["memory", "background", "initialprompt"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -47,6 +47,7 @@ pub(crate) struct Agent {
     pub(crate) workflow: Workflow,
     pub(crate) settings: Settings,
     pub(crate) services: Services,
+    pub(crate) hooks: Hooks,
     /// The names of those that go into its prompt.
     pub(crate) skills: Vec<String>,
     /// The keys that are not ours.
@@ -196,6 +197,7 @@ impl Agent {
         let Self {
             settings,
             services,
+            hooks,
             // Naming an agent is consent to its prompt and its tools.
             name: _,
             description: _,
@@ -215,7 +217,7 @@ impl Agent {
             foreign_limits: _,
             cautions: _,
         } = self;
-        [settings.claims(file, bounds), services.claims()].concat()
+        [settings.claims(file, bounds), services.claims(), Vec::from_iter(hooks.claim())].concat()
     }
 
     /// What each run warns of, with its key: the agent is not held back as its file may intend.

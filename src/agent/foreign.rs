@@ -1,4 +1,4 @@
-//! Keys from other tools' formats, and slips of the finger.
+//! Keys that other tools have too, perhaps with another meaning, and slips of the finger.
 //!
 //! One that takes power away is obeyed where its meaning is plain, and otherwise gets a warning at
 //! each run. None makes a file unreadable.
@@ -6,13 +6,9 @@
 use serde_json::Value;
 
 use super::foreign_keys::{Meaning, meaning, unknown_restriction};
-use super::{Agent, Rule, tool_list};
+use super::{Agent, Hooks, Rule, tool_list};
 use crate::config::Effort;
 use crate::support::text::{fold_key, is_slip};
-
-/// Claude Code's. Most `hooks` blocks under other names are another tool's scripts, and no guards.
-const HOOK_EVENTS: &str = "PreToolUse PostToolUse PostToolUseFailure PermissionRequest UserPromptSubmit \
-Stop SubagentStart SubagentStop SessionStart SessionEnd PreCompact Notification";
 
 /// The values of `permissionMode` that only say who is asked, which here is nobody.
 const APPROVAL_MODES: [&str; 6] =
@@ -39,7 +35,11 @@ impl Agent {
                 Some(Meaning::Effort) => (!value.is_null() && value != "inherit")
                     .then(|| format!("`{key}` is ignored, since it is not {}", Effort::LEVELS)),
                 Some(Meaning::Skills) => self.read_skills(&key, &value),
-                Some(Meaning::Hooks) => unrun_hooks(&value),
+                Some(Meaning::Hooks) => {
+                    let (hooks, problems) = Hooks::read(&value);
+                    self.hooks = hooks;
+                    (!problems.is_empty()).then(|| problems.join("\n"))
+                }
                 // Reasoning models refuse these, so only `params` sends them.
                 Some(Meaning::Sampling) => Some(format!(
                     "`{key}` is ignored; to send it to a model that takes it, move it under `params`"
@@ -135,19 +135,4 @@ impl Agent {
             _ => Some(format!("`{key}` is ignored; write the whole prompt below the frontmatter")),
         }
     }
-}
-
-fn unrun_hooks(hooks: &Value) -> Option<String> {
-    // A block that is not valid YAML arrives as text.
-    let is_set = |event: &&str| match hooks {
-        Value::Object(events) => events.keys().any(|name| fold_key(name) == fold_key(event)),
-        other => {
-            other.to_string().contains(&format!("{event}:"))
-                || other.to_string().contains(&format!("\"{event}\""))
-        }
-    };
-    let events: Vec<_> = HOOK_EVENTS.split(' ').filter(is_set).collect();
-    (!events.is_empty()).then(|| {
-        format!("`hooks` has no effect in subagent, so no guard in {} runs; limit the agent with `tools` or `disallowedTools`", events.join(", "))
-    })
 }

@@ -7,6 +7,7 @@ mod foreign;
 mod foreign_keys;
 pub(crate) mod frontmatter;
 mod grant;
+mod hooks;
 mod permission;
 pub(crate) mod saved;
 mod services;
@@ -21,6 +22,7 @@ pub(crate) use catalog::{
 pub(crate) use definition::{Agent, MAX_FILE_BYTES, Workflow, name_from_path};
 pub(crate) use fault::AgentError;
 pub(crate) use grant::{Abilities, Grant, Patterns};
+pub(crate) use hooks::{Hook, Hooks, Moment};
 pub(crate) use services::{CommandTool, McpServer, Services};
 pub(crate) use skill::SkillFile;
 pub(crate) use source::Source;

@@ -14,6 +14,7 @@ pub(crate) struct Capabilities {
     /// Where it gives more than a grant says.
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     pub(crate) address: Address,
+    pub(crate) hooks: HookSupport,
     pub(crate) takes_effort: bool,
     /// It does not find the project's instructions by itself.
     pub(crate) needs_guidance: bool,
@@ -40,6 +41,14 @@ pub(crate) enum Tools {
     None,
 }
 
+/// Which of an agent's hooks it runs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum HookSupport {
+    None,
+    CommandsAroundCalls,
+    All,
+}
+
 /// What can be said about where its requests go.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Address {
@@ -57,6 +66,7 @@ impl Capabilities {
         tools: Tools::None,
         caveat: |_| None,
         address: Address::Fixed,
+        hooks: HookSupport::None,
         takes_effort: false,
         needs_guidance: false,
         runs_phases: false,

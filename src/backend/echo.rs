@@ -2,7 +2,7 @@
 
 use futures::future::LocalBoxFuture;
 
-use super::capabilities::{Address, Capabilities, Metering, Reports, Turns};
+use super::capabilities::{Address, Capabilities, HookSupport, Metering, Reports, Turns};
 use super::feed::Feed;
 use super::interface::{Assignment, Backend, Prompt, Session, TurnEnd};
 use super::stash::Stash;
@@ -21,6 +21,7 @@ impl Backend for Echo {
         let (usage, cost) = (Metering::EachReply, Metering::EachReply);
         Capabilities {
             address: Address::Ignored,
+            hooks: HookSupport::All,
             takes_effort: true,
             runs_phases: true,
             reports: Reports { usage, cost, model: true, turns: Turns::Shown },

@@ -46,6 +46,7 @@ impl Definition {
             route,
             fallback,
             services,
+            hooks,
             workflow,
             cwd,
             schema,
@@ -79,6 +80,7 @@ impl Definition {
             "the servers or command tools",
             json!([services.servers, services.references, services.commands]),
         );
+        add("the hooks", json!(hooks));
         add("the schema", json!(schema));
         add("the directory", json!(cwd.strip_prefix(root).unwrap_or(cwd).to_string_lossy()));
         add("the isolation", json!([isolate, setup]));

@@ -105,7 +105,7 @@ impl Setting {
                 "the instructions above the project",
                 graph.root.ancestors().skip(1).flat_map(in_folder).collect(),
             ),
-            ("a script of the backend or of a tool", scripts(spec)),
+            ("a script of the backend, a tool or a hook", scripts(spec, &graph.root)),
         ] {
             let present = places.iter().filter(|place| place.exists());
             add(name, present.map(|place| json!(contents(place, &mut keyed))).collect());
@@ -156,15 +156,16 @@ fn contents(place: &Path, keyed: &mut Vec<(PathBuf, Seen)>) -> BTreeMap<String, 
     all
 }
 
-/// The files that the commands of a custom backend, a command tool or a server name.
-fn scripts(spec: &Spec) -> Vec<PathBuf> {
+/// The files that the commands of a custom backend, a command tool, a server or a hook name.
+fn scripts(spec: &Spec, root: &Path) -> Vec<PathBuf> {
     let backends = spec.routes().filter_map(|it| it.custom.as_ref()).flat_map(|it| &it.command);
     let tools = spec.services.commands.values().flat_map(|tool| &tool.run);
     let servers = spec.services.servers.values().flat_map(|server| match server {
         McpServer::Stdio { command, args, .. } => [command].into_iter().chain(args).collect(),
         McpServer::Http { .. } => Vec::new(),
     });
-    let places = backends.chain(tools).chain(servers).map(|word| spec.cwd.join(word));
+    let hooks: Vec<_> = spec.hooks.all().flat_map(|it| it.words(&root.to_string_lossy())).collect();
+    let places = backends.chain(tools).chain(servers).chain(&hooks).map(|word| spec.cwd.join(word));
     let is_script = |place: &Path| {
         place.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_SCRIPT_BYTES)
     };

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use super::flow::StepKind;
 use super::guidance::Guidance;
-use crate::agent::{Agent, Grant, Services, Source, Workflow};
+use crate::agent::{Agent, Grant, Hooks, Services, Source, Workflow};
 use crate::config::{Credentials, Effort};
 use crate::support::span::Span;
 
@@ -28,6 +28,8 @@ pub(crate) struct Spec {
     pub(crate) route: Route,
     pub(crate) fallback: Option<Route>,
     pub(crate) services: Services,
+    #[serde(default, skip_serializing_if = "Hooks::is_empty")]
+    pub(crate) hooks: Hooks,
     pub(crate) workflow: Workflow,
     pub(crate) cwd: PathBuf,
     /// Whether a CLI may load the project's hooks and MCP servers.
@@ -86,6 +88,7 @@ impl Spec {
             route,
             fallback: None,
             services: Services::default(),
+            hooks: Hooks::default(),
             workflow: Workflow::Free,
             cwd,
             trusted: false,

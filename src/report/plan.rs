@@ -70,6 +70,8 @@ struct Arrangement<'a> {
     cwd: String,
     timeout: Span,
     retries: u32,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    hooks: String,
     check: Option<&'a str>,
     isolate: bool,
     setup: Option<&'a str>,
@@ -130,6 +132,7 @@ impl<'a> Preview<'a> {
             cwd: spec.cwd.display().to_string(),
             timeout: spec.timeout,
             retries: spec.retries,
+            hooks: spec.hooks.describe(),
             check: spec.check.as_deref(),
             setup: spec.setup.as_deref(),
             isolate: spec.isolate,
@@ -244,6 +247,7 @@ impl Arrangement<'_> {
         let retries = if is_agent { format!(", retries {}", self.retries) } else { String::new() };
         *text += &field("limits", &format!("timeout {timeout}{retries}"));
         self.setup.iter().for_each(|setup| *text += &field("setup", setup));
+        text.extend((!self.hooks.is_empty()).then(|| field("hooks", &self.hooks)));
         self.check.iter().for_each(|check| *text += &field("check", check));
         self.fallback.iter().for_each(|route| *text += &field("fallback", &route.target()));
         if brief || !is_agent {

@@ -5,13 +5,13 @@ use indexmap::IndexSet;
 
 use super::depth::check_depth;
 use super::fault::ResolveFault;
-use crate::backend::{self, Billing, Metering, Prices, Tools};
+use crate::backend::{self, Billing, HookSupport, Metering, Prices, Tools};
 use crate::config::{Home, Limits};
 use crate::model::{Graph, Route, Spec, StepKind};
 use crate::setup::Setup;
 use crate::support::fault::Wording;
 use crate::support::repository;
-use crate::support::text::variable;
+use crate::support::text::{some_of, variable};
 use crate::workspace::is_ignored;
 
 /// A graph that may start.
@@ -46,6 +46,7 @@ impl<'a> Preflight<'a> {
         for spec in &graph.specs {
             for route in spec.routes() {
                 warnings.extend(backend::of(route).inspect(spec)?);
+                warnings.extend(idle_hooks(spec, route));
                 check_budget(route, &graph.limits, &prices)?;
             }
         }
@@ -91,6 +92,22 @@ impl<'a> Preflight<'a> {
         };
         Ok(graph.root.join(".gitmodules").exists().then(|| warning.to_owned()))
     }
+}
+
+fn idle_hooks(spec: &Spec, route: &Route) -> Option<String> {
+    let support = backend::capabilities(route).hooks;
+    let idle = spec.hooks.kinds().filter_map(|(event, is_around_call)| match support {
+        HookSupport::All => None,
+        HookSupport::CommandsAroundCalls if is_around_call => None,
+        _ => Some(event),
+    });
+    let events = Some(idle.collect::<IndexSet<_>>()).filter(|events| !events.is_empty())?;
+    Some(format!(
+        "{}: its hooks in {} are off on {}; claude runs all hooks, and api the commands in PreToolUse and PostToolUse",
+        spec.label(),
+        some_of(events),
+        route.backend
+    ))
 }
 
 /// Checks the text that is known by now, and returns the first warning about it.

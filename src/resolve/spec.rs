@@ -14,7 +14,7 @@ use super::guidance::{guide, preload};
 use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
-use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, LookupError, Source, Workflow};
+use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, Hooks, LookupError, Source, Workflow};
 use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
 use crate::input::{Draft, TaskOptions};
@@ -254,6 +254,7 @@ impl<'a> Resolver<'a> {
             route,
             fallback: fallback.filter(|_| !is_stubbed),
             services,
+            hooks: self.hooks(agent, in_project.then_some(agent_file)),
             workflow: agent.workflow,
             trusted: setup.trusts(&place),
             trusts_variables: setup.trusts_variables(&place),
@@ -273,6 +274,16 @@ impl<'a> Resolver<'a> {
         guide(&mut spec, setup, &mut self.warnings)?;
         self.check_routes(&spec);
         Ok(spec)
+    }
+
+    /// `file` is the agent's, if it is the project's.
+    fn hooks(&mut self, agent: &Agent, file: Option<&Path>) -> Hooks {
+        match file.zip(agent.hooks.claim()) {
+            Some((file, claim)) if !self.setup.lets_in((file, &claim), &mut self.warnings) => {
+                Hooks::default()
+            }
+            _ => agent.hooks.clone(),
+        }
     }
 
     fn isolates(&mut self, layers: &Layers<'_>) -> bool {

@@ -373,7 +373,7 @@ fn the_api_backend_and_a_custom_one_use_it_too() {
     world.file("b", "3");
     assert_eq!(story(&tell()), "b changed");
     world.file("../agent.sh", "cat b");
-    assert_eq!(story(&tell()), "a script of the backend or of a tool changed");
+    assert_eq!(story(&tell()), "a script of the backend, a tool or a hook changed");
 }
 
 #[test]

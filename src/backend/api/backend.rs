@@ -12,7 +12,9 @@ use super::phased::Phased;
 use super::tools::Toolbox;
 use super::{kept, provider};
 use crate::agent::{Abilities, Patterns, Tool, Workflow};
-use crate::backend::capabilities::{Address, Capabilities, Metering, Reports, Tools, Turns};
+use crate::backend::capabilities::{
+    Address, Capabilities, HookSupport, Metering, Reports, Tools, Turns,
+};
 use crate::backend::interface::{
     Assignment, Backend, Prompt, Session, Surroundings, Target, TurnEnd,
 };
@@ -47,6 +49,7 @@ impl Backend for Api {
         Capabilities {
             tools: Tools::Enforced(ABILITIES),
             address: Address::WithParameters,
+            hooks: HookSupport::CommandsAroundCalls,
             takes_effort: true,
             needs_guidance: true,
             runs_phases: true,

@@ -14,7 +14,7 @@ use crate::backend::stash::Stash;
 use crate::support::files;
 use crate::support::json::read_own;
 
-const FILE: &str = "api.jsonl";
+pub(super) const FILE: &str = "api.jsonl";
 
 pub(super) struct MemoryFile<'a> {
     assignment: Assignment<'a>,

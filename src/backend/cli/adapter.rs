@@ -23,6 +23,8 @@ pub(crate) struct Cli {
     pub(crate) personal: Personal,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
+    /// It takes an agent's hooks.
+    pub(super) runs_hooks: bool,
     /// The arguments that set how hard its model thinks.
     pub(super) effort: Option<fn(Effort) -> [String; 2]>,
     /// How to spell a model hint for it, if it can serve that model.

@@ -7,7 +7,7 @@ use super::fault::CliFault;
 use super::guard::Guard;
 use super::launch::Request;
 use super::program::{self, Launcher, ProgramSession};
-use crate::backend::capabilities::{Address, Capabilities, TASK_PREFIX, Tools};
+use crate::backend::capabilities::{Address, Capabilities, HookSupport, TASK_PREFIX, Tools};
 use crate::backend::interface::{Assignment, Backend, Session, Surroundings, Target};
 use crate::backend::stash::Stash;
 use crate::config::{Home, Project};
@@ -23,6 +23,7 @@ impl Backend for Cli {
             tools: Tools::Enforced(self.abilities),
             caveat: self.caveat,
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
+            hooks: if self.runs_hooks { HookSupport::All } else { HookSupport::None },
             takes_effort: self.effort.is_some(),
             needs_guidance: false,
             runs_phases: false,

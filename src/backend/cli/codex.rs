@@ -61,6 +61,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: true,
     },
     endpoint_variables: None,
+    runs_hooks: false,
     effort: Some(|effort| ["-c".into(), format!("model_reasoning_effort=\"{effort}\"")]),
     serves: |hint| Vendor::OpenAi.serves(hint),
     caveat,

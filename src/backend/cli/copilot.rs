@@ -67,6 +67,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
+    runs_hooks: false,
     effort: Some(|effort| ["--reasoning-effort".into(), effort.to_string()]),
     serves: |hint| (!Vendor::is_alias(hint) && !hint.contains('/')).then_some(hint),
     caveat: |grant| {

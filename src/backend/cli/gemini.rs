@@ -56,6 +56,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
+    runs_hooks: false,
     // Only a settings file has it, and it takes none for one run unless that is root's.
     effort: None,
     serves: |hint| Vendor::Google.serves(hint),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::sessions::Kept;
 use super::steering::Steering;
-use crate::agent::{Grant, McpServer};
+use crate::agent::{Grant, Hooks, McpServer};
 use crate::model::{Route, Spec};
 use crate::support::files::{self, MIB};
 
@@ -18,6 +18,7 @@ pub(crate) struct Request<'a> {
     /// Already fitted to the backend's abilities.
     pub(crate) grant: &'a Grant,
     pub(crate) servers: IndexMap<String, McpServer>,
+    pub(crate) hooks: &'a Hooks,
     pub(crate) schema: Option<&'a Value>,
     pub(crate) max_turns: Option<u64>,
     pub(crate) cwd: &'a Path,
@@ -53,6 +54,7 @@ impl<'a> Request<'a> {
             servers: servers
                 .map(|(name, server)| (name, server.expand(inherited).unwrap_or(server)))
                 .collect(),
+            hooks: &spec.hooks,
             schema: spec.schema.as_ref(),
             max_turns: spec.max_turns,
             cwd,

@@ -60,6 +60,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: None,
+    runs_hooks: false,
     effort: Some(|effort| ["--variant".into(), effort.to_string()]),
     // `#high` is a variant, which its `--model` does not take.
     serves: |hint| hint.split('#').next().filter(|model| model.contains('/')),

@@ -62,6 +62,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: None,
+    runs_hooks: false,
     effort: Some(|effort| ["--thinking".into(), effort.to_string().replace("none", "off")]),
     serves: |hint| Some(hint),
     caveat: |_| None,

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::output::{MAX_OUTPUT_BYTES, Outcome, Parameters, Refusal, parse};
 use super::patterns;
-use super::program::program;
+use super::program::shell;
 use crate::agent::{Grant, Tool};
 use crate::backend::interface::Assignment;
 use crate::process::Clipped;
@@ -38,11 +38,7 @@ struct Arguments {
 pub(super) async fn run(assignment: &Assignment<'_>, arguments: Value) -> Outcome {
     let Arguments { command, timeout } = parse(arguments)?;
     patterns::check(&assignment.route.grant, &command).map_err(Refusal::Denied)?;
-    let shell = which::which("bash").unwrap_or_else(|_| "/bin/sh".into());
-    let (child, pipes) = assignment
-        .scope
-        .spawn(program(assignment, &shell.to_string_lossy(), &["-c", &command]))
-        .await?;
+    let (child, pipes) = assignment.scope.spawn(shell(assignment, &command)).await?;
 
     let limit = timeout
         .filter(|seconds| *seconds > 0)

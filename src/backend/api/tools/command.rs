@@ -59,8 +59,7 @@ impl<'a> Command<'a> {
         let agent_folder = agent_folder.unwrap_or(assignment.cwd).to_string_lossy();
         let words: Vec<_> =
             self.tool.run.iter().map(|word| word.replace("${AGENT_DIR}", &agent_folder)).collect();
-        let words: Vec<_> = words.iter().map(String::as_str).collect();
-        let (path, args) = words.split_first().unwrap_or((&"", &[]));
+        let (path, args) = words.split_first().map_or(("", &[][..]), |(path, args)| (path, args));
         let mut program = program(assignment, path, args);
         if path.contains('/') {
             program.path = assignment.cwd.join(path).into();

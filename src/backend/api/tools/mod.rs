@@ -8,6 +8,7 @@ mod encoding;
 mod files;
 mod flat;
 mod habits;
+mod hooks;
 mod output;
 mod patterns;
 mod program;

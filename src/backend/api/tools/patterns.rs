@@ -31,7 +31,7 @@ pub(super) fn check(grant: &Grant, command: &str) -> Result<(), String> {
 }
 
 /// Whether a command that matches `pattern` appears anywhere, also quoted or after `sudo`.
-fn mentions(command: &str, pattern: &str) -> bool {
+pub(super) fn mentions(command: &str, pattern: &str) -> bool {
     let bare = command.replace("\\\n", "").replace(['"', '\'', '\\'], "");
     bare.split([';', '&', '|', '\n', '(', ')', '`']).any(|part| {
         let words: Vec<_> = part.split_whitespace().collect();

@@ -18,7 +18,11 @@ const UNATTENDED: [(&str, &str); 9] = [
 ];
 
 /// A program that runs in the task's directory, without any provider's key.
-pub(super) fn program(assignment: &Assignment<'_>, path: &str, args: &[&str]) -> Program {
+pub(super) fn program(
+    assignment: &Assignment<'_>,
+    path: &str,
+    args: &[impl AsRef<str>],
+) -> Program {
     let mut program = Program::new(path, args, assignment.cwd);
     program.env = UNATTENDED.map(|(name, value)| (name.to_owned(), Some(value.to_owned()))).into();
     program.env.extend_from_slice(assignment.env);
@@ -27,4 +31,9 @@ pub(super) fn program(assignment: &Assignment<'_>, path: &str, args: &[&str]) ->
         .chain(assignment.spec.routes().filter_map(|route| route.key_env.clone()));
     program.env.extend(keys.map(|name| (name, None)));
     program
+}
+
+pub(super) fn shell(assignment: &Assignment<'_>, command: &str) -> Program {
+    let shell = which::which("bash").unwrap_or_else(|_| "/bin/sh".into());
+    program(assignment, &shell.to_string_lossy(), &["-c", command])
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run};
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
+use super::hooks::Hooked;
 use super::output::{MAX_OUTPUT_BYTES, Outcome, Refusal, schema};
 use super::program::program;
 use super::sandbox::Sandbox;
@@ -17,7 +18,7 @@ use crate::backend::api::endpoint::Endpoint;
 use crate::backend::api::history::{Call, CallResult, Definition, MAX_NAME_BYTES, acceptable_name};
 use crate::backend::interface::Assignment;
 use crate::mcp::Connection;
-use crate::model::{CallEnd, ErrorKind, Failure};
+use crate::model::{CallEnd, ErrorKind, Failure, Skill};
 use crate::process::Clipped;
 use crate::support::secrets::{Secrets, model_keys};
 use crate::support::text::{digest, fold_key, head, variable};
@@ -119,7 +120,7 @@ impl<'a> Toolbox<'a> {
         assignment.feed.write(|transcript| transcript.starting = Some(server.to_owned()));
         let connection = Box::pin(Connection::open(
             &config,
-            program(&assignment, "", &[]),
+            program(&assignment, "", &[""; 0]),
             assignment.scope,
             &http,
         ))
@@ -247,7 +248,10 @@ impl<'a> Toolbox<'a> {
                     tool.name
                 )))
             }
-            (Some((_, handler)), Ok(arguments)) => self.dispatch(handler, arguments).await,
+            (Some((_, handler)), Ok(arguments)) if self.assignment.spec.hooks.is_empty() => {
+                self.dispatch(handler, arguments).await
+            }
+            (Some(meant), Ok(arguments)) => Box::pin(self.with_hooks(meant, call, arguments)).await,
         };
         let end = CallEnd::new(outcome.is_err(), matches!(outcome, Err(Refusal::Denied(_))));
         let failed = outcome.is_err();
@@ -256,6 +260,31 @@ impl<'a> Toolbox<'a> {
             if text.trim().is_empty() { "(no output)".to_owned() } else { self.keys.mask(&text) };
         feed.write(|transcript| transcript.end_call(&id, end, &text));
         CallResult { id: call.id.clone(), name: call.name.clone(), text, failed }
+    }
+
+    async fn with_hooks(
+        &self,
+        (definition, handler): (&Definition, &Handler<'_>),
+        call: &Call,
+        arguments: Map<String, Value>,
+    ) -> Outcome {
+        let (assignment, tool) = (&self.assignment, handler.tool());
+        let name = match handler {
+            Handler::Skill => Skill::TOOL.to_owned(),
+            _ => tool.map_or_else(|| definition.name.clone(), |tool| tool.to_string()),
+        };
+        let mut hooked =
+            Hooked { assignment, id: &call.id, name: &name, tool, remarks: Vec::new() };
+        let updated = hooked.before(&arguments).await?;
+        let arguments =
+            updated.map_or(arguments, |it| fit(it, &definition.parameters, tool.is_some()));
+        let mut outcome = self.dispatch(handler, arguments.clone()).await;
+        if let Ok(output) = &outcome {
+            hooked.after(&arguments, &self.keys.mask(output)).await;
+        }
+        let (Ok(text) | Err(Refusal::Denied(text) | Refusal::Failed(text))) = &mut outcome;
+        text.extend(hooked.remarks.iter().map(|remark| format!("\n[A hook says: {remark}]")));
+        outcome
     }
 
     async fn dispatch(&self, handler: &Handler<'_>, arguments: Map<String, Value>) -> Outcome {

@@ -66,6 +66,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
+    runs_hooks: true,
     effort: Some(|effort| ["--effort".into(), effort.max(Effort::Low).to_string()]),
     serves: |hint| Vendor::Anthropic.serves(hint),
     caveat: |_| None,
@@ -127,6 +128,11 @@ fn launch(request: &Request<'_>) -> Launch {
         launch.option(flag, Some(rules.join(",").as_str()).filter(|list| !list.is_empty()));
     }
 
+    if !request.hooks.is_empty() {
+        let settings = json!({"hooks": request.hooks}).to_string();
+        let settings = launch.file(request, "settings.json", settings);
+        launch.args(["--settings", &settings]);
+    }
     if !request.servers.is_empty() {
         let config =
             launch.file(request, "mcp.json", json!({"mcpServers": request.servers}).to_string());
