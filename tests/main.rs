@@ -4,6 +4,7 @@
 mod agents;
 mod api;
 mod approvals;
+mod attachments;
 mod authoring;
 mod backends;
 mod batches;

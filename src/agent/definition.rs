@@ -72,7 +72,7 @@ impl Agent {
         // Other tools have a `setup` that is no command, `sources` that are no files, and an `effort` in hours.
         let is_foreign = |(key, value): &(String, Value)| {
             key == "mcp-servers"
-                || Settings::is_cache_key(key)
+                || Settings::is_task_key(key)
                 || (fold_key(key) == "setup" && (value.is_array() || value.is_object()))
                 || (fold_key(key) == "effort"
                     && value.as_str().is_none_or(|level| level.parse::<Effort>().is_err()))
@@ -232,7 +232,7 @@ impl Agent {
         for key in self.other.keys() {
             let is_inert = INERT_KEYS.contains(&&*fold_key(key))
                 || matches!(key.as_str(), "mcp-servers" | "workflow");
-            if Settings::is_cache_key(key) {
+            if Settings::is_task_key(key) {
                 let notice = format!("`{key}` has no effect in an agent; give it to the task");
                 notices.push((key.clone(), notice));
             }

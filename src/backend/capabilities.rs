@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::media::Takes;
 use crate::agent::{Abilities, Grant};
 use crate::support::text::mentions;
 
@@ -15,6 +16,7 @@ pub(crate) struct Capabilities {
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     pub(crate) address: Address,
     pub(crate) hooks: HookSupport,
+    pub(crate) takes: Takes,
     pub(crate) takes_effort: bool,
     /// It does not find the project's instructions by itself.
     pub(crate) needs_guidance: bool,
@@ -67,6 +69,7 @@ impl Capabilities {
         caveat: |_| None,
         address: Address::Fixed,
         hooks: HookSupport::None,
+        takes: Takes::Text,
         takes_effort: false,
         needs_guidance: false,
         runs_phases: false,

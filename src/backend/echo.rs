@@ -5,6 +5,7 @@ use futures::future::LocalBoxFuture;
 use super::capabilities::{Address, Capabilities, HookSupport, Metering, Reports, Turns};
 use super::feed::Feed;
 use super::interface::{Assignment, Backend, Prompt, Session, TurnEnd};
+use super::media::Takes;
 use super::stash::Stash;
 use crate::model::Route;
 
@@ -22,6 +23,7 @@ impl Backend for Echo {
         Capabilities {
             address: Address::Ignored,
             hooks: HookSupport::All,
+            takes: Takes::ImagesAndPdfs,
             takes_effort: true,
             runs_phases: true,
             reports: Reports { usage, cost, model: true, turns: Turns::Shown },

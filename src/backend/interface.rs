@@ -11,6 +11,7 @@ use super::capabilities::Capabilities;
 use super::feed::Feed;
 use super::http::Clients;
 use super::inbox::Inbox;
+use super::media::Media;
 use super::stash::Stash;
 use crate::config::Home;
 use crate::model::{Failure, Route, Spec};
@@ -107,6 +108,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) route: &'a Route,
     /// The whole system prompt.
     pub(crate) prompt: &'a str,
+    /// They go with the first message of this attempt.
+    pub(crate) attachments: &'a [Media],
     pub(crate) cwd: &'a Path,
     /// How the environment of everything that it starts differs from the caller's.
     pub(crate) env: &'a [(String, Option<String>)],

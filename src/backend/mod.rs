@@ -11,6 +11,7 @@ mod feed;
 mod http;
 mod inbox;
 mod interface;
+mod media;
 mod meter;
 mod models;
 mod prices;
@@ -34,10 +35,13 @@ pub(crate) use feed::Feed;
 pub(crate) use http::Clients;
 pub(crate) use inbox::Inbox;
 pub(crate) use interface::{Assignment, Prompt, RawStreams, Session, Surroundings, Target};
+pub(crate) use media::{MAX_ATTACHED_BYTES, Media};
 pub(crate) use models::Vendor;
 pub(crate) use prices::{Billing, Prices};
 pub(crate) use prompt::system_prompt;
-pub(crate) use registry::{capabilities, check_task, is_writer, may_write, names, of};
+pub(crate) use registry::{
+    capabilities, check_attachment, check_task, is_writer, may_write, names, of,
+};
 pub(crate) use stash::Stash;
 pub(crate) use step::Step;
 pub(crate) use transcript::{DeadServer, News, Verdict};

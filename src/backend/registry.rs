@@ -59,3 +59,8 @@ pub(crate) fn check_task(route: &Route, task: &str, cwd: &Path) -> Result<Option
         )
     }))
 }
+
+/// Fails unless each of the spec's backends takes such a file.
+pub(crate) fn check_attachment(spec: &Spec, is_pdf: bool) -> Result<(), String> {
+    spec.routes().try_for_each(|route| capabilities(route).takes.check(&route.backend, is_pdf))
+}

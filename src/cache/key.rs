@@ -136,6 +136,7 @@ fn of_route(route: &Route) -> [(&'static str, Value); 5] {
 pub(crate) struct Question {
     pub(super) text: String,
     pub(super) sources: Vec<String>,
+    pub(super) attached: Vec<String>,
     pub(super) output: Option<OutputForm>,
     /// The digest of a command's variables and stdin.
     pub(super) input: Option<String>,
@@ -149,13 +150,14 @@ impl Question {
     /// The fields of `extras` are classed here, as those of a spec are above.
     pub(crate) fn new(
         (text, extras): (&str, &Extras),
-        sources: &[String],
+        (sources, attached): (&[String], Vec<String>),
         input: Option<String>,
     ) -> Self {
         let Extras {
             command,
             // These come filled in.
             sources: _,
+            attachments: _,
             continues: _,
             // These are for the verdict.
             may_fail: _,
@@ -167,6 +169,7 @@ impl Question {
         Self {
             text: text.to_owned(),
             sources: sources.iter().flat_map(|filled| super::sources::split(filled)).collect(),
+            attached,
             output: command.as_ref().map(|Command { output, env: _, stdin: _ }| *output),
             input,
             conversation: String::new(),

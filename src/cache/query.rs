@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Reason;
 use super::key::{DIGITS, Parts, Question};
-use super::portable::without_root;
+use super::portable::{text_without_root, without_root};
 use super::setting::Setting;
 use super::sources::levels;
 use super::view::{Set, View, is_outside, locked};
@@ -24,8 +24,9 @@ pub(crate) struct Query {
     pub(super) task: String,
     pub(super) rest: String,
     /// The parts of its key that are not the spec's.
-    own: [(&'static str, String); 4],
+    own: [(&'static str, String); 5],
     pub(super) sources: Vec<String>,
+    /// The files that go to the model with the text.
     mentioned: Vec<String>,
     /// That of a `run` step.
     pub(crate) command: Option<String>,
@@ -41,11 +42,14 @@ impl Query {
         root: &Path,
         twins: &Twins,
     ) -> Self {
-        let Question { text, sources, output, input, conversation: entry, obstacle } = question;
+        let Question { text, sources, attached, output, input, conversation: entry, obstacle } =
+            question;
         let task = digest(without_root(text.as_bytes(), root))[..DIGITS].to_owned();
         let given = input.as_ref().map(|it| format!("{it} {}", json!(output))).unwrap_or_default();
         let has_sources = if sources.is_empty() { "" } else { "sources" };
-        let first = digest([&*setting.digest, &task, &entry, &given, has_sources].join("\0"));
+        let names = text_without_root(&attached.join("\n"), root);
+        let first =
+            digest([&*setting.digest, &task, &entry, &given, has_sources, &names].join("\0"));
         let count = {
             let mut twins = locked(&twins.0);
             let count = twins
@@ -54,14 +58,16 @@ impl Query {
             std::mem::replace(count, count.saturating_add(1)).to_string()
         };
         let rest = if count == "0" { first } else { digest(first + &count) };
+        let mentioned = mentions(&text).filter(|_| setting.expands_paths);
         let mentioned =
-            mentions(&text).filter(|_| setting.expands_paths).map(str::to_owned).collect();
+            mentioned.chain(attached.iter().map(|path| path.trim())).map(str::to_owned).collect();
         Self {
             rest: rest[..DIGITS].to_owned(),
             own: [
                 ("the conversation before it", entry),
                 ("its `env`, `stdin` or `output`", given),
                 ("the use of `sources`", has_sources.to_owned()),
+                ("the attachments", names),
                 (TWIN, count),
             ],
             command: setting.powers.is_command.then_some(text),

@@ -69,7 +69,8 @@ impl Choice for ForReply {
     }
 
     fn takes(name: &str, topic: Topic) -> bool {
-        topic == Topic::Limits || matches!(name, "effort" | "check" | "check_rounds" | "isolate")
+        topic == Topic::Limits
+            || matches!(name, "attach" | "effort" | "check" | "check_rounds" | "isolate")
     }
 }
 
@@ -98,13 +99,13 @@ fn flag<T>(setting: &Declaration<T>) -> Arg {
     let Some(placeholder) = setting.placeholder else {
         return arg.action(ArgAction::SetTrue).value_parser(BoolishValueParser::new());
     };
-    let arg = arg.value_name(placeholder);
+    let action = if setting.places.is_repeatable { ArgAction::Append } else { ArgAction::Set };
+    let arg = arg.value_name(placeholder).action(action);
     match setting.name {
         "backend" => arg.add(ArgValueCandidates::new(completions::backends)),
         "profile" => arg.add(ArgValueCandidates::new(completions::profiles)),
         _ if placeholder == "FILE" => arg.value_hint(ValueHint::FilePath),
         _ if placeholder == "DIR" => arg.value_hint(ValueHint::DirPath),
-        _ if setting.places.is_repeatable => arg.action(ArgAction::Append),
         _ => arg,
     }
 }

@@ -9,7 +9,8 @@ use serde_json::Value;
 
 use super::file::ConfigFile;
 use super::{Claim, Limits, Settings};
-use crate::support::text::fold_key;
+use crate::support::files;
+use crate::support::text::{fold_key, shell_words};
 
 /// They shape a reply. They cannot change who is asked, with what tools, or at what rate.
 const HARMLESS_PARAMS: [&str; 15] = [
@@ -64,6 +65,7 @@ impl Settings {
             schema,
             isolate,
             setup,
+            attach,
             cache_dir,
             cache_size,
             // These reuse only what the user's own runs have stored.
@@ -106,6 +108,14 @@ impl Settings {
             claims.push(Claim::separate("isolation", "none".to_owned()));
         }
         claims.extend(setup.clone().map(|command| Claim::separate("setup", command).since(2)));
+        let leaves = |path: &String| {
+            path.starts_with("~/") || !files::real(&bounds.root.join(path)).starts_with(bounds.root)
+        };
+        if attach.iter().flatten().any(leaves) {
+            claims.extend(
+                attach.as_ref().map(|all| Claim::separate("attach", shell_words(all)).since(5)),
+            );
+        }
         // Whoever fills a cache decides its answers, and a small size would empty the user's own.
         let cache = [
             ("cache_dir", cache_dir.clone()),

@@ -11,8 +11,8 @@ use serde_json::{Map, Value};
 use super::declaration::{CALLER, COLUMN, Declaration, Declared, KEY, Topic, declare};
 use super::effort::Effort;
 use super::syntax::{
-    COMMAND, DEPTH, DOLLARS, EFFORT, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE, STAGGER,
-    SWITCH, TIME, TOKENS, URL, VARIABLE, number, word,
+    COMMAND, DEPTH, DOLLARS, EFFORT, FILES, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE,
+    STAGGER, SWITCH, TIME, TOKENS, URL, VARIABLE, number, word,
 };
 use crate::support::span::Span;
 use crate::support::text::fold_key;
@@ -35,6 +35,9 @@ declare! {
         params: Map<String, Value> = OBJECT, COLUMN;
         /// How hard the model thinks: none, minimal, low, medium, high, xhigh or max
         effort: Effort = EFFORT, KEY.flag(Topic::Backend);
+        /// An image or a PDF for the model, in the task's directory; it may have placeholders (repeatable)
+        #[schemars(extend("type" = ["array", "string", "null"]))]
+        attach: Vec<String> = FILES, KEY.flag(Topic::Backend).repeatable();
         /// Whether the api backend reads the project's instructions
         project_context: bool = SWITCH, KEY;
         /// Stop a task after this long, retries included: 90, 90s, 5m, 1h30m, or 0 for never [default: 5m]
@@ -95,9 +98,11 @@ declare! {
 }
 
 impl Settings {
-    /// Whether a key is one of the cache's, which belong to a task and not to its agent.
-    pub(crate) fn is_cache_key(key: &str) -> bool {
-        let mut own = Self::ALL.iter().filter(|setting| setting.places.topic == Some(Topic::Cache));
+    /// Whether a key belongs to a task and not to its agent.
+    pub(crate) fn is_task_key(key: &str) -> bool {
+        let is_own =
+            |it: &&Declaration<Self>| it.name == "attach" || it.places.topic == Some(Topic::Cache);
+        let mut own = Self::ALL.iter().filter(is_own);
         own.any(|setting| fold_key(setting.key()) == fold_key(key))
     }
 

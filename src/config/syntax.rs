@@ -52,6 +52,8 @@ pub(super) const EFFORT: Syntax<Effort> = Syntax {
 pub(super) const GLOBS: Syntax<Vec<String>> =
     Syntax { placeholder: Some("GLOB"), parse: |text| Ok(lines([text])), read: read_globs };
 
+pub(super) const FILES: Syntax<Vec<String>> = Syntax { placeholder: Some("FILE"), ..GLOBS };
+
 pub(super) const URL: Syntax<String> = Syntax {
     parse: |text| given(text).map(|url| check_url(&url)).transpose(),
     ..checked!("URL", check_url)

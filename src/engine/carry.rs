@@ -50,7 +50,10 @@ fn written(graph: &Graph) -> Vec<Written<'_>> {
             let output = extras.command.as_ref().map(|command| command.output);
             let stub = extras.stub.as_ref().map(|stub| (&stub.output, stub.fails));
             let continues = extras.continues.as_ref().map(|step| &step.id);
-            let setting = serde_json::json!([definitions[task.spec], output, stub, continues]);
+            let attached: Vec<_> =
+                extras.attachments.iter().map(|it| own_words(&it.path)).collect();
+            let setting =
+                serde_json::json!([definitions[task.spec], output, stub, continues, attached]);
             all.push(Written {
                 key: Key { node: index, element },
                 id: &task.id,

@@ -80,4 +80,6 @@ pub(super) struct Briefing {
     pub(super) is_continued: bool,
     /// What its check is told of its item.
     pub(super) item_variables: Environment,
+    /// The paths of the task's attachments, filled in.
+    pub(super) attached: Vec<String>,
 }

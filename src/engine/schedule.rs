@@ -205,6 +205,12 @@ impl Candidate<'_> {
         Ok(self.finish(result))
     }
 
+    fn attached(&self) -> Result<Vec<String>, Failure> {
+        let Self { state, key, .. } = *self;
+        let attachments = state.graph.task(key).extras().attachments.iter();
+        attachments.map(|it| inputs::fill(state, key, &it.path, Use::Variable)).collect()
+    }
+
     /// What the task asks of the cache, if it uses one.
     fn question(
         &self,
@@ -218,8 +224,11 @@ impl Candidate<'_> {
         }
         let fill = |source| inputs::fill(state, key, source, Use::Variable);
         let sources: Vec<_> = extras.sources.iter().map(fill).collect::<Result<_, _>>()?;
-        let mut question =
-            Question::new((text, extras), &sources, command.map(|it| it.digest.clone()));
+        let mut question = Question::new(
+            (text, extras),
+            (&sources, self.attached()?),
+            command.map(|it| it.digest.clone()),
+        );
         if let Some(before) = state.forerunners(key).next() {
             question.conversation = state.task(before).entry.clone().unwrap_or_default().into();
             question.obstacle = (question.conversation.is_empty()).then(|| {
@@ -267,6 +276,7 @@ impl Candidate<'_> {
         let briefing = Briefing {
             thread,
             parent: self.parent()?,
+            attached: self.attached()?,
             feeds_list: state.feeds_list(key),
             is_continued: state.is_continued(key),
             item_variables: check

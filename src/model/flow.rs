@@ -74,6 +74,16 @@ pub(crate) struct Extras {
     /// The paths and globs that its answer depends on, for the cache.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) sources: Vec<Template>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) attachments: Vec<Attachment>,
+}
+
+/// An image or a PDF, by its path from the task's directory.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Attachment {
+    pub(crate) path: Template,
+    /// The user has named it, so it need not be in the project.
+    pub(crate) may_be_outside: bool,
 }
 
 impl Extras {
@@ -85,6 +95,7 @@ impl Extras {
         stub: None,
         item: None,
         sources: Vec::new(),
+        attachments: Vec::new(),
     };
 
     pub(crate) fn boxed(self) -> Option<Box<Self>> {
@@ -98,7 +109,8 @@ impl Extras {
                 stub: None,
                 item: None,
                 sources,
-            } if sources.is_empty()
+                attachments,
+            } if sources.is_empty() && attachments.is_empty()
         );
         (!is_plain).then(|| Box::new(self))
     }

@@ -117,11 +117,12 @@ impl Task {
         self.extras.as_deref().unwrap_or(&NONE)
     }
 
-    /// Its text, its sources, and what goes into its command.
+    /// Its text, its sources and attachments, and what goes into its command.
     pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
         let inputs = self.extras().command.iter();
         let inputs = inputs.flat_map(|command| command.env.values().chain(&command.stdin));
-        [&self.text].into_iter().chain(inputs).chain(&self.extras().sources)
+        let attached = self.extras().attachments.iter().map(|it| &it.path);
+        [&self.text].into_iter().chain(inputs).chain(&self.extras().sources).chain(attached)
     }
 
     pub(crate) fn uses(&self, slot: &Slot) -> bool {

@@ -17,7 +17,8 @@ pub(crate) use conversation::{
 };
 pub(crate) use failure::{ErrorKind, Failure};
 pub(crate) use flow::{
-    Checkpoint, Command, Extras, OutputForm, Passage, STUB, StepKind, Stub, Turn, is_round_of,
+    Attachment, Checkpoint, Command, Extras, OutputForm, Passage, STUB, StepKind, Stub, Turn,
+    is_round_of,
 };
 pub(crate) use graph::{
     Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, find_circle,

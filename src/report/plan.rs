@@ -50,6 +50,8 @@ struct TaskPreview<'a> {
     variables: IndexMap<&'a str, String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stdin: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    attach: Vec<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     stubbed: bool,
     #[serde(flatten)]
@@ -151,6 +153,7 @@ impl<'a> Preview<'a> {
                 each: node.list().map(|list| list.id.as_str()),
                 variables: variables.map(|(name, text)| (name.as_str(), shown(text))).collect(),
                 stdin: command.and_then(|command| command.stdin.as_ref()).map(shown),
+                attach: extras.attachments.iter().map(|it| shown(&it.path)).collect(),
                 stubbed: extras.stub.is_some(),
                 task: prefix.to_owned() + &graph.preview(node, task),
                 setup: setups[task.spec].clone(),
@@ -216,6 +219,7 @@ impl<'a> Preview<'a> {
             for (name, value) in &task.variables {
                 text += &field("env", &format!("{name}={}", shell_words(&[value])));
             }
+            text.extend(task.attach.iter().map(|path| field("attach", path)));
             text.extend(task.stdin.iter().map(|stdin| field("stdin", stdin)));
             text += &field(
                 if setup.kind.is_agent() { "task" } else { setup.kind.label(None) },

@@ -24,6 +24,7 @@ pub(super) fn nodes(
 ) -> Result<Vec<Node>> {
     let mut ids = HashSet::new();
     let mut task = |mut entry: TaskEntry, number: usize| {
+        let attached = resolver.attached(&entry)?;
         let id = entry.id.unwrap_or_else(|| number.to_string());
         check_id(&id, ids.insert(id.clone()))?;
         let text = match entry.task {
@@ -33,22 +34,25 @@ pub(super) fn nodes(
                 Template::parse(&text, |_| anyhow::Ok(None))?
             }
         };
-        // Tasks that differ only in their sources still share a spec.
+        // Tasks that differ only in their files still share a spec.
         let mut own_sources = Vec::new();
         if let Some(TaskOptions { settings, .. }) = entry.options.as_deref_mut() {
+            settings.attach = None;
             own_sources = settings.sources.as_mut().map(std::mem::take).unwrap_or_default();
         }
         let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
         let resolved = &resolver.specs()[spec];
         let keeps_row = resolved.check.is_some() || options.keeps_rows;
-        let is_row_needed = keeps_row || resolved.cache.is_some();
+        let is_row_needed = keeps_row || resolved.cache.is_some() || !attached.is_empty();
         let row =
             entry.item.filter(|_| is_row_needed).and_then(|row| serde_json::from_str(&row).ok());
         let sources = resolved.cache.iter().flat_map(|it| own_sources.iter().chain(&it.sources));
-        let sources = sources.map(|glob| source(glob, row.as_ref())).collect::<Result<_>>()?;
+        let sources =
+            sources.map(|glob| path("source", glob, row.as_ref())).collect::<Result<_>>()?;
         let own = entry.manner.as_ref().and_then(|it| it.fail_if.as_ref());
         let fail_if = own.into_iter().chain(&options.fail_if).map(|it| own_condition(it, resolved));
         let extras = Extras {
+            attachments: attached.read(|file| path("attachment", file, row.as_ref()))?,
             fail_if: Condition::any_of(fail_if.collect::<Result<_>>()?),
             item: row.filter(|_| keeps_row),
             sources,
@@ -78,15 +82,16 @@ pub(super) fn nodes(
     draft.steps.into_iter().map(|step| step.body).map(node).collect()
 }
 
-fn source(glob: &str, row: Option<&Value>) -> Result<Template> {
+fn path(noun: &'static str, glob: &str, row: Option<&Value>) -> Result<Template> {
     let Some(row) = row else {
         return Template::parse(glob, |name| {
-            let fault = || ResolveFault::SourceWithoutRow { glob: glob.into(), name: name.into() };
+            let fault =
+                || ResolveFault::PathWithoutRow { noun, glob: glob.into(), name: name.into() };
             ensure!(!is_name(name), fault());
             Ok(None)
         });
     };
-    fill_from_row(glob, row).with_context(|| format!("the source `{glob}`"))
+    fill_from_row(glob, row).with_context(|| format!("the {noun} `{glob}`"))
 }
 
 /// A `fail_if` where there is no other step to name.

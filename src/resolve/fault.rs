@@ -18,9 +18,9 @@ faults!(
         #[cause("--refresh names `{id}`, which is no task or step of this run")]
         #[hint("{suggestion}Without an id, it runs them all.")]
         UnknownRefresh { id: String, suggestion: String },
-        #[cause("the source `{glob}` has {{{name}}}, which only a row of a template can fill in")]
+        #[cause("the {noun} `{glob}` has {{{name}}}, which only a row of a template can fill in")]
         #[hint("pass --template, or name the files")]
-        SourceWithoutRow { glob: String, name: String },
+        PathWithoutRow { noun: &'static str, glob: String, name: String },
         #[cause(
             "the check reads $SUBAGENT_ITEM, and the record has no rows, since the run had no check"
         )]

@@ -2,6 +2,7 @@
 
 mod amend;
 mod arrange;
+mod attachments;
 mod batch;
 mod build;
 mod caching;

@@ -39,6 +39,7 @@ pub(super) fn nodes(
     };
     let mut builder = Builder {
         names: &names,
+        resolver,
         stubs: &stubs,
         options,
         nodes: Vec::new(),
@@ -56,6 +57,7 @@ pub(super) fn nodes(
 struct Builder<'a> {
     names: &'a Names<'a>,
     stubs: &'a Stubs<'a>,
+    resolver: &'a Resolver<'a>,
     options: &'a Options,
     nodes: Vec<Node>,
     /// The step that each node is made from.
@@ -249,8 +251,11 @@ impl Builder<'_> {
         let sources = specs[spec].cache.iter().flat_map(|cache| &cache.sources);
         let sources = sources.map(|glob| links.template("sources", glob, is_each));
         let sources = sources.collect::<Result<_>>()?;
-        if is_each && entry.kind().is_agent() && !text.slots().any(|it| matches!(it, Slot::Item(_)))
-        {
+        let attached = outline.at(own, "attach", None, self.resolver.attached(entry))?;
+        let attachments = attached.read(|path| links.template("attach", path, is_each))?;
+        let uses_item = |text: &Template| text.slots().any(|it| matches!(it, Slot::Item(_)));
+        let is_about_item = uses_item(&text) || attachments.iter().any(|it| uses_item(&it.path));
+        if is_each && entry.kind().is_agent() && !is_about_item {
             return refuse(None, ResolveFault::ItemUnused);
         }
         let mut extras = Extras {
@@ -258,6 +263,7 @@ impl Builder<'_> {
             fail_if: self.flagged_fail_if(own.item, links)?,
             stub: self.stubs.of((own, rounds), entry, &specs[spec])?,
             sources,
+            attachments,
             ..Extras::default()
         };
         if let Some(manner) = &entry.manner {

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 
+use super::attachments::check_attachments;
 use super::depth::check_depth;
 use super::fault::ResolveFault;
 use crate::backend::{self, Billing, HookSupport, Metering, Prices, Tools};
@@ -60,6 +61,7 @@ impl<'a> Preflight<'a> {
         if graph.stdin.is_none() && graph.needs_stdin() {
             graph.stdin = (self.stdin)()?;
         }
+        check_attachments(&graph)?;
         warnings.extend(check_texts(&graph)?);
         Ok(Checked { graph, prices, warnings: warnings.into_iter().collect() })
     }

@@ -8,7 +8,8 @@ use super::options::Options;
 use super::router::{fit_tools, narrow_tools};
 use crate::input::{Body, Draft, Text};
 use crate::model::{
-    Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task, Template, TreePolicy,
+    Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task,
+    Template, TreePolicy,
 };
 
 /// Makes it from the parent's graph, and returns warnings about it. The options can only narrow.
@@ -61,7 +62,12 @@ pub(crate) fn reply_to(
     let (id, tree) = (parent.task.id.clone(), TreePolicy::Own);
     let flagged = options.fail_if.as_ref().map(|it| own_condition(it, &spec)).transpose()?;
     let fail_if = Condition::any_of(fail_if.into_iter().chain(flagged).collect());
-    let extras = Extras { fail_if, item, ..Extras::default() }.boxed();
+    let attached = |path| {
+        let path = std::path::absolute(path)?.to_string_lossy().into_owned();
+        anyhow::Ok(Attachment { path: Template::literal(path), may_be_outside: true })
+    };
+    let attachments = given.attach.iter().flatten().map(attached).collect::<Result<_>>()?;
+    let extras = Extras { fail_if, item, attachments, ..Extras::default() }.boxed();
     let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text, extras });
     let graph = Graph {
         mode: Mode::Single,

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 use serde_json::Value;
 
+use super::attachments::Attached;
 use super::caching::caching;
 use super::fault::ResolveFault;
 use super::guidance::{guide, preload};
@@ -17,7 +18,7 @@ use super::router::{Router, narrow_tools};
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, Hooks, LookupError, Source, Workflow};
 use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
-use crate::input::{Draft, TaskOptions};
+use crate::input::{Draft, TaskEntry, TaskOptions};
 use crate::model::{AgentOrigin, Guidance, Route, Spec, StepKind};
 use crate::setup::{Setup, look_up_servers};
 use crate::support::files::{self, MIB};
@@ -68,6 +69,17 @@ impl<'a> Resolver<'a> {
 
     pub(super) fn specs(&self) -> &[Spec] {
         &self.specs
+    }
+
+    pub(super) fn attached(&self, entry: &TaskEntry) -> Result<Attached> {
+        let none = Settings::default();
+        let own = entry.options.as_ref().map_or(&none, |own| &own.settings);
+        // A conversation has what it began with.
+        let goes_on = entry.manner.as_ref().is_some_and(|it| it.continues.is_some());
+        if !entry.kind().is_agent() || (goes_on && own.attach.is_none()) {
+            return Ok(Attached::default());
+        }
+        Attached::to(self.setup, [&self.options.settings, own, &self.defaults], self.names_only)
     }
 
     /// `share_tree` says that isolated tasks build on each other's changes.

@@ -71,7 +71,7 @@ pub(super) fn reply(backend: &str, act: Act, project: &str) -> Reply {
 }
 
 /// A model that does each of `acts`, and then answers.
-fn scene(backend: &'static str, acts: &'static [Act]) -> (World, ModelServer) {
+pub(super) fn scene(backend: &'static str, acts: &'static [Act]) -> (World, ModelServer) {
     let project = Arc::new(OnceLock::<String>::new());
     let known = Arc::clone(&project);
     let server = ModelServer::with(move |index, _| {

@@ -23,6 +23,7 @@ mod clis;
 mod conversations;
 mod pipelines;
 mod services;
+mod surroundings;
 mod vendors;
 
 use serde_json::json;

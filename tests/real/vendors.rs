@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::api::run;
 use crate::support::model_server::{CACHED, INPUT, ModelServer, OUTPUT, Reply, Request};
-use crate::support::{World, assert_has, repository, tokens};
+use crate::support::{PDF, PNG, World, assert_has, repository, tokens};
 
 fn python_program(name: &str) -> PathBuf {
     let tools = std::env::var("SUBAGENT_TOOLS").expect("run this with scripts/check-real");
@@ -70,6 +70,25 @@ fn the_sdks_accept_each_request_of_a_tool_loop_and_read_each_reply() {
             run(&world, &server, &format!("-a a -m {model}")).ok();
             assert_eq!(judged(&world, &server, &server.requests()), expected, "{model} {params}");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs the vendors' SDKs"]
+fn the_sdks_accept_attachments_and_an_image_from_a_tool() {
+    let expected = json!([["", [["read", {"path": "a.png"}]], OUTPUT], ["Seen.", [], OUTPUT]]);
+    for model in ["anthropic/opus", "openai/gpt-5", "openai/gpt-5.6-sol", "gemini/gemini-2.5-pro"] {
+        let world = World::new();
+        world.file("a.png", PNG);
+        world.file("a.pdf", PDF);
+        let server = ModelServer::with(|_, request| {
+            if request.text.contains("is this image") {
+                return Reply::text("Seen.");
+            }
+            Reply::call("read", json!({"path": "a.png"}))
+        });
+        run(&world, &server, &format!("-m {model} --attach a.png --attach a.pdf")).ok();
+        assert_eq!(judged(&world, &server, &server.requests()), expected, "{model}");
     }
 }
 

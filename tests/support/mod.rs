@@ -23,6 +23,12 @@ const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm 
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_subagent");
 
+/// One red pixel, and the same in base64.
+pub(crate) const PNG: &[u8] = include_bytes!("../fixtures/pixel.png");
+pub(crate) const PNG_DATA: &str =
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
+pub(crate) const PDF: &[u8] = b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 9 9]>>endobj\ntrailer<</Root 1 0 R>>\n%%EOF\n";
+
 pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }

@@ -18,6 +18,7 @@ use crate::backend::capabilities::{
 use crate::backend::interface::{
     Assignment, Backend, Prompt, Session, Surroundings, Target, TurnEnd,
 };
+use crate::backend::media::Takes;
 use crate::backend::stash::Stash;
 use crate::backend::transcript::Verdict;
 use crate::config::{Home, Profile};
@@ -50,6 +51,7 @@ impl Backend for Api {
             tools: Tools::Enforced(ABILITIES),
             address: Address::WithParameters,
             hooks: HookSupport::CommandsAroundCalls,
+            takes: Takes::ImagesAndPdfs,
             takes_effort: true,
             needs_guidance: true,
             runs_phases: true,
@@ -192,24 +194,24 @@ impl<'a> ApiSession<'a> {
             Endpoint::of(assignment.route).map_err(|error| Failure::of(ErrorKind::Auth, &error))?;
         let model = Model::new(assignment, endpoint)?;
         let toolbox = Toolbox::open(assignment, &model.endpoint).await?;
-        let Assignment { stash, spec, cwd, .. } = assignment;
+        let Assignment { stash, spec, cwd, attachments, .. } = assignment;
         let (tools, text) = (&toolbox.definitions, prompt.text());
         let message = matches!(prompt, Prompt::Text(_)).then_some(text);
         stash.arrive(cwd);
         let remembered = stash.memory.take().and_then(|memory| memory.downcast().ok());
         let memory = match (remembered.map(|remembered| *remembered), spec.workflow) {
             (Some(Remembered::Free(mut exchange)), _) => {
-                exchange.take_up(message);
+                exchange.take_up(message, attachments);
                 Memory::Free(Box::new(Conversation::of(&model, tools, exchange)))
             }
             (Some(Remembered::Phased(mut phased)), _) => {
-                phased.take_up(message);
+                phased.take_up(message, attachments);
                 Memory::Phased(phased)
             }
             (None, Workflow::Free) => {
                 Memory::Free(Box::new(Conversation::begin(&model, tools, text)))
             }
-            (None, Workflow::Phased) => Memory::Phased(Box::new(Phased::new(text))),
+            (None, Workflow::Phased) => Memory::Phased(Box::new(Phased::new(text, attachments))),
         };
         Ok(Box::new(Agent { model, toolbox, memory }))
     }

@@ -71,10 +71,10 @@ impl<'a> Window<'a> {
             match message {
                 Message::Results(results) => {
                     for result in results {
-                        if result.text.len() > TRIMMED.len() && self.is_over(50) {
-                            self.free(result.text.len() - TRIMMED.len());
+                        if result.size() > TRIMMED.len() && self.is_over(50) {
+                            self.free(result.size() - TRIMMED.len());
                             // A new string, since the old one would keep its memory.
-                            result.text = TRIMMED.into();
+                            (result.text, result.image) = (TRIMMED.into(), None);
                             trimmed += 1;
                         }
                     }

@@ -7,12 +7,12 @@ use serde::Serialize;
 use super::client::{Answer, Model, Purpose, Question};
 use super::context::Window;
 use super::exchange::{Change, Exchange};
-use super::history::{Definition, Message, Said};
+use super::history::{CallResult, Definition, Message, Said};
 use super::kept::MemoryFile;
 use super::repeats::Repeats;
 use super::summary;
 use super::tools::Toolbox;
-use super::wire::{RefusedFields, is_about_signatures, is_too_long};
+use super::wire::{RefusedFields, is_about_images, is_about_signatures, is_too_long};
 use crate::backend::inbox::Inbox;
 use crate::backend::interface::Assignment;
 use crate::model::Failure;
@@ -40,7 +40,8 @@ enum Whole<'a> {
 impl<'a> Conversation<'a> {
     pub(super) fn begin(model: &Model<'a>, tools: &[Definition], task: &str) -> Self {
         let shared = model.shared_start(model.assignment.prompt, tools, task);
-        Self::of(model, tools, Exchange::new(Message::User(Said { text: task.to_owned(), shared })))
+        let media = model.assignment.attachments.to_vec();
+        Self::of(model, tools, Exchange::new(Said { text: task.to_owned(), shared, media }))
     }
 
     pub(super) fn of(model: &Model<'a>, tools: &[Definition], exchange: Exchange) -> Self {
@@ -99,7 +100,7 @@ impl<'a> Conversation<'a> {
             toolbox.checkpoint().await;
             self.change(Change::Running(batch.len()));
             let results = toolbox.call_together(batch).await;
-            self.window.add(results.iter().map(|result| result.text.len()).sum());
+            self.window.add(results.iter().map(CallResult::size).sum());
             self.change(Change::Ran(results));
         }
         let Some((reply, results)) = self.exchange.last_turn().filter(|_| !calls.is_empty()) else {
@@ -160,6 +161,10 @@ impl<'a> Conversation<'a> {
             if is_about_signatures(&failure) && self.unbind() {
                 let message = "the provider refused its signed reasoning, so that is left out";
                 model.assignment.feed.write(|transcript| transcript.warn(message));
+            } else if is_about_images(&failure) && self.exchange.drop_images() {
+                let message =
+                    format!("the model goes on without the images that it read: {failure}");
+                model.assignment.feed.write(|transcript| transcript.warn(&message));
             } else if !self.refused_fields.learn(&failure, &mut self.exchange.messages) {
                 return Err(failure);
             }
@@ -230,10 +235,10 @@ impl<'a> Conversation<'a> {
             let texts = [task, earlier.trim_start_matches(summary::HEADING), &told];
             let notes = summary::write(model, texts, self.window.percent(5)).await?;
 
-            let first =
-                Said { text: [task, summary::HEADING, &notes].concat(), shared: first.shared };
-            self.window.add(first.text.len());
-            for gone in self.exchange.messages.splice(..=taken, [Message::User(first)]) {
+            let first = Said { text: [task, summary::HEADING, &notes].concat(), ..first.clone() };
+            let first = Message::User(first);
+            self.window.add(first.size());
+            for gone in self.exchange.messages.splice(..=taken, [first]) {
                 self.window.free(gone.size());
                 turns += usize::from(matches!(gone, Message::Reply(_)));
             }

@@ -2,9 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::history::{Call, CallResult, Message, Reply};
+use super::history::{Call, CallResult, Message, Reply, Said};
+use crate::backend::media::Media;
 
 const INTERRUPTED: &str = "This call was interrupted, and its outcome is unknown. It may have run in part or in full, so check before you repeat it.";
+const UNSEEN: &str = "This is an image, which cannot be shown to you.";
 const NOT_RUN: &str = "This call was not run, since the work was interrupted.";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -33,8 +35,8 @@ pub(super) enum Change {
 }
 
 impl Exchange {
-    pub(super) fn new(task: Message) -> Self {
-        Self { task_bytes: task.size(), messages: vec![task], ..Self::default() }
+    pub(super) fn new(task: Said) -> Self {
+        Self { task_bytes: task.text.len(), messages: vec![Message::User(task)], ..Self::default() }
     }
 
     pub(super) fn apply(&mut self, change: Change) {
@@ -93,7 +95,7 @@ impl Exchange {
     }
 
     /// Makes it ready for the loop, after a cut or an answer. With a `message`, that comes next.
-    pub(super) fn take_up(&mut self, message: Option<&str>) {
+    pub(super) fn take_up(&mut self, message: Option<&str>, media: &[Media]) {
         // A call must not run twice, nor may those after it rely on it.
         if self.running > 0 || message.is_some() {
             self.close_calls();
@@ -105,7 +107,20 @@ impl Exchange {
         {
             self.messages.pop();
         }
-        self.apply(Change::Added(Message::user(text)));
+        self.apply(Change::Added(Message::showing(text, media)));
+    }
+
+    /// Takes out the images that tools have given, and says whether there were any.
+    pub(super) fn drop_images(&mut self) -> bool {
+        let mut had_any = false;
+        for message in &mut self.messages {
+            let Message::Results(results) = message else { continue };
+            for result in results.iter_mut().filter(|result| result.image.is_some()) {
+                (result.image, result.text, result.failed) = (None, UNSEEN.to_owned(), true);
+                had_any = true;
+            }
+        }
+        had_any
     }
 
     fn close_calls(&mut self) {
@@ -114,6 +129,7 @@ impl Exchange {
             name: call.name.clone(),
             text: (if place < self.running { INTERRUPTED } else { NOT_RUN }).to_owned(),
             failed: true,
+            image: None,
         };
         let results: Vec<_> = self.open_calls().iter().enumerate().map(made_up).collect();
         if !results.is_empty() {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::backend::media::Media;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Message {
@@ -19,6 +21,8 @@ pub(crate) struct Said {
     pub(super) text: String,
     /// How many bytes at its start other tasks send too, so that they are worth caching apart.
     pub(super) shared: usize,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) media: Vec<Media>,
 }
 
 /// What the model said, twice: as the loop reads it, and as the provider wants it back.
@@ -50,6 +54,8 @@ pub(crate) struct CallResult {
     pub(super) name: String,
     pub(super) text: String,
     pub(super) failed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) image: Option<Box<Media>>,
 }
 
 /// A tool as the model is told of it.
@@ -62,15 +68,21 @@ pub(crate) struct Definition {
 
 impl Message {
     pub(super) fn user(text: impl Into<String>) -> Self {
-        Self::User(Said { text: text.into(), shared: 0 })
+        Self::showing(text, &[])
+    }
+
+    pub(super) fn showing(text: impl Into<String>, media: &[Media]) -> Self {
+        Self::User(Said { text: text.into(), shared: 0, media: media.to_vec() })
     }
 
     /// About how many bytes of it the model reads.
     pub(super) fn size(&self) -> usize {
         match self {
-            Self::User(said) => said.text.len(),
+            Self::User(said) => {
+                said.text.len() + said.media.iter().map(Media::weight).sum::<usize>()
+            }
             Self::Reply(reply) => reply.native.iter().map(|part| part.to_string().len()).sum(),
-            Self::Results(results) => results.iter().map(|result| result.text.len()).sum(),
+            Self::Results(results) => results.iter().map(CallResult::size).sum(),
         }
     }
 }
@@ -109,6 +121,10 @@ impl Definition {
 }
 
 impl CallResult {
+    pub(super) fn size(&self) -> usize {
+        self.text.len() + self.image.as_deref().map_or(0, Media::weight)
+    }
+
     /// For a wire that has no field to mark a failure.
     pub(super) fn worded(&self) -> String {
         if self.failed { format!("Error: {}", self.text) } else { self.text.clone() }

@@ -11,6 +11,7 @@ use super::client::{Model, Purpose, Question};
 use super::history::{Definition, Message, Reply};
 use super::kept::MemoryFile;
 use super::tools::Toolbox;
+use crate::backend::media::Media;
 use crate::backend::transcript::News;
 use crate::model::{ErrorKind, Failure};
 use crate::support::answer::pick_json;
@@ -152,6 +153,12 @@ pub(super) struct Phased {
     phase: Phase,
     rounds: u32,
     performed: Vec<Performed>,
+    /// Like the request, they are in every phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    attachments: Vec<Media>,
+    /// Those that the round's calls have given.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<Media>,
 }
 
 /// How the file of such an agent begins.
@@ -162,16 +169,17 @@ enum Whole<'a> {
 }
 
 impl Phased {
-    pub(super) fn new(task: &str) -> Self {
+    pub(super) fn new(task: &str, attachments: &[Media]) -> Self {
         let memory = Memory { request: task.to_owned(), ..Memory::default() };
-        Self { memory, ..Self::default() }
+        Self { memory, attachments: attachments.to_vec(), ..Self::default() }
     }
 
     /// A further message joins the request, and the phases begin again with what is known.
-    pub(super) fn take_up(&mut self, message: Option<&str>) {
+    pub(super) fn take_up(&mut self, message: Option<&str>, attachments: &[Media]) {
         let Some(message) = message else { return };
         if !self.memory.request.ends_with(message) {
             self.memory.request += &format!("\nThen: {message}");
+            self.attachments.extend_from_slice(attachments);
         }
         if let Phase::Revise(results) = &self.phase {
             self.memory.result += &results.to_string();
@@ -211,7 +219,8 @@ impl Phased {
         tools: &[Definition],
     ) -> Result<Reply, Failure> {
         let system = format!("{}\n\n{MEMORY}", model.assignment.prompt);
-        let messages = &[Message::user(format!("{}\n\n{instruction}", self.memory))];
+        let media = [&self.attachments[..], &self.images].concat();
+        let messages = &[Message::showing(format!("{}\n\n{instruction}", self.memory), &media)];
         Ok(model
             .ask(Question { system: &system, messages, tools, purpose: Purpose::Task })
             .await?
@@ -270,6 +279,7 @@ impl Phased {
             self.keep(file);
             toolbox.checkpoint().await;
             for (call, result) in batch.iter().zip(toolbox.call_together(batch).await) {
+                self.images.extend(result.image.map(|image| *image));
                 self.performed.push(Performed {
                     name: result.name,
                     arguments: call.object().map(Value::from).unwrap_or_default(),
@@ -284,6 +294,7 @@ impl Phased {
     async fn revise(&mut self, model: &Model<'_>, results: String) -> Result<Phase, Failure> {
         let reply =
             self.ask(model, &format!("The tools returned:\n{results}\n\n{REVISE}"), &[]).await?;
+        self.images.clear();
         if !self.memory.revise(&reply.text) {
             self.memory.result += &results;
         }

@@ -81,8 +81,13 @@ mod tests {
         let calls = [Call::from_text(id(), name(), "{}")];
         for (took, limit) in [(Duration::ZERO, 10), (Duration::from_secs(30), 100)] {
             let mut repeats = Repeats::default();
-            let result =
-                || CallResult { id: id(), name: name(), text: "pending".into(), failed: false };
+            let result = || CallResult {
+                id: id(),
+                name: name(),
+                text: "pending".into(),
+                failed: false,
+                image: None,
+            };
             let stopped = (1..200).find(|_| repeats.check(&calls, &mut [result()], took).is_err());
             assert_eq!(stopped, Some(limit));
         }

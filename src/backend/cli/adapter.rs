@@ -5,6 +5,7 @@ use super::sessions::Sessions;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant};
 use crate::backend::capabilities::{Reports, TaskLimit};
+use crate::backend::media::Takes;
 use crate::backend::transcript::{DeadServer, Transcript};
 use crate::config::Effort;
 use crate::process::Exit;
@@ -23,6 +24,7 @@ pub(crate) struct Cli {
     pub(crate) personal: Personal,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
+    pub(super) takes: Takes,
     /// It takes an agent's hooks.
     pub(super) runs_hooks: bool,
     /// The arguments that set how hard its model thinks.

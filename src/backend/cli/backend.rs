@@ -24,6 +24,7 @@ impl Backend for Cli {
             caveat: self.caveat,
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
             hooks: if self.runs_hooks { HookSupport::All } else { HookSupport::None },
+            takes: self.takes,
             takes_effort: self.effort.is_some(),
             needs_guidance: false,
             runs_phases: false,

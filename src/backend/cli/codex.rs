@@ -14,6 +14,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
+use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{DeadServer, Transcript, Verdict};
@@ -61,6 +62,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: true,
     },
     endpoint_variables: None,
+    takes: Takes::Images,
     runs_hooks: false,
     effort: Some(|effort| ["-c".into(), format!("model_reasoning_effort=\"{effort}\"")]),
     serves: |hint| Vendor::OpenAi.serves(hint),
@@ -167,6 +169,8 @@ fn launch(request: &Request<'_>) -> Launch {
         // Every other flag must come before this. Without `-C` it works where it began.
         launch.args(["-C", &request.cwd.to_string_lossy(), "resume", request.conversation.id]);
     }
+    // After a space, it would take the `-` for one more.
+    launch.args.extend(request.attachments.iter().map(|path| format!("--image={path}")));
     launch.args(["-"]);
     launch.closing_args = launch.args.len() - flags;
     launch

@@ -15,6 +15,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
+use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{Transcript, Verdict};
@@ -67,6 +68,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
+    takes: Takes::Images,
     runs_hooks: false,
     effort: Some(|effort| ["--reasoning-effort".into(), effort.to_string()]),
     serves: |hint| (!Vendor::is_alias(hint) && !hint.contains('/')).then_some(hint),
@@ -117,6 +119,7 @@ fn launch(request: &Request<'_>) -> Launch {
     ]);
     launch.args(["--usage-output-file", &request.usage_file.to_string_lossy()]);
     launch.option("--model", request.model);
+    launch.args.extend(request.attachments.iter().map(|path| format!("--attachment={path}")));
     let id = request.conversation.id;
     match request.conversation.history {
         // Without `-C` it works where it began.

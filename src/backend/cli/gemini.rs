@@ -14,6 +14,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
+use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{Transcript, Verdict};
@@ -56,6 +57,8 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
+    // It sends no image for `@path`, and says nothing of that.
+    takes: Takes::Text,
     runs_hooks: false,
     // Only a settings file has it, and it takes none for one run unless that is root's.
     effort: None,

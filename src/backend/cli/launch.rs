@@ -19,6 +19,8 @@ pub(crate) struct Request<'a> {
     pub(crate) grant: &'a Grant,
     pub(crate) servers: IndexMap<String, McpServer>,
     pub(crate) hooks: &'a Hooks,
+    /// The paths of copies, in `folder`.
+    pub(crate) attachments: &'a [String],
     pub(crate) schema: Option<&'a Value>,
     pub(crate) max_turns: Option<u64>,
     pub(crate) cwd: &'a Path,
@@ -55,6 +57,7 @@ impl<'a> Request<'a> {
                 .map(|(name, server)| (name, server.expand(inherited).unwrap_or(server)))
                 .collect(),
             hooks: &spec.hooks,
+            attachments: &[],
             schema: spec.schema.as_ref(),
             max_turns: spec.max_turns,
             cwd,

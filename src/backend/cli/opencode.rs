@@ -14,6 +14,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::{classify, retry_after};
+use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::step::Step;
 use crate::backend::transcript::{DeadServer, News, Transcript, Verdict};
@@ -60,6 +61,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: None,
+    takes: Takes::ImagesAndPdfs,
     runs_hooks: false,
     effort: Some(|effort| ["--variant".into(), effort.to_string()]),
     // `#high` is a variant, which its `--model` does not take.
@@ -109,6 +111,7 @@ fn launch(request: &Request<'_>) -> Launch {
     ]);
     launch.option("--model", request.model);
     launch.option("--session", request.conversation.history.map(|_| request.conversation.id));
+    launch.args.extend(request.attachments.iter().map(|path| format!("--file={path}")));
     if !request.servers.is_empty() {
         // Only its log tells of a server that did not start.
         launch.args(["--print-logs", "--log-level", "WARN"]);

@@ -16,6 +16,7 @@ use super::surroundings::Personal;
 use crate::agent::{Abilities, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
+use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::transcript::{Transcript, Verdict};
 use crate::model::{CallEnd, Failure, Tokens};
@@ -62,6 +63,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: None,
+    takes: Takes::Images,
     runs_hooks: false,
     effort: Some(|effort| ["--thinking".into(), effort.to_string().replace("none", "off")]),
     serves: |hint| Some(hint),
@@ -125,6 +127,7 @@ fn launch(request: &Request<'_>) -> Launch {
     if request.distrusted_root.is_some() {
         launch.args(["--no-approve"]);
     }
+    launch.args.extend(request.attachments.iter().map(|path| format!("@{path}")));
     launch
 }
 

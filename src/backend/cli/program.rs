@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use futures::future::{LocalBoxFuture, OptionFuture};
+use tempfile::TempDir;
 use tokio::sync::Notify;
 
 use super::adapter::{Cli, boxed};
@@ -18,6 +19,7 @@ use super::text::Text;
 use crate::backend::capabilities::TASK_PREFIX;
 use crate::backend::errors::judge;
 use crate::backend::interface::{Assignment, Prompt, Session, Target, TurnEnd};
+use crate::backend::media::Media;
 use crate::backend::transcript::{News, Verdict};
 use crate::model::{ErrorKind, Failure, Route, Spec};
 use crate::process::{Child, Clipped, Exit, Lines, Pipes, Program};
@@ -43,6 +45,8 @@ pub(crate) struct ProgramSession<'a> {
 struct Channels {
     usage_file: Option<PathBuf>,
     steering: Steering,
+    /// Holds the files that are this turn's alone.
+    own_folder: Option<TempDir>,
 }
 
 impl Session for ProgramSession<'_> {
@@ -125,7 +129,7 @@ impl ProgramSession<'_> {
         &self,
         (child, pipes): (Child<'_>, Pipes),
         task: &str,
-        Channels { usage_file, steering }: Channels,
+        Channels { usage_file, steering, own_folder: _kept }: Channels,
         mut visit: Option<&mut Visit<'_>>,
     ) -> TurnEnd {
         let Assignment { feed, route, .. } = self.assignment;
@@ -229,11 +233,22 @@ impl ProgramSession<'_> {
 
     /// Writes the backend's files, and returns its command.
     fn prepare(&self, conversation: Kept<'_>) -> Result<(Program, Channels)> {
-        let Assignment { spec, route, prompt, cwd, env, scope, folder_name, .. } = self.assignment;
-        let folder = scope.scratch()?.join(folder_name);
+        let Assignment { spec, route, prompt, cwd, env, scope, folder_name, attachments, .. } =
+            self.assignment;
+        let scratch = scope.scratch()?;
+        let own_folder = (!attachments.is_empty()).then(|| TempDir::new_in(scratch)).transpose()?;
+        let folder =
+            own_folder.as_ref().map_or_else(|| scratch.join(folder_name), |it| it.path().into());
+        // A CLI goes by the extension, and some split a path at its commas.
+        let copy = |(media, number): (&Media, u32)| {
+            let path = folder.join(format!("{number}-{}", media.name));
+            fs::write(&path, media.bytes()).map(|()| path.to_string_lossy().into_owned())
+        };
+        let attachments: &Vec<_> =
+            &attachments.iter().zip(1..).map(copy).collect::<Result<_, _>>()?;
         let usage_file = folder.join(format!("usage-{:016x}.json", fastrand::u64(..)));
         let request = Request::new((spec, route, prompt), cwd, &usage_file, &variable);
-        let launch = (self.launcher)(Request { conversation, ..request })?;
+        let launch = (self.launcher)(Request { attachments, conversation, ..request })?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
             let path = folder.join(name);
@@ -256,7 +271,7 @@ impl ProgramSession<'_> {
             cwd: cwd.into(),
         };
         let usage_file = launch.writes_usage_file.then_some(usage_file);
-        Ok((program, Channels { usage_file, steering: launch.steering }))
+        Ok((program, Channels { usage_file, steering: launch.steering, own_folder }))
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::sync::Notify;
 
 use crate::backend::inbox::Inbox;
 use crate::backend::interface::Assignment;
+use crate::backend::media::Media;
 
 #[derive(Default)]
 pub(crate) enum Steering {
@@ -18,7 +19,7 @@ pub(crate) enum Steering {
     #[default]
     None,
     /// The task and each message are a line on stdin, which this makes.
-    Stdin(fn(&str) -> String),
+    Stdin(fn(&str, &[Media]) -> String),
     /// Each message is a line of JSON in this file.
     File(PathBuf),
 }
@@ -29,7 +30,7 @@ impl Steering {
         &self,
         mut stdin: pipe::Sender,
         task: [&str; 2],
-        Assignment { inbox, feed, .. }: Assignment<'_>,
+        Assignment { inbox, feed, mut attachments, .. }: Assignment<'_>,
         concluded: &Notify,
     ) {
         // It counts as delivered only once the program repeats it, so no write here needs to succeed.
@@ -41,7 +42,8 @@ impl Steering {
         };
         if let Self::Stdin(line) = self {
             let mut text = task.concat();
-            while stdin.write_all((line(&text) + "\n").as_bytes()).await.is_ok() {
+            while stdin.write_all((line(&text, attachments) + "\n").as_bytes()).await.is_ok() {
+                attachments = &[];
                 text = tokio::select! {
                     biased;
                     () = concluded.notified() => break,

@@ -3,7 +3,7 @@
 use super::job::Job;
 use super::relay::Relay;
 use super::watchdog::Watchdog;
-use crate::backend::{self, Assignment, Feed, Prompt, RawStreams, Session, Verdict};
+use crate::backend::{self, Assignment, Feed, Media, Prompt, RawStreams, Session, Verdict};
 use crate::engine::throttle::Permit;
 use crate::model::{ErrorKind, Failure, Route, TaskResult};
 use crate::process::Scope;
@@ -23,6 +23,7 @@ pub(super) struct Attempt<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Means<'a> {
     pub(super) route: &'a Route,
+    pub(super) attachments: &'a [Media],
     pub(super) folder_name: &'a str,
     pub(super) scope: &'a Scope<'a>,
     pub(super) feed: &'a Feed,
@@ -32,11 +33,12 @@ pub(super) struct Means<'a> {
 
 impl<'a> Attempt<'a> {
     pub(super) fn begin(job: &'a Job<'a>, means: Means<'a>, result: &TaskResult) -> Self {
-        let Means { route, folder_name, scope, feed, attempt, raw_streams } = means;
+        let Means { route, attachments, folder_name, scope, feed, attempt, raw_streams } = means;
         let assignment = Assignment {
             spec: job.spec,
             route,
             prompt: job.prompt(route),
+            attachments,
             cwd: job.cwd,
             env: &job.env,
             context: &job.run.graph.context,

@@ -39,6 +39,8 @@ pub(crate) struct Job<'a> {
     continued: Option<Box<Parent>>,
     /// For its check.
     pub(super) item_variables: Environment,
+    /// The paths of its attachments.
+    pub(super) attached: Vec<String>,
     /// The backend has failed to open the conversation that the task is a reply to.
     has_lost_parent: Cell<bool>,
     pub(super) stash: Stash<'a>,
@@ -54,7 +56,7 @@ impl<'a> Job<'a> {
         (stay, reuse): (Option<&'a Stay<'a>>, Option<&'a Reuse<'a>>),
         briefing: Briefing,
     ) -> Self {
-        let Briefing { mut thread, parent, feeds_list, item_variables, .. } = briefing;
+        let Briefing { mut thread, parent, feeds_list, item_variables, attached, .. } = briefing;
         let in_this_run = |mut parent: Parent| {
             parent.task.run_id.clone_from(&run.folder.id);
             Box::new(parent)
@@ -83,6 +85,7 @@ impl<'a> Job<'a> {
             thread,
             continued: parent.map(in_this_run),
             item_variables,
+            attached,
             has_lost_parent: Cell::new(false),
             stash,
             inbox,

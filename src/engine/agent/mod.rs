@@ -1,5 +1,6 @@
 //! A task that an agent does: its attempts, their limits and the review of its answer.
 
+mod attachments;
 mod attempt;
 mod job;
 mod opening;

@@ -13,6 +13,8 @@ pub(super) struct Opening {
     text: Option<String>,
     /// What the transcript is to say of it.
     facts: Vec<Fact>,
+    /// The text holds the task itself.
+    pub(super) has_task: bool,
 }
 
 impl Opening {
@@ -69,7 +71,11 @@ impl Opening {
             parts.push(if by == Speaker::User { Inbox::worded(&text) } else { quoted(&text) });
             facts.extend((place >= already_said).then_some(Fact::Said { by, text, is_cut: false }));
         }
-        Self { text: (!parts.is_empty()).then(|| parts.join("\n\n")), facts }
+        Self {
+            text: (!parts.is_empty()).then(|| parts.join("\n\n")),
+            facts,
+            has_task: is_retold || !thread.has_reply(),
+        }
     }
 
     pub(super) fn prompt(&self) -> Prompt<'_> {

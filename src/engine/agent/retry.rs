@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::attachments;
 use super::attempt::{Attempt, Means};
 use super::job::Job;
 use super::opening::Opening;
@@ -60,6 +61,7 @@ impl<'a> Asker<'a> {
         result: &mut TaskResult,
     ) -> Result<(), Failure> {
         let (job, run) = (self.job, self.job.run);
+        let attachments = attachments::read(job)?;
         let (feed, scope) = (Feed::default(), run.runtime.supervisor.scope());
         let folders = [0, 1].map(|route| format!("{}-{}-{route}", run.folder.id, job.spec_index));
         let raw_streams = |attempt, stream| {
@@ -82,7 +84,10 @@ impl<'a> Asker<'a> {
                 let folder_name = &folders[usize::from(self.on_fallback)];
                 let (scope, feed, raw_streams) = (&scope, &feed, &raw_streams);
                 let attempt = result.attempts.saturating_add(1);
-                let means = Means { route, folder_name, scope, feed, attempt, raw_streams };
+                let has_task = opening.as_ref().is_some_and(|opening| opening.has_task);
+                let attachments = if has_task { &attachments[..] } else { &[] };
+                let means =
+                    Means { route, attachments, folder_name, scope, feed, attempt, raw_streams };
                 Attempt::begin(job, means, result)
             });
             if let Some(opening) = &mut opening {
@@ -131,17 +136,9 @@ impl<'a> Asker<'a> {
             };
             if let Some(attempt) = open.take_if(|_| !goes_on) {
                 attempt.end(result, false).await;
-                let failure = match next {
-                    Next::Fallback => {
-                        let Route { backend, model, .. } = self.route();
-                        let model = model.as_ref().map(|model| format!(":{model}"));
-                        failure.advise(&format!(
-                            "falling back to {backend}{}",
-                            model.unwrap_or_default()
-                        ))
-                    }
-                    _ => failure,
-                };
+                let has_moved = matches!(next, Next::Fallback);
+                let failure =
+                    if has_moved { failure.advise(&self.falling_back()) } else { failure };
                 job.announce_retry(failure, delay);
             }
             let slept = match next {
@@ -167,6 +164,12 @@ impl<'a> Asker<'a> {
             job.run.warn(None, warning);
         }
         Ok(opening)
+    }
+
+    fn falling_back(&self) -> String {
+        let Route { backend, model, .. } = self.route();
+        let model = model.as_ref().map(|model| format!(":{model}"));
+        format!("falling back to {backend}{}", model.unwrap_or_default())
     }
 
     fn fall_back(&mut self, first_reopens_in: Option<Duration>) {

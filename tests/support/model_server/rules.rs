@@ -149,6 +149,8 @@ fn chat(body: &Value) -> Checked {
     let mut open = Open::default();
     for (place, message) in list(&body["messages"]).iter().enumerate() {
         if message["role"] == "tool" {
+            let is_text = list(&message["content"]).iter().all(|part| part["type"] == "text");
+            require(is_text, "only a message of the user may hold an image")?;
             open.answer(text(message, "tool_call_id"))?;
             continue;
         }

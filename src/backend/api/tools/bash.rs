@@ -66,6 +66,6 @@ pub(super) async fn run(assignment: &Assignment<'_>, arguments: Value) -> Outcom
             limit.as_secs()
         ))),
         (false, false) => Err(Refusal::Failed(format!("the command {exit}\n{text}"))),
-        (false, true) => Ok(text),
+        (false, true) => Ok(text.into()),
     }
 }

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::encoding::{MAX_EDITED_BYTES, Storage};
-use super::output::{Outcome, Parameters, Refusal, parse};
+use super::output::{Outcome, Output, Parameters, Refusal, parse};
 use super::sandbox::{PATH, Sandbox, regular_file};
 use crate::support::files;
 use crate::support::text::{count, replace_bytes};
@@ -55,13 +55,13 @@ pub(super) fn write(sandbox: &Sandbox, arguments: Value) -> Outcome {
         kept.push("CRLF line endings".to_owned());
     }
     let size = count(save(&real, &path, storage, content.as_bytes())?, "byte");
-    Ok(match &kept[..] {
+    Ok(Output::from(match &kept[..] {
         [] => format!("Wrote {size} to {path}."),
         _ => format!(
             "Wrote {size} to {path}, which keeps its {}. To change that, write with convert=true.",
             kept.join(" and ")
         ),
-    })
+    }))
 }
 
 pub(super) const EDIT: &str =
@@ -120,7 +120,7 @@ pub(super) fn edit(sandbox: &Sandbox, arguments: Value) -> Outcome {
         ))),
         found => {
             save(&real, &path, storage, &replace_bytes(content.into(), &old, &new))?;
-            Ok(format!("Made {} in {path}.", count(found, "replacement")))
+            Ok(format!("Made {} in {path}.", count(found, "replacement")).into())
         }
     }
 }

@@ -67,7 +67,7 @@ impl<'a> Command<'a> {
         let input = Value::from(arguments).to_string() + "\n";
         let captured = assignment.scope.capture(program, input.as_bytes(), MAX_OUTPUT_BYTES).await;
         if captured.exit.success() {
-            Ok(captured.stdout)
+            Ok(captured.stdout.into())
         } else {
             Err(Refusal::Failed(format!("{path} {}\n{}", captured.exit, captured.output())))
         }

@@ -2,16 +2,20 @@
 
 use std::fs;
 use std::io::{BufRead, Read};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::encoding;
-use super::output::{Listing, MAX_OUTPUT_BYTES, Outcome, Parameters, Refusal, parse};
+use super::output::{Listing, MAX_OUTPUT_BYTES, Outcome, Output, Parameters, Refusal, parse};
 use super::sandbox::{PATH, Sandbox, regular_file};
+use crate::backend::media::{MAX_ATTACHED_BYTES, Media};
 use crate::support::text::count;
 
-pub(super) const READ: &str = "Read a text file. Long files come in parts.";
+const SIGNATURE_BYTES: u64 = 32;
+
+pub(super) const READ: &str = "Read a text file, or look at an image. Long files come in parts.";
 pub(super) const READ_PARAMETERS: Parameters =
     &[PATH, ("offset?", "integer", "First line, from 1"), ("limit?", "integer", "Number of lines")];
 
@@ -24,7 +28,11 @@ struct ReadArguments {
 
 pub(super) fn read(sandbox: &Sandbox, arguments: Value) -> Outcome {
     let ReadArguments { path, offset, limit } = parse(arguments)?;
-    let mut reader = encoding::open(regular_file(&sandbox.resolve(&path)?, &path)?)?
+    let real = sandbox.resolve(&path)?;
+    if let Some(image) = image(regular_file(&real, &path)?)? {
+        return Ok(Output { text: format!("{path} is this image."), image: Some(Box::new(image)) });
+    }
+    let mut reader = encoding::open(&real)?
         .ok_or_else(|| Refusal::Failed(format!("{path} is a binary file")))?;
     let first = offset.unwrap_or(1).max(1);
     for line in 1..first {
@@ -56,7 +64,18 @@ pub(super) fn read(sandbox: &Sandbox, arguments: Value) -> Outcome {
             first + 1
         ),
     };
-    Ok(String::from_utf8_lossy(&bytes).into_owned() + &note)
+    Ok((String::from_utf8_lossy(&bytes).into_owned() + &note).into())
+}
+
+fn image(path: &Path) -> Result<Option<Media>, Refusal> {
+    let (mut file, mut bytes) = (fs::File::open(path)?, Vec::new());
+    file.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut bytes)?;
+    // A text may begin with `GIF`.
+    if !Media::is_image(&bytes) || str::from_utf8(&bytes).is_ok_and(|it| !it.contains('\0')) {
+        return Ok(None);
+    }
+    file.take(MAX_ATTACHED_BYTES as u64).read_to_end(&mut bytes)?;
+    Media::of(path, &bytes).transpose().map_err(Refusal::Failed)
 }
 
 pub(super) const LIST: &str = "List a directory. Directories end in a slash.";

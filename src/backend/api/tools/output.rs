@@ -3,6 +3,8 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use crate::backend::media::Media;
+
 /// What one call may return to the model.
 pub(super) const MAX_OUTPUT_BYTES: usize = 48 * 1024;
 
@@ -13,7 +15,18 @@ pub(super) enum Refusal {
     Failed(String),
 }
 
-pub(super) type Outcome = Result<String, Refusal>;
+pub(super) type Outcome = Result<Output, Refusal>;
+
+pub(super) struct Output {
+    pub(super) text: String,
+    pub(super) image: Option<Box<Media>>,
+}
+
+impl From<String> for Output {
+    fn from(text: String) -> Self {
+        Self { text, image: None }
+    }
+}
 
 impl From<std::io::Error> for Refusal {
     fn from(error: std::io::Error) -> Self {
@@ -62,11 +75,12 @@ impl Listing {
         !self.full
     }
 
-    pub(super) fn finish(self, empty: &str, advice: &str) -> String {
-        match (self.full, self.lines) {
+    pub(super) fn finish(self, empty: &str, advice: &str) -> Output {
+        let text = match (self.full, self.lines) {
             (true, lines) => format!("{}[Output cut after {lines} lines. {advice}]", self.text),
             (false, 0) => empty.to_owned(),
             (false, _) => self.text,
-        }
+        };
+        text.into()
     }
 }

@@ -51,6 +51,7 @@ pub(super) fn load(skills: &[Skill], cwd: &Path, wanted: Weak<()>, arguments: Va
     let body = read.map_err(|error| Refusal::Failed(Wording::of(&error).to_string()))?.body;
     // A worktree lacks a skill that git ignores.
     let folder = if cwd.join(&skill.place).is_dir() { &skill.place } else { &skill.folder };
-    let listing = search::find(&inside, json!({"pattern": "**/*"}))?;
-    Ok(format!("{body}\n\n[Its folder is {}, with these files:]\n{listing}", folder.display()))
+    let listing = search::find(&inside, json!({"pattern": "**/*"}))?.text;
+    Ok(format!("{body}\n\n[Its folder is {}, with these files:]\n{listing}", folder.display())
+        .into())
 }

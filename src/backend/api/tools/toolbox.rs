@@ -9,7 +9,7 @@ use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run};
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
 use super::hooks::Hooked;
-use super::output::{MAX_OUTPUT_BYTES, Outcome, Refusal, schema};
+use super::output::{MAX_OUTPUT_BYTES, Outcome, Output, Refusal, schema};
 use super::program::program;
 use super::sandbox::Sandbox;
 use super::{bash, command, skill};
@@ -255,11 +255,12 @@ impl<'a> Toolbox<'a> {
         };
         let end = CallEnd::new(outcome.is_err(), matches!(outcome, Err(Refusal::Denied(_))));
         let failed = outcome.is_err();
-        let (Ok(text) | Err(Refusal::Denied(text) | Refusal::Failed(text))) = outcome;
+        let Output { text, image } =
+            outcome.unwrap_or_else(|(Refusal::Denied(text) | Refusal::Failed(text))| text.into());
         let text =
             if text.trim().is_empty() { "(no output)".to_owned() } else { self.keys.mask(&text) };
         feed.write(|transcript| transcript.end_call(&id, end, &text));
-        CallResult { id: call.id.clone(), name: call.name.clone(), text, failed }
+        CallResult { id: call.id.clone(), name: call.name.clone(), text, failed, image }
     }
 
     async fn with_hooks(
@@ -280,9 +281,10 @@ impl<'a> Toolbox<'a> {
             updated.map_or(arguments, |it| fit(it, &definition.parameters, tool.is_some()));
         let mut outcome = self.dispatch(handler, arguments.clone()).await;
         if let Ok(output) = &outcome {
-            hooked.after(&arguments, &self.keys.mask(output)).await;
+            hooked.after(&arguments, &self.keys.mask(&output.text)).await;
         }
-        let (Ok(text) | Err(Refusal::Denied(text) | Refusal::Failed(text))) = &mut outcome;
+        let (Ok(Output { text, .. }) | Err(Refusal::Denied(text) | Refusal::Failed(text))) =
+            &mut outcome;
         text.extend(hooked.remarks.iter().map(|remark| format!("\n[A hook says: {remark}]")));
         outcome
     }
@@ -309,7 +311,7 @@ impl<'a> Toolbox<'a> {
                 let clip = |text: String| Clipped::of(&text, MAX_OUTPUT_BYTES, 0);
                 Box::pin(self.connections[*connection].call(tool, arguments))
                     .await
-                    .map(clip)
+                    .map(|text| clip(text).into())
                     .map_err(|text| Refusal::Failed(clip(text)))
             }
         }

@@ -10,6 +10,7 @@ use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, append, parse, text_at};
 use super::inline;
 use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::media::Media;
 use crate::backend::models::generation;
 use crate::config::Effort;
 use crate::model::{Failure, Tokens};
@@ -123,12 +124,15 @@ fn fit_budget(body: &mut Value) {
 fn blocks(message: &Message, mark: &Value) -> Vec<Value> {
     let text = |text: &str| json!({"type": "text", "text": text});
     match message {
-        Message::User(said) => match said.halves() {
-            Some((shared, rest)) => {
-                vec![json!({"type": "text", "text": shared, "cache_control": mark}), text(rest)]
-            }
-            None => vec![text(&said.text)],
-        },
+        Message::User(said) => {
+            let words = match said.halves() {
+                Some((shared, rest)) => {
+                    vec![json!({"type": "text", "text": shared, "cache_control": mark}), text(rest)]
+                }
+                None => vec![text(&said.text)],
+            };
+            words.into_iter().chain(said.media.iter().map(Media::block)).collect()
+        }
         Message::Reply(reply) => {
             let is_taken = |block: &&Value| match text_at(block, "type") {
                 "text" => !text_at(block, "text").trim().is_empty(),
@@ -139,7 +143,12 @@ fn blocks(message: &Message, mark: &Value) -> Vec<Value> {
             reply.native.iter().filter(is_taken).cloned().collect()
         }
         Message::Results(results) => {
-            let block = |CallResult { id, text, failed, .. }: &CallResult| json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": failed});
+            let block = |CallResult { id, text: words, failed, image, .. }: &CallResult| {
+                let content = image
+                    .as_ref()
+                    .map_or_else(|| json!(words), |it| json!([text(words), it.block()]));
+                json!({"type": "tool_result", "tool_use_id": id, "content": content, "is_error": failed})
+            };
             results.iter().map(block).collect()
         }
     }

@@ -9,9 +9,10 @@ use super::chat_calls::{Calls, merge};
 use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, append, parse, text_at};
 use super::inline::Markup;
-use super::openai::{Usage, mend_function};
+use super::openai::{Usage, mend_function, with_media};
 use crate::backend::Vendor;
-use crate::backend::api::history::{Call, Message, Reply};
+use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::media::Media;
 use crate::backend::models::generation;
 use crate::model::{ErrorKind, Failure};
 
@@ -41,17 +42,18 @@ impl Wire for Chat {
             match message {
                 Message::User(said) => {
                     let content = match said.halves().filter(|_| mark.is_some()) {
-                        Some((shared, rest)) => json!([marked(shared), {"type": "text", "text": rest}]),
+                        Some((shared, rest)) => {
+                            json!([marked(shared), {"type": "text", "text": rest}])
+                        }
                         None => said.text.as_str().into(),
                     };
+                    let content = with_media(content, "text", said.media.iter().map(part));
                     messages.push(json!({"role": "user", "content": content}));
                 }
                 Message::Reply(reply) => {
                     messages.extend(reply.native.iter().map(|one| sent_back(one, reply)));
                 }
-                Message::Results(results) => messages.extend(results.iter().map(|result| {
-                    json!({"role": "tool", "tool_call_id": result.id, "content": result.worded()})
-                })),
+                Message::Results(results) => messages.extend(of_results(results)),
             }
         }
         let mut body =
@@ -83,6 +85,25 @@ impl Wire for Chat {
         let (markup, turn) = (Markup::of(request), request.messages.len());
         Box::new(Deltas { markup, turn, ..Deltas::default() })
     }
+}
+
+fn part(media: &Media) -> Value {
+    if media.is_pdf() {
+        return json!({"type": "file", "file": {"filename": media.name, "file_data": media.url()}});
+    }
+    json!({"type": "image_url", "image_url": {"url": media.url()}})
+}
+
+/// A tool's message holds only text, so its image follows as the user's.
+fn of_results(results: &[CallResult]) -> impl Iterator<Item = Value> {
+    let images = results.iter().filter_map(|result| result.image.as_deref()).map(part);
+    let content = with_media("The images that you have read, in order:".into(), "text", images);
+    let said =
+        |it: &CallResult| json!({"role": "tool", "tool_call_id": it.id, "content": it.worded()});
+    results
+        .iter()
+        .map(said)
+        .chain(content.is_array().then(|| json!({"role": "user", "content": content})))
 }
 
 fn sent_back(message: &Value, reply: &Reply) -> Value {

@@ -133,3 +133,10 @@ pub(crate) fn is_about_signatures(failure: &Failure) -> bool {
         && cause.contains("thinking")
         && ["signature", "cannot be modified"].iter().any(|words| cause.contains(words))
 }
+
+/// Some local servers call this an error of their own.
+pub(crate) fn is_about_images(failure: &Failure) -> bool {
+    let cause = failure.cause.to_lowercase();
+    matches!(failure.kind, ErrorKind::Request | ErrorKind::Server)
+        && ["image", "vision", "multimodal"].iter().any(|word| cause.contains(word))
+}

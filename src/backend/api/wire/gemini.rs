@@ -9,6 +9,7 @@ use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, append, parse, text_at};
 use super::inline;
 use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::media::Media;
 use crate::backend::models::generation;
 use crate::config::Effort;
 use crate::model::{Failure, Tokens};
@@ -89,7 +90,7 @@ fn thinking(model: &str, effort: Effort) -> Value {
 }
 
 fn content(message: &Message) -> Option<Value> {
-    let response = |CallResult { id, name, text, failed }: &CallResult| {
+    let response = |CallResult { id, name, text, failed, .. }: &CallResult| {
         let key = if *failed { "error" } else { "output" };
         let mut response = json!({"name": name, "response": {key: text}});
         if !id.is_empty() {
@@ -97,11 +98,18 @@ fn content(message: &Message) -> Option<Value> {
         }
         json!({"functionResponse": response})
     };
+    let inline = |it: &Media| json!({"inlineData": {"mimeType": it.mime, "data": it.data}});
     let is_taken = |part: &&Value| **part != json!({"text": ""});
     let (role, parts): (_, Vec<_>) = match message {
-        Message::User(said) => ("user", vec![json!({"text": said.text})]),
+        Message::User(said) => (
+            "user",
+            [json!({"text": said.text})].into_iter().chain(said.media.iter().map(inline)).collect(),
+        ),
         Message::Reply(reply) => ("model", reply.native.iter().filter(is_taken).cloned().collect()),
-        Message::Results(results) => ("user", results.iter().map(response).collect()),
+        Message::Results(results) => {
+            let images = results.iter().filter_map(|result| result.image.as_deref());
+            ("user", results.iter().map(response).chain(images.map(inline)).collect())
+        }
     };
     (!parts.is_empty())
         .then(|| Value::from_iter([("role", Value::from(role)), ("parts", parts.into())]))

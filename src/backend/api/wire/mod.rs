@@ -15,7 +15,7 @@ mod tests;
 
 pub(super) use anthropic::Anthropic;
 pub(super) use chat::{Chat, RefusedFields};
-pub(super) use complaint::{Complaint, is_about_signatures, is_too_long};
+pub(super) use complaint::{Complaint, is_about_images, is_about_signatures, is_too_long};
 pub(super) use format::{Progress, Request, Wire};
 pub(super) use frames::Reading;
 pub(super) use gemini::Gemini;

@@ -93,3 +93,18 @@ impl Usage {
         if is_own_key { Some(fee + upstream?) } else { Some(fee) }
     }
 }
+
+/// Adds parts to a message's content. Without any it stays text, which every server takes.
+pub(super) fn with_media(
+    content: Value,
+    text_kind: &str,
+    media: impl Iterator<Item = Value>,
+) -> Value {
+    let mut media = media.peekable();
+    let words = match content {
+        _ if media.peek().is_none() => return content,
+        Value::Array(parts) => parts,
+        text => vec![serde_json::json!({"type": text_kind, "text": text})],
+    };
+    words.into_iter().chain(media).collect()
+}

@@ -9,9 +9,10 @@ use serde_json::{Map, Value, json};
 use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, parse, text_at};
 use super::inline;
-use super::openai::{Usage, has_cache_breakpoints, mend_function};
+use super::openai::{Usage, has_cache_breakpoints, mend_function, with_media};
 use crate::backend::Vendor;
-use crate::backend::api::history::{Call, Message, Reply};
+use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::media::Media;
 use crate::model::Failure;
 
 const PLACES: [(&str, &str); 3] = [
@@ -77,9 +78,12 @@ fn items(message: &Message, marks: bool) -> Vec<Value> {
     match message {
         Message::User(said) => {
             let content = match said.halves().filter(|_| marks) {
-                Some((shared, rest)) => json!([marked(shared), {"type": "input_text", "text": rest}]),
+                Some((shared, rest)) => {
+                    json!([marked(shared), {"type": "input_text", "text": rest}])
+                }
                 None => said.text.as_str().into(),
             };
+            let content = with_media(content, "input_text", said.media.iter().map(part));
             vec![json!({"role": "user", "content": content})]
         }
         Message::Reply(reply) => {
@@ -103,11 +107,21 @@ fn items(message: &Message, marks: bool) -> Vec<Value> {
             };
             reply.native.iter().filter(|item| !is_bare(item)).map(mend).collect()
         }
-        Message::Results(results) => results
-            .iter()
-            .map(|result| json!({"type": "function_call_output", "call_id": result.id, "output": result.worded()}))
-            .collect(),
+        Message::Results(results) => results.iter().map(output).collect(),
     }
+}
+
+fn output(result: &CallResult) -> Value {
+    let image = result.image.as_deref().map(part);
+    let output = with_media(result.worded().into(), "input_text", image.into_iter());
+    json!({"type": "function_call_output", "call_id": result.id, "output": output})
+}
+
+fn part(media: &Media) -> Value {
+    if media.is_pdf() {
+        return json!({"type": "input_file", "filename": media.name, "file_data": media.url()});
+    }
+    json!({"type": "input_image", "image_url": media.url(), "detail": "auto"})
 }
 
 #[derive(Deserialize)]

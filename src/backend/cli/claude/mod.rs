@@ -12,6 +12,7 @@ use super::steering::Steering;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
 use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::media::{Media, Takes};
 use crate::backend::models::Vendor;
 use crate::config::Effort;
 use crate::support::schema::portable;
@@ -66,6 +67,7 @@ pub(super) static CLI: Cli = Cli {
         hides_reads: false,
     },
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
+    takes: Takes::ImagesAndPdfs,
     runs_hooks: true,
     effort: Some(|effort| ["--effort".into(), effort.max(Effort::Low).to_string()]),
     serves: |hint| Vendor::Anthropic.serves(hint),
@@ -94,8 +96,11 @@ pub(super) static CLI: Cli = Cli {
 const MAX_SCHEMA_BYTES: usize = 100_000;
 
 fn launch(request: &Request<'_>) -> Launch {
-    let line = |text: &str| {
-        json!({"type": "user", "message": {"role": "user", "content": text}}).to_string()
+    let line = |text: &str, attachments: &[Media]| {
+        let blocks =
+            attachments.iter().map(Media::block).chain([json!({"type": "text", "text": text})]);
+        let content: Value = if attachments.is_empty() { text.into() } else { blocks.collect() };
+        json!({"type": "user", "message": {"role": "user", "content": content}}).to_string()
     };
     let mut launch = Launch { steering: Steering::Stdin(line), ..Launch::default() };
     launch.args([
