@@ -24,6 +24,9 @@ mod workspace;
 
 use std::process::ExitCode;
 
+use crate::backend::api::markdown;
+use crate::process::keeper;
+
 /// Runs the `subagent` command with this process's arguments.
 ///
 /// Call it first thing in `main`: the process starts copies of its own executable to watch over
@@ -31,10 +34,12 @@ use std::process::ExitCode;
 #[must_use]
 pub fn main() -> ExitCode {
     let mut args = std::env::args_os().skip(1);
-    if args.next().is_some_and(|first| first == process::keeper::ARGUMENT) {
-        let open_files = args.next().and_then(|limit| limit.to_str()?.parse().ok());
-        return process::keeper::serve(open_files)
-            .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
-    }
-    cli::main()
+    let helped = match args.next().as_ref().and_then(|first| first.to_str()) {
+        Some(keeper::ARGUMENT) => {
+            keeper::serve(args.next().and_then(|it| it.to_str()?.parse().ok()))
+        }
+        Some(markdown::ARGUMENT) => markdown::convert(),
+        _ => return cli::main(),
+    };
+    helped.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

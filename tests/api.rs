@@ -603,7 +603,7 @@ fn a_doubtful_tool_list_never_widens_and_programs_are_checked_first() {
         (format!("tools: Lookup\n{commands}"), &["lookup"][..]),
         (format!("tools: lokup\n{commands}"), &[]),
         (format!("tools: []\n{commands}"), &["lookup", "wipe"]),
-        ("disallowedTools: Write Edit, Bash, Grep Glob LS".to_owned(), &["read"]),
+        ("disallowedTools: Write Edit, Bash, Grep Glob LS".to_owned(), &["read", "web_fetch"]),
         ("allowed-tools: Read\ntools: {webfetch: false}".to_owned(), &["read"]),
         ("allowed-tools: Read\ntools: Read, Bash".to_owned(), &["read"]),
     ] {

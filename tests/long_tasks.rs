@@ -58,7 +58,8 @@ fn older_turns_are_summarised_and_billed_and_the_task_stays() {
         THINKERS.into_iter().zip(["params: {context_window: 9000}", ""].iter().cycle())
     {
         let (world, server) = (World::new(), author(9000, notes));
-        world.agent("a", params);
+        // The tools' definitions take a share of so small a window.
+        world.agent("a", &format!("tools: Read, LS, Glob, Grep, Write, Edit, Bash\n{params}"));
         let output = write_chapters(&world, &server, &format!("-a a {model}")).ok();
         let result = output.says(&["summarised"]).result();
         assert!(result["output"] == "All written." && world.has("12"), "{model}");

@@ -49,6 +49,7 @@ mod transcripts;
 mod trust;
 mod unjudged;
 mod verdicts;
+mod web;
 mod wires;
 mod worktrees;
 mod writers;

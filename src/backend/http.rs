@@ -16,23 +16,25 @@ pub(crate) struct Clients {
 
 impl Clients {
     pub(super) fn for_url(&self, url: &str) -> Result<reqwest::Client, String> {
-        let secure_proxy = || {
-            ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"]
-                .into_iter()
-                .filter_map(variable)
-                .any(|proxy| proxy.starts_with("https"))
-        };
-        let secure = !url.starts_with("http:") || secure_proxy();
         let build = || {
-            // A redirect would take the key's header to another host.
-            let builder = reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .user_agent(concat!("subagent/", env!("CARGO_PKG_VERSION")));
-            let builder = if secure { builder } else { builder.tls_certs_only([]) };
-            builder.build().map_err(|error| format!("cannot set up HTTPS: {}; install the system's CA certificates, or set SSL_CERT_FILE", causes(&error)))
+            builder(url).build().map_err(|error| format!("cannot set up HTTPS: {}; install the system's CA certificates, or set SSL_CERT_FILE", causes(&error)))
         };
-        if secure { &self.secure } else { &self.plain }.get_or_init(build).clone()
+        if is_secure(url) { &self.secure } else { &self.plain }.get_or_init(build).clone()
     }
+}
+
+fn is_secure(url: &str) -> bool {
+    let mut proxies =
+        ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].into_iter().filter_map(variable);
+    !url.starts_with("http:") || proxies.any(|proxy| proxy.starts_with("https"))
+}
+
+pub(super) fn builder(url: &str) -> reqwest::ClientBuilder {
+    // A redirect would take the key's header to another host.
+    let builder = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("subagent/", env!("CARGO_PKG_VERSION")));
+    if is_secure(url) { builder } else { builder.tls_certs_only([]) }
 }
 
 /// The innermost cause says what happened; the outer ones repeat the address.

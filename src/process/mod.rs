@@ -24,6 +24,7 @@ pub(crate) use descriptors::{discard_typed, is_in_background, stdin_has_data, te
 pub(crate) use direct::interact;
 pub(crate) use errand::{capture, go_on, lock, regardless};
 pub(crate) use lines::Lines;
+pub(crate) use link::own_executable;
 pub(crate) use protocol::{Exit, Program};
 pub(crate) use signals::{HeldSignals, Signal, Signals, survive_file_size_limit};
 pub(crate) use supervisor::Supervisor;

@@ -28,8 +28,18 @@ use crate::support::text::variable;
 pub(crate) const API: &str = "api";
 
 const ABILITIES: Abilities = Abilities {
-    tools: &[Tool::Read, Tool::List, Tool::Find, Tool::Grep, Tool::Write, Tool::Edit, Tool::Bash],
+    tools: &[
+        Tool::Read,
+        Tool::List,
+        Tool::Find,
+        Tool::Grep,
+        Tool::Write,
+        Tool::Edit,
+        Tool::Bash,
+        Tool::WebFetch,
+    ],
     shell_patterns: Patterns::Any,
+    scoped: &[Tool::WebFetch],
     exceptions: true,
     agent_servers: true,
     command_tools: true,

@@ -123,7 +123,7 @@ fn serve(
     Ok(())
 }
 
-pub(super) fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
+pub(crate) fn read_request(reader: &mut impl BufRead) -> io::Result<Option<Request>> {
     let mut headers = String::new();
     while !headers.ends_with("\r\n\r\n") {
         if reader.read_line(&mut headers)? == 0 {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::output::{Outcome, schema};
 use super::sandbox::Sandbox;
-use super::{bash, changes, files, search};
+use super::{bash, changes, files, search, web};
 use crate::agent::Tool;
 
 pub(super) type Run = fn(&Sandbox, Value) -> Outcome;
@@ -39,3 +39,6 @@ pub(super) static FILE_TOOLS: LazyLock<[FileTool; 6]> = LazyLock::new(|| {
 
 pub(super) static BASH_PARAMETERS: LazyLock<Arc<Value>> =
     LazyLock::new(|| Arc::new(schema(bash::PARAMETERS)));
+
+pub(super) static WEB_PARAMETERS: LazyLock<Arc<Value>> =
+    LazyLock::new(|| Arc::new(schema(web::PARAMETERS)));

@@ -16,5 +16,7 @@ mod sandbox;
 mod search;
 mod skill;
 mod toolbox;
+mod web;
 
 pub(super) use toolbox::Toolbox;
+pub(crate) use web::markdown;

@@ -5,14 +5,14 @@ use std::sync::{Arc, Weak};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run};
+use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run, WEB_PARAMETERS};
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
 use super::hooks::Hooked;
 use super::output::{MAX_OUTPUT_BYTES, Outcome, Output, Refusal, schema};
 use super::program::program;
 use super::sandbox::Sandbox;
-use super::{bash, command, skill};
+use super::{bash, command, skill, web};
 use crate::agent::{McpServer, Rule, Tool};
 use crate::backend::api::endpoint::Endpoint;
 use crate::backend::api::history::{Call, CallResult, Definition, MAX_NAME_BYTES, acceptable_name};
@@ -26,6 +26,7 @@ use crate::support::text::{digest, fold_key, head, variable};
 enum Handler<'a> {
     File(Tool, Run),
     Bash,
+    Web,
     Skill,
     Command(Box<command::Command<'a>>),
     Mcp { connection: usize, tool: String },
@@ -37,6 +38,7 @@ impl Handler<'_> {
         match self {
             Self::File(tool, _) => Some(*tool),
             Self::Bash => Some(Tool::Bash),
+            Self::Web => Some(Tool::WebFetch),
             Self::Skill | Self::Command(_) | Self::Mcp { .. } => None,
         }
     }
@@ -98,6 +100,9 @@ impl<'a> Toolbox<'a> {
             } else if tool == Tool::Bash {
                 let schema = Arc::clone(&BASH_PARAMETERS);
                 toolbox.offer("bash", &bash::description(grant), schema, Handler::Bash);
+            } else if tool == Tool::WebFetch {
+                let schema = Arc::clone(&WEB_PARAMETERS);
+                toolbox.offer("web_fetch", &web::description(grant), schema, Handler::Web);
             }
         }
         if !assignment.spec.guidance.skills_for(grant).is_empty() {
@@ -191,7 +196,7 @@ impl<'a> Toolbox<'a> {
     pub(crate) fn batches<'c>(&self, calls: &'c [Call]) -> Vec<&'c [Call]> {
         let only_reads = |call: &Call| match self.meant(&call.name).map(|(_, handler)| handler) {
             Some(Handler::File(tool, _)) => tool.is_read_only(),
-            Some(Handler::Skill) => true,
+            Some(Handler::Web | Handler::Skill) => true,
             Some(Handler::Mcp { connection, tool }) => self.connections[*connection]
                 .tools
                 .iter()
@@ -306,6 +311,7 @@ impl<'a> Toolbox<'a> {
                 off_thread(move |wanted| skill::load(&skills, &cwd, wanted, arguments.into())).await
             }
             Handler::Bash => Box::pin(bash::run(&self.assignment, arguments.into())).await,
+            Handler::Web => Box::pin(web::run(&self.assignment, arguments.into())).await,
             Handler::Command(command) => Box::pin(command.run(&self.assignment, arguments)).await,
             Handler::Mcp { connection, tool } => {
                 let clip = |text: String| Clipped::of(&text, MAX_OUTPUT_BYTES, 0);
