@@ -33,6 +33,7 @@ use crate::process::keeper;
 /// agents, and those must arrive here too.
 #[must_use]
 pub fn main() -> ExitCode {
+    process::hide_own_memory();
     let mut args = std::env::args_os().skip(1);
     let helped = match args.next().as_ref().and_then(|first| first.to_str()) {
         Some(keeper::ARGUMENT) => {

@@ -38,6 +38,7 @@ mod replanning;
 mod replies;
 mod restrictions;
 mod retries;
+mod sandbox;
 mod screens;
 mod settings;
 mod skills;

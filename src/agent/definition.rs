@@ -10,7 +10,7 @@ use super::permission::Permission;
 use super::tool_list::ToolList;
 use super::{AgentError, Grant, Hooks, Rule, Services, Tool, tool_list};
 use crate::config::Declared;
-use crate::config::{Bounds, Claim, Effort, Settings};
+use crate::config::{Bounds, Claim, Settings};
 use crate::support::fault::Wording;
 use crate::support::fields::{FieldError, FieldResult, Fields};
 use crate::support::files::MIB;
@@ -69,13 +69,10 @@ impl Agent {
 
     fn from_frontmatter(frontmatter: Frontmatter, path: &Path) -> FieldResult<Self> {
         // Copilot's `mcp-servers` has tool lists of its own, which reading it as ours would lose.
-        // Other tools have a `setup` that is no command, `sources` that are no files, and an `effort` in hours.
-        let is_foreign = |(key, value): &(String, Value)| {
-            key == "mcp-servers"
-                || Settings::is_task_key(key)
-                || (fold_key(key) == "setup" && (value.is_array() || value.is_object()))
-                || (fold_key(key) == "effort"
-                    && value.as_str().is_none_or(|level| level.parse::<Effort>().is_err()))
+        let is_foreign = |entry: &(String, Value)| {
+            entry.0 == "mcp-servers"
+                || Settings::is_task_key(&entry.0)
+                || Settings::is_namesake(entry)
         };
         let (foreign, keys): (Vec<_>, Vec<_>) = frontmatter.keys.into_iter().partition(is_foreign);
         let mut fields = Fields::new(keys);

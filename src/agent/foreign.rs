@@ -88,7 +88,7 @@ impl Agent {
             Some("readonly") => self.make_read_only(key),
             Some("dangerfullaccess" | "none" | "off" | "no") => {}
             None if value.is_null() || *value == false => {}
-            _ => return Some(format!("`{key}` is not enforced; limit the agent with `tools`")),
+            _ => return Some(format!("`{key}` is not enforced; write `sandbox: true`")),
         }
         None
     }

@@ -226,6 +226,11 @@ impl Grant {
         !self.allowed.iter().all(Rule::is_read_only)
     }
 
+    /// Whether someone has asked for each of its tools by name.
+    pub(crate) fn lists_tools(&self) -> bool {
+        !self.standard
+    }
+
     /// Whether this is the whole standard set, with no exceptions.
     pub(crate) fn is_unrestricted(&self) -> bool {
         self.denied.is_empty() && Tool::ALL.into_iter().all(|tool| self.has(tool))

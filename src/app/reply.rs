@@ -71,7 +71,8 @@ pub(super) fn plan(
     };
     let parent =
         Parent { task, session, retold, is_isolated: inheritance.is_some(), skipped_check: None };
-    let (mut graph, more) = reply_to(revive::read(record)?, (key, parent), options, message)?;
+    let (mut graph, more) =
+        reply_to(revive::read(record)?, (key, parent), (setup, options), message)?;
     warnings.extend(more);
     warnings.extend(revive::revive(&mut graph, setup, (&options.settings, options.limits))?);
     Ok(Planned { graph, warnings, inheritance })

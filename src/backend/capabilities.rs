@@ -16,6 +16,7 @@ pub(crate) struct Capabilities {
     pub(crate) caveat: fn(&Grant) -> Option<&'static str>,
     pub(crate) address: Address,
     pub(crate) hooks: HookSupport,
+    pub(crate) confined: Confined,
     pub(crate) takes: Takes,
     pub(crate) takes_effort: bool,
     /// It does not find the project's instructions by itself.
@@ -41,6 +42,19 @@ pub(crate) enum Tools {
     /// It is told the grant, and may not keep to it.
     Unenforced,
     None,
+}
+
+/// What a sandbox holds of it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Confined {
+    /// It starts nothing.
+    Nothing,
+    /// Each program that it starts.
+    Commands,
+    /// Its whole program, which needs the network.
+    Writes,
+    /// It has a sandbox of its own, which would not work inside ours.
+    ByItself,
 }
 
 /// Which of an agent's hooks it runs.
@@ -69,6 +83,7 @@ impl Capabilities {
         caveat: |_| None,
         address: Address::Fixed,
         hooks: HookSupport::None,
+        confined: Confined::Nothing,
         takes: Takes::Text,
         takes_effort: false,
         needs_guidance: false,

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail};
 
-use super::capabilities::{Capabilities, Reports, TASK_PREFIX, Tools, Turns};
+use super::capabilities::{Capabilities, Confined, Reports, TASK_PREFIX, Tools, Turns};
 use super::cli::program::{self, Launcher, ProgramSession};
 use super::cli::{Cli, INSTRUCTIONS, Launch, cli_named};
 use super::interface::{Assignment, Backend, Session, Surroundings, Target};
@@ -25,6 +25,7 @@ impl Backend for Custom {
         let turns = if reports.turns == Turns::Limited { Turns::Shown } else { reports.turns };
         Capabilities {
             tools: Tools::Unenforced,
+            confined: Confined::Writes,
             is_program: true,
             hides_calls: format.is_none(),
             reports: Reports { turns, ..reports },

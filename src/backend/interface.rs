@@ -15,7 +15,7 @@ use super::media::Media;
 use super::stash::Stash;
 use crate::config::Home;
 use crate::model::{Failure, Route, Spec};
-use crate::process::Scope;
+use crate::process::{Confinement, Scope};
 
 pub(crate) trait Backend: Sync {
     fn name(&self) -> &'static str;
@@ -113,6 +113,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) cwd: &'a Path,
     /// How the environment of everything that it starts differs from the caller's.
     pub(crate) env: &'a [(String, Option<String>)],
+    /// What the task's sandbox allows.
+    pub(crate) confinement: Option<&'a Confinement>,
     /// Merged into the arguments of every command tool.
     pub(crate) context: &'a IndexMap<String, String>,
     /// Tasks with the same name here have the same spec and route, and share their files.

@@ -51,6 +51,7 @@ impl Definition {
             cwd,
             schema,
             isolate,
+            sandbox,
             setup,
             // It is in the `Setting`, since a resume keeps what was done under other instructions.
             guidance: _,
@@ -84,6 +85,11 @@ impl Definition {
         add("the schema", json!(schema));
         add("the directory", json!(cwd.strip_prefix(root).unwrap_or(cwd).to_string_lossy()));
         add("the isolation", json!([isolate, setup]));
+        // The places differ from machine to machine.
+        add(
+            "the sandbox",
+            json!(sandbox.as_ref().map(|it| (it.allows_network, it.writable.len()))),
+        );
         add("`read_only`", json!(is_writing_command));
         let context: BTreeMap<_, _> =
             context.iter().filter(|_| !services.commands.is_empty()).collect();

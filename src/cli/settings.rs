@@ -54,7 +54,7 @@ impl Choice for ForNewRun {
 
 impl Choice for ForResume {
     fn takes(name: &str, topic: Topic) -> bool {
-        topic == Topic::Limits
+        matches!(topic, Topic::Limits | Topic::Sandbox)
             || matches!(name, "backend" | "model" | "effort" | "check" | "check_rounds")
     }
 
@@ -69,7 +69,7 @@ impl Choice for ForReply {
     }
 
     fn takes(name: &str, topic: Topic) -> bool {
-        topic == Topic::Limits
+        matches!(topic, Topic::Limits | Topic::Sandbox)
             || matches!(name, "attach" | "effort" | "check" | "check_rounds" | "isolate")
     }
 }
@@ -78,6 +78,7 @@ pub(super) fn heading(topic: Topic) -> &'static str {
     match topic {
         Topic::Backend => "Backend and tools",
         Topic::Checks => "Checks",
+        Topic::Sandbox => "Sandbox",
         Topic::Cache => "Cache",
         Topic::Record => "Record",
         Topic::Limits => "Limits",

@@ -17,6 +17,7 @@ pub(super) struct Syntax<T> {
 pub(crate) enum Topic {
     Backend,
     Checks,
+    Sandbox,
     Cache,
     Record,
     Limits,

@@ -66,6 +66,9 @@ impl Settings {
             isolate,
             setup,
             attach,
+            sandbox,
+            allow_network,
+            writable,
             cache_dir,
             cache_size,
             // These reuse only what the user's own runs have stored.
@@ -116,6 +119,21 @@ impl Settings {
                 attach.as_ref().map(|all| Claim::separate("attach", shell_words(all)).since(5)),
             );
         }
+        let real = |path: &String| {
+            let real = files::real(&file.parent().unwrap_or(file).join(path));
+            if path.starts_with("~/") { path.clone() } else { real.display().to_string() }
+        };
+        let widenings = [
+            ("sandbox", sandbox.filter(|is_on| !is_on).map(|it| it.to_string())),
+            ("allow_network", allow_network.filter(|is_on| *is_on).map(|it| it.to_string())),
+            (
+                "writable",
+                writable.as_ref().map(|all| shell_words(&all.iter().map(real).collect::<Vec<_>>())),
+            ),
+        ];
+        let widening =
+            |(key, value): (&str, Option<_>)| Some(Claim::separate(key, value?).since(5));
+        claims.extend(widenings.into_iter().filter_map(widening));
         // Whoever fills a cache decides its answers, and a small size would empty the user's own.
         let cache = [
             ("cache_dir", cache_dir.clone()),

@@ -11,11 +11,12 @@ use serde_json::{Map, Value};
 use super::declaration::{CALLER, COLUMN, Declaration, Declared, KEY, Topic, declare};
 use super::effort::Effort;
 use super::syntax::{
-    COMMAND, DEPTH, DOLLARS, EFFORT, FILES, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA, SIZE,
-    STAGGER, SWITCH, TIME, TOKENS, URL, VARIABLE, number, word,
+    COMMAND, DEPTH, DOLLARS, EFFORT, FILES, FOLDERS, GLOBS, ISOLATION, JOBS, MODEL, OBJECT, SCHEMA,
+    SIZE, STAGGER, SWITCH, TIME, TOKENS, URL, VARIABLE, number, word,
 };
+use crate::support::fields::Fields;
 use crate::support::span::Span;
-use crate::support::text::fold_key;
+use crate::support::text::is_spelling;
 
 declare! {
     /// What can differ from task to task. `None` leaves the choice to the next source.
@@ -56,6 +57,13 @@ declare! {
         check: String = COMMAND, COLUMN.flag(Topic::Checks);
         /// How often a failed check goes back to the agent [default: 0]
         check_rounds: u32 = number::<u32>(), COLUMN.flag(Topic::Checks);
+        /// Let commands write only in the task's directory and a temp folder, and reach no network
+        sandbox: bool = SWITCH, KEY.flag(Topic::Sandbox);
+        /// Let them reach the network
+        allow_network: bool = SWITCH, KEY.flag(Topic::Sandbox);
+        /// Let them write in this folder too (repeatable)
+        #[schemars(extend("type" = ["array", "string", "null"]))]
+        writable: Vec<String> = FOLDERS, KEY.flag(Topic::Sandbox).repeatable();
         /// Run each task in a git worktree, and keep its changes as a patch
         #[schemars(rename = "isolation", with = "Option<String>", extend("enum" = ["worktree", "none", null]))]
         isolate: bool = ISOLATION, COLUMN.flag(Topic::Record).key("isolation");
@@ -103,13 +111,20 @@ impl Settings {
         let is_own =
             |it: &&Declaration<Self>| it.name == "attach" || it.places.topic == Some(Topic::Cache);
         let mut own = Self::ALL.iter().filter(is_own);
-        own.any(|setting| fold_key(setting.key()) == fold_key(key))
+        own.any(|setting| is_spelling(key, setting.key()))
+    }
+
+    /// Whether a key has the name of a setting that is newer than the agent format, and a value that is
+    /// none of its own. Other tools have a `setup` that is no command, and an `effort` in hours.
+    pub(crate) fn is_namesake((key, value): &(String, Value)) -> bool {
+        let read = || Self::read(&mut Fields::new([(key.clone(), value.clone())]));
+        Self::is_data_column(key) && read().is_err()
     }
 
     /// Whether a table's column is the user's own data, though a setting has its name.
     pub(crate) fn is_data_column(column: &str) -> bool {
         let mut others = Self::ALL.iter().filter(|setting| !setting.places.in_tables);
-        others.any(|setting| fold_key(setting.key()) == fold_key(column))
+        others.any(|setting| is_spelling(column, setting.key()))
     }
 }
 

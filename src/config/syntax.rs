@@ -52,6 +52,7 @@ pub(super) const EFFORT: Syntax<Effort> = Syntax {
 pub(super) const GLOBS: Syntax<Vec<String>> =
     Syntax { placeholder: Some("GLOB"), parse: |text| Ok(lines([text])), read: read_globs };
 
+pub(super) const FOLDERS: Syntax<Vec<String>> = Syntax { placeholder: Some("DIR"), ..GLOBS };
 pub(super) const FILES: Syntax<Vec<String>> = Syntax { placeholder: Some("FILE"), ..GLOBS };
 
 pub(super) const URL: Syntax<String> = Syntax {

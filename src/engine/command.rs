@@ -1,10 +1,9 @@
 //! A `run` step: what goes into its command, and what comes of it.
 
-use std::path::Path;
-
 use super::inputs::{self, Use};
 use super::run::Run;
-use super::shell::{Environment, Role, Shell, check_variable, environment, item_variables};
+use super::shell::{Environment, Role, Shell, check_variable, item_variables};
+use super::site::Site;
 use super::state::State;
 use crate::input::read_output;
 use crate::model::{Command, ErrorKind, Failure, Key, OutputForm, STUB, Stub, TaskResult};
@@ -12,7 +11,6 @@ use crate::process::Exit;
 use crate::store::Fact;
 use crate::support::files::MIB;
 use crate::support::text::digest;
-use crate::support::variables;
 
 /// Of each stream. Past it, the middle is cut.
 const OUTPUT_BYTES: usize = 16 * MIB;
@@ -43,20 +41,23 @@ impl Invocation {
         self,
         run: &Run<'_>,
         key: Key,
-        cwd: &Path,
+        site: &Site<'_>,
         result: &mut TaskResult,
     ) {
-        let (task, spec) = (run.graph.task(key), run.graph.spec(key));
-        let mut env = environment(cwd, spec.isolate);
-        env.push((variables::TASK_ID.to_owned(), Some(result.id.clone())));
-        env.extend(self.env);
+        let (task, env) = (run.graph.task(key), [&site.env[..], &self.env].concat());
         result.attempts = result.attempts.saturating_add(1);
         let (command, attempt) = (result.task.clone(), result.attempts);
         run.report(
             key,
             Fact::CommandStarted { command: command.clone(), attempt, input: self.digest },
         );
-        let shell = Shell { role: Role::Step, command: &command, cwd, env: &env };
+        let shell = Shell {
+            role: Role::Step,
+            command: &command,
+            cwd: site.cwd,
+            env: &env,
+            confinement: site.confinement.as_ref(),
+        };
         let printed = shell.capture(run, key, self.stdin.as_bytes(), OUTPUT_BYTES).await;
 
         let form = task.extras().command.as_ref().map_or(OutputForm::Text, |it| it.output);
@@ -71,6 +72,7 @@ impl Invocation {
             let limit = OUTPUT_BYTES / MIB;
             run.warn(Some(key), format!("its output is over {limit} MiB, so the middle is cut"));
         }
+        let advice = shell.advice(&printed.stdout, &printed.stderr);
         result.exit_code = printed.exit.as_ref().ok().and_then(Exit::code);
         let failure = match (printed.exit, &read) {
             (Err(failure), _) => Some(failure),
@@ -80,7 +82,8 @@ impl Invocation {
                 } else {
                     ErrorKind::Exit
                 };
-                Some(Failure::new(kind, format!("the command {exit}")))
+                let failure = Failure::new(kind, format!("the command {exit}"));
+                Some(advice.iter().fold(failure, |failure, advice| failure.advise(advice)))
             }
             (_, Err(problem)) => {
                 Some(Failure::new(ErrorKind::Schema, format!("the output {problem}")))

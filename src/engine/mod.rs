@@ -26,6 +26,7 @@ mod run;
 mod runtime;
 mod schedule;
 mod shell;
+mod site;
 mod stagger;
 mod state;
 mod summary;

@@ -5,8 +5,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::run::Run;
-use crate::model::{ErrorKind, Failure, Key, Template};
-use crate::process::{Captured, Clipped, Exit, Program};
+use crate::model::{ErrorKind, Failure, Key, Sandbox, Template};
+use crate::process::{Captured, Clipped, Confinement, Exit, Program};
+use crate::support::text::tail;
 use crate::support::variables;
 use crate::workspace::GIT_VARIABLES;
 
@@ -70,6 +71,7 @@ pub(super) struct Shell<'a> {
     pub(super) command: &'a str,
     pub(super) cwd: &'a Path,
     pub(super) env: &'a Environment,
+    pub(super) confinement: Option<&'a Confinement>,
 }
 
 /// What a command has printed, even if it was stopped.
@@ -91,6 +93,12 @@ impl Shell<'_> {
         }
     }
 
+    /// What would lift a refusal of the sandbox that its output tells of.
+    pub(super) fn advice(&self, stdout: &str, stderr: &str) -> Option<String> {
+        let has_network = self.confinement?.has_network;
+        Sandbox::advice(&[stdout, stderr].map(|it| tail(it, OUTPUT_BYTES)).join("\n"), has_network)
+    }
+
     /// Returns what it printed. A failure holds that too.
     pub(super) async fn run(
         self,
@@ -107,7 +115,12 @@ impl Shell<'_> {
         }
         let kind =
             if matches!(self.role, Role::Setup) { ErrorKind::Workspace } else { ErrorKind::Check };
-        Err(Failure::new(kind, format!("{} {}\n{output}", self.name(), captured.exit).trim_end()))
+        // The agent is told the cause, and so this too.
+        let advice = self.advice(&captured.stdout, &captured.stderr).unwrap_or_default();
+        Err(Failure::new(
+            kind,
+            format!("{} {}\n{output}\n{advice}", self.name(), captured.exit).trim_end(),
+        ))
     }
 
     /// Keeps at most `limit` bytes of each output.
@@ -118,10 +131,14 @@ impl Shell<'_> {
         input: &[u8],
         limit: usize,
     ) -> Printed {
-        let timeout = run.graph.spec(task).timeout;
+        let spec = run.graph.spec(task);
+        let timeout = spec.timeout;
         let scope = run.runtime.supervisor.scope();
         let mut program = Program::new("/bin/sh", &["-c", self.command], self.cwd);
-        program.env.clone_from(self.env);
+        program.confinement = self.confinement.cloned();
+        // It may run what an agent has written.
+        let keys = self.confinement.iter().flat_map(|_| spec.key_variables());
+        program.env = keys.map(|name| (name, None)).chain(self.env.iter().cloned()).collect();
         let mut outputs = [(); 2].map(|()| Clipped::new(limit / 2, limit / 2));
         let exit = tokio::select! {
             biased;

@@ -10,8 +10,9 @@ use super::pauses;
 use super::quota::Way;
 use super::reuse::Reuse;
 use super::run::Run;
+use super::site::Site;
 use crate::cache::Query;
-use crate::model::{Key, TaskResult};
+use crate::model::{Failure, Key, TaskResult};
 use crate::store::Fact;
 
 pub(super) async fn perform(
@@ -104,9 +105,16 @@ async fn do_work(
     result: &mut TaskResult,
 ) {
     let spec = run.graph.spec(key);
+    let site = match Site::new((run, key), &result.id, stay) {
+        Ok(site) => site,
+        Err(error) => {
+            return result
+                .conclude(Some(Failure::in_workspace(error, "cannot set up the sandbox")));
+        }
+    };
     match work {
         Work::Agent(briefing) => {
-            let job = Job::new((run, key), result.id.clone(), (stay, reuse), *briefing);
+            let job = Job::new((run, key), result.id.clone(), (&site, reuse), *briefing);
             if let Some(reuse) = reuse {
                 let check = async |answer: &str| job.check(answer).await;
                 if Box::pin(job.untimed(reuse.conclude(stay, result, check))).await {
@@ -121,8 +129,7 @@ async fn do_work(
             {
                 return;
             }
-            let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
-            Box::pin(invocation.complete(run, key, cwd, result)).await;
+            Box::pin(invocation.complete(run, key, &site, result)).await;
             if let Some(reuse) = reuse.filter(|_| result.success) {
                 Box::pin(reuse.take_stock()).await;
             }

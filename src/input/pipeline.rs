@@ -26,8 +26,17 @@ const MAX_NESTING: usize = 5;
 /// The keys that say what a step does. It has one.
 const ACTIONS: [&str; 6] = ["parallel", "repeat", "run", "approve", "task", "message"];
 /// The task settings that mean something for a command.
-pub(super) const COMMAND_SETTINGS: [&str; 6] =
-    ["timeout", "schema", "isolation", "setup", "sources", "cache"];
+pub(super) const COMMAND_SETTINGS: [&str; 9] = [
+    "timeout",
+    "schema",
+    "isolation",
+    "setup",
+    "sources",
+    "cache",
+    "sandbox",
+    "allow_network",
+    "writable",
+];
 /// What a step that goes on in a conversation takes from the one that began it.
 const FIXED_BY_CONVERSATION: [&str; 9] = [
     "agent",

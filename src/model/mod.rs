@@ -7,6 +7,7 @@ mod flow;
 mod graph;
 mod guidance;
 mod outcome;
+mod sandbox;
 mod spec;
 mod template;
 mod usage;
@@ -29,6 +30,7 @@ pub(crate) use outcome::{
     CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Saving, Shard,
     Status, Stop, TaskResult, ToolCall,
 };
+pub(crate) use sandbox::Sandbox;
 pub(crate) use spec::{AgentOrigin, Caching, CustomProgram, Route, Spec};
 pub(crate) use template::{Part, Slot, StepRef, Template, is_name};
 pub(crate) use usage::{CostBasis, Tokens, Usage, round_cost};

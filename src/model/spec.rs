@@ -7,8 +7,10 @@ use serde_json::{Map, Value};
 
 use super::flow::StepKind;
 use super::guidance::Guidance;
+use super::sandbox::Sandbox;
 use crate::agent::{Agent, Grant, Hooks, Services, Source, Workflow};
 use crate::config::{Credentials, Effort};
+use crate::support::secrets::model_keys;
 use crate::support::span::Span;
 
 /// How a task runs: everything but its text.
@@ -45,6 +47,8 @@ pub(crate) struct Spec {
     pub(crate) check: Option<String>,
     pub(crate) check_rounds: u32,
     pub(crate) isolate: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) sandbox: Option<Sandbox>,
     /// It runs once in a worktree, before any task.
     pub(crate) setup: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -101,6 +105,7 @@ impl Spec {
             check: None,
             check_rounds: 0,
             isolate: false,
+            sandbox: None,
             setup: None,
             cache: None,
         }
@@ -109,6 +114,12 @@ impl Spec {
     /// The ways to a model. A task without an agent has none.
     pub(crate) fn routes(&self) -> impl Iterator<Item = &Route> {
         [&self.route].into_iter().filter(|_| self.kind.is_agent()).chain(&self.fallback)
+    }
+
+    /// The variables that hold some provider's key.
+    pub(crate) fn key_variables(&self) -> impl Iterator<Item = String> {
+        let own = self.routes().filter_map(|route| route.key_env.clone());
+        model_keys().map(|(name, _)| name).chain(own)
     }
 
     /// What reports call its agent, or what it has in place of one.

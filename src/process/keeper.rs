@@ -18,6 +18,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg}
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 
+use super::confine::confined;
 use super::protocol::{Exit, Program, Reply, Request};
 use super::{descriptors, tree};
 
@@ -187,13 +188,11 @@ impl Job {
         }
         let [stdin, stdout, stderr] = <[OwnedFd; 3]>::try_from(streams)
             .map_err(|_| io::Error::other("too many open files; lower --jobs"))?;
-        let child = program
-            .command()
-            .stdin(stdin)
-            .stdout(stdout)
-            .stderr(stderr)
-            .process_group(0)
-            .spawn()?;
+        let mut command = match &program.confinement {
+            Some(terms) => program.complete(confined(&program.path, terms)?),
+            None => program.command(),
+        };
+        let child = command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn()?;
         Ok(Self {
             leader: Pid::from_child(&child),
             exit: None,

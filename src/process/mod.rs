@@ -5,6 +5,7 @@
 
 mod captured;
 mod child;
+mod confine;
 mod descriptors;
 pub(crate) mod detach;
 mod direct;
@@ -20,6 +21,7 @@ mod tree;
 
 pub(crate) use captured::{Captured, Clipped};
 pub(crate) use child::{Child, Pipes, Scope};
+pub(crate) use confine::{Confinement, enforced, hide_own_memory, within};
 pub(crate) use descriptors::{discard_typed, is_in_background, stdin_has_data, terminal_size};
 pub(crate) use direct::interact;
 pub(crate) use errand::{capture, go_on, lock, regardless};

@@ -3,9 +3,12 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use super::confine::Confinement;
 
 /// A program to start. It inherits the runner's environment, changed by `env`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,12 +18,14 @@ pub(crate) struct Program {
     /// `None` removes the variable.
     pub(crate) env: Vec<(String, Option<String>)>,
     pub(crate) cwd: OsString,
+    /// Only a keeper obeys it.
+    pub(crate) confinement: Option<Confinement>,
 }
 
 impl Program {
     pub(crate) fn new<S: AsRef<str>>(path: impl Into<OsString>, args: &[S], cwd: &Path) -> Self {
         let args = args.iter().map(|arg| arg.as_ref().to_owned()).collect();
-        Self { path: path.into(), args, env: Vec::new(), cwd: cwd.into() }
+        Self { path: path.into(), args, env: Vec::new(), cwd: cwd.into(), confinement: None }
     }
 
     /// An argument's value may be a task or a key, so only the names of flags are logged.
@@ -37,12 +42,17 @@ impl Program {
             flags = flags.collect::<Vec<_>>().join(" "),
             sets = self.env.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(" "),
             cwd = ?self.cwd,
+            confinement = ?self.confinement,
             "starting"
         );
     }
 
-    pub(super) fn command(&self) -> std::process::Command {
-        let mut command = std::process::Command::new(&self.path);
+    pub(super) fn command(&self) -> Command {
+        self.complete(Command::new(&self.path))
+    }
+
+    /// Gives a command that starts its path the rest.
+    pub(super) fn complete(&self, mut command: Command) -> Command {
         command.args(&self.args).current_dir(&self.cwd);
         for (name, value) in &self.env {
             match value {

@@ -14,7 +14,7 @@ use crate::agent::Source;
 use crate::backend::{self, Target};
 use crate::config::Effort;
 use crate::engine::Outlook;
-use crate::model::{Graph, Mode, Node, Route, Spec, StepKind, Task, Template};
+use crate::model::{Graph, Mode, Node, Route, Sandbox, Spec, StepKind, Task, Template};
 use crate::support::span::Span;
 use crate::support::text::{count, shell_words, shorten};
 
@@ -76,6 +76,8 @@ struct Arrangement<'a> {
     hooks: String,
     check: Option<&'a str>,
     isolate: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sandbox: Option<&'a Sandbox>,
     setup: Option<&'a str>,
     prompt: Cow<'a, str>,
 }
@@ -138,6 +140,7 @@ impl<'a> Preview<'a> {
             check: spec.check.as_deref(),
             setup: spec.setup.as_deref(),
             isolate: spec.isolate,
+            sandbox: spec.sandbox.as_ref(),
             prompt: backend::system_prompt(spec, &spec.route),
         };
         let setups: Vec<_> = graph.specs.iter().map(setup).map(std::rc::Rc::new).collect();
@@ -246,6 +249,11 @@ impl Arrangement<'_> {
             "cwd",
             &format!("{}{}", self.cwd, if self.isolate { ", in a worktree" } else { "" }),
         );
+        if let Some(Sandbox { allows_network, writable }) = self.sandbox {
+            let places = writable.iter().map(|place| format!(", writes in {}", place.display()));
+            let network = if *allows_network { "with the network" } else { "no network" };
+            *text += &field("sandbox", &places.fold(network.to_owned(), |all, it| all + &it));
+        }
         let timeout =
             self.timeout.limit().map_or_else(|| "none".to_owned(), |_| self.timeout.to_string());
         let retries = if is_agent { format!(", retries {}", self.retries) } else { String::new() };

@@ -1,4 +1,4 @@
-//! Another model, backend or check for a run that has begun.
+//! Another model, backend, check or sandbox for a run that has begun.
 
 use std::path::Path;
 
@@ -9,6 +9,7 @@ use super::fault::ResolveFault;
 use super::guidance::{guide, needs_guidance};
 use super::layers::{Layer, Origin, layers};
 use super::router::Router;
+use super::sandbox::enclose_further;
 use crate::agent::Agent;
 use crate::backend;
 use crate::config::{Project, Settings};
@@ -19,8 +20,19 @@ use crate::support::variables;
 /// The flags of a resume that change more than its limits, if it has any.
 pub(crate) fn amendment(given: &Settings) -> Option<Settings> {
     let Settings { backend, model, effort, check, check_rounds, .. } = given.clone();
-    Some(Settings { backend, model, effort, check, check_rounds, ..Settings::default() })
-        .filter(|it| *it != Settings::default())
+    let Settings { sandbox, allow_network, writable, .. } = given.clone();
+    Some(Settings {
+        backend,
+        model,
+        effort,
+        check,
+        check_rounds,
+        sandbox,
+        allow_network,
+        writable,
+        ..Settings::default()
+    })
+    .filter(|it| *it != Settings::default())
 }
 
 /// Puts the flags over every agent of the graph, and returns warnings.
@@ -39,6 +51,9 @@ pub(crate) fn amend(
     let mut warnings = IndexSet::new();
     for index in asked.map(|(_, task)| task.spec).collect::<IndexSet<_>>() {
         let spec = &mut graph.specs[index];
+        if spec.kind.gives_answer() {
+            enclose_further(spec, setup, given, &mut warnings)?;
+        }
         if !spec.kind.is_agent() {
             continue;
         }

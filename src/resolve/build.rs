@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::spec::Resolver;
-use super::{batch, caching, commands, pipeline};
+use super::{batch, caching, commands, pipeline, sandbox};
 use crate::backend;
 use crate::config::Declared;
 use crate::input::Draft;
@@ -56,6 +56,7 @@ pub(crate) fn build(
     };
     caching::check_refresh(&graph)?;
     warnings.extend(idle_cache_flag(&graph, options));
+    warnings.extend(sandbox::idle_flag(&graph, &options.settings));
     graph.shard = options.shard.and_then(|share| take_shard(&mut graph, share));
     if let Some(spec) =
         graph.specs.iter().find(|spec| spec.isolate && !spec.cwd.starts_with(&graph.root))

@@ -71,6 +71,15 @@ faults!(
         #[cause("the agent's `{name}` needs `{program}`, which is not found or not executable")]
         #[hint("install it")]
         NoProgram { name: String, program: String },
+        #[cause("the sandbox cannot be enforced: {why}")]
+        #[hint("use a container or a virtual machine in its place")]
+        NoSandbox { why: String },
+        #[cause("{folder} is to be writable, but is not there")]
+        #[hint("create it")]
+        WritableIsMissing { folder: PathBuf },
+        #[cause("{backend} would start the MCP server `{server}` outside its sandbox")]
+        #[hint("choose another --backend, or leave the server out with --tools")]
+        ServerOutsideSandbox { backend: String, server: String },
         #[cause("the key variable {name} is not set")]
         #[hint("export it")]
         KeyNotSet { name: String },

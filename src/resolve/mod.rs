@@ -18,6 +18,7 @@ mod pipeline;
 mod preflight;
 mod reply;
 mod router;
+mod sandbox;
 mod shape;
 mod spec;
 mod stubs;

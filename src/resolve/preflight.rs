@@ -6,6 +6,7 @@ use indexmap::IndexSet;
 use super::attachments::check_attachments;
 use super::depth::check_depth;
 use super::fault::ResolveFault;
+use super::sandbox::check_sandbox;
 use crate::backend::{self, Billing, HookSupport, Metering, Prices, Tools};
 use crate::config::{Home, Limits};
 use crate::model::{Graph, Route, Spec, StepKind};
@@ -53,6 +54,7 @@ impl<'a> Preflight<'a> {
         }
         let mut agents = graph.specs.iter_mut().filter(|spec| spec.kind.is_agent());
         let found = agents.try_for_each(|spec| find_programs(spec, &self.setup.home));
+        let found = found.and_then(|()| check_sandbox(&graph)).map(|open| warnings.extend(open));
         match found.and_then(|()| self.check_workspace(&graph)) {
             Ok(warning) => warnings.extend(warning),
             Err(error) if self.is_dry_run => drop(warnings.insert(Wording::of(&error).to_string())),

@@ -1,22 +1,25 @@
 //! The graph of a reply: one task, set up as the one that it replies to.
 
 use anyhow::{Result, bail, ensure};
+use indexmap::IndexSet;
 
 use super::batch::own_condition;
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::router::{fit_tools, narrow_tools};
+use super::sandbox::enclose_further;
 use crate::input::{Body, Draft, Text};
 use crate::model::{
     Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task,
     Template, TreePolicy,
 };
+use crate::setup::Setup;
 
-/// Makes it from the parent's graph, and returns warnings about it. The options can only narrow.
+/// Makes it from the parent's graph, and returns warnings about it. The options can only narrow its tools.
 pub(crate) fn reply_to(
     mut graph: Graph,
     (key, mut parent): (Key, Parent),
-    options: &Options,
+    (setup, options): (&Setup, &Options),
     message: Draft,
 ) -> Result<(Graph, Vec<String>)> {
     let text = match message.steps.into_iter().next().map(|step| step.body) {
@@ -57,7 +60,8 @@ pub(crate) fn reply_to(
         !spec.isolate || spec.cwd.starts_with(&graph.root),
         ResolveFault::OutsideRepository { cwd: spec.cwd, root: graph.root }
     );
-    let warnings = narrow(&mut spec, options);
+    let mut warnings = IndexSet::from_iter(narrow(&mut spec, options));
+    enclose_further(&mut spec, setup, given, &mut warnings)?;
 
     let (id, tree) = (parent.task.id.clone(), TreePolicy::Own);
     let flagged = options.fail_if.as_ref().map(|it| own_condition(it, &spec)).transpose()?;
@@ -80,7 +84,7 @@ pub(crate) fn reply_to(
         parent: Some(parent),
         ..graph
     };
-    Ok((graph, warnings))
+    Ok((graph, warnings.into_iter().collect()))
 }
 
 fn narrow(spec: &mut Spec, options: &Options) -> Vec<String> {

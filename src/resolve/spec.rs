@@ -15,6 +15,7 @@ use super::guidance::{guide, preload};
 use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
+use super::sandbox::enclose;
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, Hooks, LookupError, Source, Workflow};
 use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
@@ -150,13 +151,16 @@ impl<'a> Resolver<'a> {
         let timeout = layers.get(|s| &s.timeout).unwrap_or(DEFAULT_TIMEOUT);
         let backend = if kind == StepKind::Run { "shell" } else { "none" };
         let schema = own.settings.schema.as_ref();
-        let spec = Spec {
+        let mut spec = Spec {
             is_writing_command,
             schema: schema.map(|it| load_schema(it, &folder, files::read_named)).transpose()?,
             isolate: self.isolates(&layers),
             cache: caching(self.setup, &layers, (kind, &own.settings))?,
             ..Spec::without_agent(kind, backend, self.place(own)?.cwd, timeout)
         };
+        if kind == StepKind::Run {
+            enclose(&mut spec, self.setup, &layers, &mut self.warnings)?;
+        }
         self.note_setup(&layers);
         Ok(spec)
     }
@@ -279,10 +283,12 @@ impl<'a> Resolver<'a> {
             check: layers.approved(setup, "check", |s| &s.check)?,
             check_rounds: layers.get(|s| &s.check_rounds).unwrap_or(0),
             isolate: self.isolates(&layers),
+            sandbox: None,
             setup: None,
             cache: caching(setup, &layers, (StepKind::Agent, &own.settings))?,
         };
         self.note_setup(&layers);
+        enclose(&mut spec, setup, &layers, &mut self.warnings)?;
         guide(&mut spec, setup, &mut self.warnings)?;
         self.check_routes(&spec);
         Ok(spec)

@@ -40,7 +40,16 @@ pub(crate) fn shorten(text: &str, chars: usize) -> String {
 
 /// A key without the differences between `maxTurns`, `max_turns` and `Max Turns`.
 pub(crate) fn fold_key(key: &str) -> String {
-    key.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).flat_map(char::to_lowercase).collect()
+    folded(key).collect()
+}
+
+/// Whether two keys differ in no other way.
+pub(crate) fn is_spelling(key: &str, other: &str) -> bool {
+    folded(key).eq(folded(other))
+}
+
+fn folded(key: &str) -> impl Iterator<Item = char> {
+    key.chars().filter(|c| !matches!(c, '-' | '_' | ' ')).flat_map(char::to_lowercase)
 }
 
 /// Whether `name` holds only ASCII letters, digits, `-` and `_`.

@@ -167,6 +167,7 @@ fn lost_settings(target: Target, item: &Item) -> Vec<String> {
         ("timeout", settings.timeout.is_some()),
         ("idle_timeout", settings.idle_timeout.is_some()),
         ("isolation", settings.isolate == Some(true)),
+        ("sandbox", settings.sandbox == Some(true)),
         ("setup", settings.setup.is_some()),
         ("schema", settings.schema.is_some()),
         ("check", settings.check.is_some()),

@@ -1,6 +1,12 @@
-//! What the CLIs do with an effort, an attachment and an agent's hooks.
+//! What the CLIs do with an effort, an attachment, an agent's hooks and a sandbox.
 
-use super::clis::{Act, run, scene};
+use std::sync::{Arc, OnceLock};
+
+use serde_json::json;
+
+use super::clis::{Act, reply, run, scene};
+use super::world_on;
+use crate::support::model_server::{ModelServer, Reply};
 use crate::support::{PDF, PNG, PNG_DATA, assert_has};
 
 fn the_effort_and_the_attachments_reach_the_model(backend: &'static str) {
@@ -39,4 +45,56 @@ fn claude_runs_an_agents_hooks_even_where_the_projects_settings_are_off() {
     assert_has(&server.requests()[1].text, &["no way"]);
 }
 
-on_each_cli!(the_effort_and_the_attachments_reach_the_model);
+/// The model finds the user's own tree by its whole path, with a file tool and with the shell.
+fn isolation_with_a_sandbox_keeps_it_out_of_the_main_tree(backend: &'static str) {
+    let main = Arc::new(OnceLock::<String>::new());
+    let known = Arc::clone(&main);
+    let server = ModelServer::with(move |index, _| {
+        let path = |name| format!("{}/{name}", known.wait());
+        let by_path = |key: &str| json!({key: path("by-tool"), "content": "x"});
+        match (index % 3, backend) {
+            (0, "pi") => Reply::call("write", by_path("path")),
+            (0, "gemini") => Reply::call("write_file", by_path("file_path")),
+            (0, "codex") => Reply::call(
+                "apply_patch",
+                json!(format!(
+                    "*** Begin Patch\n*** Add File: {}\n+x\n*** End Patch\n",
+                    path("by-tool")
+                )),
+            ),
+            (0, _) => reply(backend, Act::Write("by-tool"), known.wait()),
+            (1, _) => reply(backend, Act::Shell("sh escape.sh"), ""),
+            _ => Reply::text("All done."),
+        }
+    });
+    let world = world_on(&server);
+    let root = world.project.to_string_lossy();
+    main.set(root.to_string()).unwrap();
+    let script = format!(
+        "echo x > \"$(mktemp)\" && echo x >> inside\ntouch {root}/by-shell {root}/.git/hooks/planted\n"
+    );
+    world.file("escape.sh", script);
+    world.commit();
+
+    let output = run(&world, backend, "-a worker --isolate --sandbox go").ok();
+    assert_eq!(output.result()["changes"][0]["path"], "inside");
+    // Codex leaves no event for what its sandbox refuses.
+    output.says(&[
+        "Your files are untouched",
+        if backend == "codex" { "" } else { "--writable DIR" },
+    ]);
+    let again = world.cmd("reply --format json again").ok();
+    assert!(!again.stderr.contains("retold"), "{}", again.stderr);
+    assert_eq!(again.result()["changes"][0]["path"], "inside");
+    assert!(["by-tool", "by-shell", ".git/hooks/planted"].iter().all(|name| !world.has(name)));
+    assert_eq!(world.survivors(), Vec::<String>::new());
+
+    // Codex's own sandbox holds in any case, unless the project is in a temp folder.
+    run(&world, backend, "-a worker --isolate go").ok();
+    assert!(world.has("by-shell") || backend == "codex", "this test shows nothing");
+}
+
+on_each_cli!(
+    the_effort_and_the_attachments_reach_the_model,
+    isolation_with_a_sandbox_keeps_it_out_of_the_main_tree
+);

@@ -8,6 +8,7 @@ mod terminal;
 use std::fs;
 use std::io::Write;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use tempfile::TempDir;
 pub(crate) use terminal::Terminal;
 
 /// The only programs on PATH besides the stand-ins, so that no real agent can be found.
-const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod mkfifo seq find sort stat cksum mv";
+const SYSTEM_TOOLS: &str = "sh bash env cat cp dd head tr sed awk grep wc ls rm rmdir mkdir mktemp sleep touch git setsid unshare nohup ln chmod mkfifo seq find sort stat cksum mv perl";
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_subagent");
 
@@ -40,6 +41,8 @@ pub(crate) struct World {
     env: Vec<(String, String)>,
     /// Only for `subagent` and what it starts, not for the test's own commands.
     product_env: &'static [(&'static str, &'static str)],
+    /// The id of another user, as whom every program runs.
+    user: Option<u32>,
 }
 
 impl World {
@@ -61,6 +64,7 @@ impl World {
             root,
             env: Vec::new(),
             product_env: &[],
+            user: None,
         };
         for (name, path) in [
             ("PATH", "bin"),
@@ -79,6 +83,21 @@ impl World {
             "[user]\nname = test\nemail = test@example.com\n[init]\ndefaultBranch = main\n",
         );
         world
+    }
+
+    /// One for the present user, and for root a second in which all runs as an ordinary user.
+    pub(crate) fn for_each_user() -> Vec<Self> {
+        const NOBODY: u32 = 65534;
+        let mut ordinary = Self::new();
+        if std::os::unix::fs::chown(&ordinary.root, Some(NOBODY), Some(NOBODY)).is_err() {
+            return vec![ordinary];
+        }
+        // That user may not get through to the build's folder.
+        let copy = ordinary.path("../bin/subagent");
+        fs::remove_file(&copy).unwrap();
+        fs::hard_link(BINARY, &copy).or_else(|_| fs::copy(BINARY, &copy).map(drop)).unwrap();
+        ordinary.user = Some(NOBODY);
+        vec![Self::new(), ordinary]
     }
 
     /// A world whose only backend is a stand-in for pi.
@@ -227,7 +246,8 @@ impl World {
 
     /// Runs `subagent` with arguments as a shell would split them.
     pub(crate) fn cmd(&self, args: &str) -> Cmd {
-        let mut cmd = self.program(BINARY, &shlex::split(args).unwrap());
+        let copy = self.user.map(|_| self.path("../bin/subagent").to_string_lossy().into_owned());
+        let mut cmd = self.program(copy.as_deref().unwrap_or(BINARY), &shlex::split(args).unwrap());
         cmd.command.envs(self.product_env.iter().copied());
         cmd
     }
@@ -239,6 +259,13 @@ impl World {
     fn program(&self, program: &str, args: &[String]) -> Cmd {
         let mut command = Command::new(program);
         command.args(args).env_clear().envs(self.env.iter().cloned()).current_dir(&self.project);
+        if let Some(user) = self.user {
+            let mut chown = Command::new("chown");
+            chown.args(["-hR", &format!("{user}:{user}")]).current_dir(&self.root);
+            let places = fs::read_dir(&self.root).unwrap().map(|entry| entry.unwrap().file_name());
+            assert!(chown.args(places.filter(|name| name != "bin")).status().unwrap().success());
+            command.uid(user).gid(user);
+        }
         Cmd { command, stdin: None }
     }
 

@@ -15,7 +15,7 @@ use crate::backend::{CLIS, Cli, api};
 use crate::config::{Config, Home, Profile, Project, Topic};
 use crate::input::{Draft, TaskEntry};
 use crate::model::Mode;
-use crate::process::{Program, Supervisor};
+use crate::process::{Program, Supervisor, enforced};
 use crate::report::{console, forms};
 use crate::resolve::{Checked, Options, Preflight, build};
 use crate::setup::discover;
@@ -47,6 +47,15 @@ pub(crate) fn doctor(
     }));
     checks.extend(configuration(&home, &project, config.err())?);
     checks.extend(agents(&discover(&home, &project, discovery.scope, &discovery.agents_dir)?));
+    checks.push(match enforced() {
+        Ok(what) => Check::new("Sandbox", "--sandbox", State::Ok, what),
+        Err(why) => Check::new(
+            "Sandbox",
+            "--sandbox",
+            State::Absent,
+            format!("{why}, so only Codex has one"),
+        ),
+    });
     checks.push(records(&home));
     let mut stop = None;
     if let Some(names) = live {

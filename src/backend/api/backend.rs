@@ -13,7 +13,7 @@ use super::tools::Toolbox;
 use super::{kept, provider};
 use crate::agent::{Abilities, Patterns, Tool, Workflow};
 use crate::backend::capabilities::{
-    Address, Capabilities, HookSupport, Metering, Reports, Tools, Turns,
+    Address, Capabilities, Confined, HookSupport, Metering, Reports, Tools, Turns,
 };
 use crate::backend::interface::{
     Assignment, Backend, Prompt, Session, Surroundings, Target, TurnEnd,
@@ -61,6 +61,7 @@ impl Backend for Api {
             tools: Tools::Enforced(ABILITIES),
             address: Address::WithParameters,
             hooks: HookSupport::CommandsAroundCalls,
+            confined: Confined::Commands,
             takes: Takes::ImagesAndPdfs,
             takes_effort: true,
             needs_guidance: true,

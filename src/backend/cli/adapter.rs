@@ -1,5 +1,7 @@
 //! What has to be said about a CLI to run it.
 
+use std::path::PathBuf;
+
 use super::launch::{Launch, Request};
 use super::sessions::Sessions;
 use super::surroundings::Personal;
@@ -9,6 +11,7 @@ use crate::backend::media::Takes;
 use crate::backend::transcript::{DeadServer, Transcript};
 use crate::config::Effort;
 use crate::process::Exit;
+use crate::support::files;
 
 pub(crate) struct Cli {
     /// The backend's name, and its program's.
@@ -24,6 +27,8 @@ pub(crate) struct Cli {
     pub(crate) personal: Personal,
     /// The variables that give it a base URL and a key.
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
+    /// Where it writes besides its folder, in a sandbox of ours. `None` if it has one of its own.
+    pub(super) state: Option<fn() -> Vec<Option<PathBuf>>>,
     pub(super) takes: Takes,
     /// It takes an agent's hooks.
     pub(super) runs_hooks: bool,
@@ -38,6 +43,21 @@ pub(crate) struct Cli {
     pub(super) sessions: Sessions,
     pub(crate) launch: fn(&Request<'_>) -> Launch,
     pub(super) decoder: fn() -> Box<dyn Decoder>,
+}
+
+impl Cli {
+    /// Its own files and folders. It could not make a folder that is missing, so this does.
+    pub(super) fn own_places(&self) -> Vec<PathBuf> {
+        let Some(state) = self.state else { return Vec::new() };
+        let places = [(self.personal.folder)()].into_iter().chain(state()).flatten();
+        let real = |place: PathBuf| {
+            if !files::has_extension(&place, "json") {
+                let _ = files::create_private_folder(&place);
+            }
+            files::real(&place)
+        };
+        places.map(real).collect()
+    }
 }
 
 /// A project's files that make a CLI start programs, set variables or send requests elsewhere.

@@ -7,7 +7,9 @@ use super::fault::CliFault;
 use super::guard::Guard;
 use super::launch::Request;
 use super::program::{self, Launcher, ProgramSession};
-use crate::backend::capabilities::{Address, Capabilities, HookSupport, TASK_PREFIX, Tools};
+use crate::backend::capabilities::{
+    Address, Capabilities, Confined, HookSupport, TASK_PREFIX, Tools,
+};
 use crate::backend::interface::{Assignment, Backend, Session, Surroundings, Target};
 use crate::backend::stash::Stash;
 use crate::config::{Home, Project};
@@ -24,6 +26,7 @@ impl Backend for Cli {
             caveat: self.caveat,
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
             hooks: if self.runs_hooks { HookSupport::All } else { HookSupport::None },
+            confined: self.state.map_or(Confined::ByItself, |_| Confined::Writes),
             takes: self.takes,
             takes_effort: self.effort.is_some(),
             needs_guidance: false,

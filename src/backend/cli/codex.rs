@@ -18,7 +18,7 @@ use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::models::Vendor;
 use crate::backend::transcript::{DeadServer, Transcript, Verdict};
-use crate::model::{CallEnd, Tokens, Total};
+use crate::model::{CallEnd, Sandbox, Tokens, Total};
 use crate::support::schema::is_strict;
 use crate::support::secrets::shorten_unmasked;
 use crate::support::variables;
@@ -61,6 +61,7 @@ pub(super) static CLI: Cli = Cli {
         model_variable: None,
         hides_reads: true,
     },
+    state: None,
     endpoint_variables: None,
     takes: Takes::Images,
     runs_hooks: false,
@@ -135,6 +136,16 @@ fn launch(request: &Request<'_>) -> Launch {
     }
     if !request.grant.has(Tool::WebSearch) {
         set(&mut launch, "web_search", "disabled");
+    }
+    if let Some(Sandbox { allows_network, writable }) = request.sandbox {
+        // Each goes over the user's own config. `$TMPDIR` is the task's, and a project may be in /tmp.
+        let places: Vec<_> = writable.iter().map(|it| it.to_string_lossy().into_owned()).collect();
+        set(&mut launch, "sandbox_workspace_write.writable_roots", places);
+        set(&mut launch, "sandbox_workspace_write.network_access", *allows_network);
+        set(&mut launch, "sandbox_workspace_write.exclude_slash_tmp", true);
+        set(&mut launch, "sandbox_workspace_write.exclude_tmpdir_env_var", false);
+        // A command that a rule allows runs outside.
+        launch.args(["--ignore-rules"]);
     }
     if let Some(root) = request.distrusted_root {
         let project = toml::Table::from_iter([("trust_level".to_owned(), "untrusted".into())]);

@@ -67,6 +67,7 @@ pub(super) static CLI: Cli = Cli {
         model_variable: Some("COPILOT_MODEL"),
         hides_reads: false,
     },
+    state: Some(|| vec![dirs::cache_dir().map(|cache| cache.join("copilot"))]),
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
     takes: Takes::Images,
     runs_hooks: false,

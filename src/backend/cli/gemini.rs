@@ -56,6 +56,7 @@ pub(super) static CLI: Cli = Cli {
         model_variable: Some("GEMINI_MODEL"),
         hides_reads: false,
     },
+    state: Some(Vec::new),
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
     // It sends no image for `@path`, and says nothing of that.
     takes: Takes::Text,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::sessions::Kept;
 use super::steering::Steering;
 use crate::agent::{Grant, Hooks, McpServer};
-use crate::model::{Route, Spec};
+use crate::model::{Route, Sandbox, Spec};
 use crate::support::files::{self, MIB};
 
 /// Everything that goes into a command, but for the task, which goes to stdin.
@@ -24,6 +24,7 @@ pub(crate) struct Request<'a> {
     pub(crate) schema: Option<&'a Value>,
     pub(crate) max_turns: Option<u64>,
     pub(crate) cwd: &'a Path,
+    pub(crate) sandbox: Option<&'a Sandbox>,
     pub(crate) trusted: bool,
     /// The project's root, if it is not trusted and has some of the backend's `project_files`.
     pub(crate) distrusted_root: Option<&'a Path>,
@@ -31,7 +32,7 @@ pub(crate) struct Request<'a> {
     pub(crate) instructions: Option<&'a Path>,
     /// A private folder, which holds [`Launch::files`] when the command starts.
     pub(crate) folder: &'a Path,
-    /// A fresh path in that folder, which the decoder gets to read.
+    /// A fresh path, which the decoder gets to read.
     pub(crate) usage_file: &'a Path,
     pub(crate) conversation: Kept<'a>,
     /// Looks up a variable of the caller's environment.
@@ -61,6 +62,7 @@ impl<'a> Request<'a> {
             schema: spec.schema.as_ref(),
             max_turns: spec.max_turns,
             cwd,
+            sandbox: spec.sandbox.as_ref(),
             trusted: spec.trusted,
             distrusted_root: None,
             instructions: None,

@@ -60,6 +60,14 @@ pub(super) static CLI: Cli = Cli {
         model_variable: None,
         hides_reads: false,
     },
+    state: Some(|| {
+        let bases = [
+            ("XDG_DATA_HOME", ".local/share"),
+            ("XDG_STATE_HOME", ".local/state"),
+            ("XDG_CACHE_HOME", ".cache"),
+        ];
+        bases.map(|(name, in_home)| Some(folder_of(name, in_home)?.join("opencode"))).into()
+    }),
     endpoint_variables: None,
     takes: Takes::ImagesAndPdfs,
     runs_hooks: false,

@@ -62,6 +62,7 @@ pub(super) static CLI: Cli = Cli {
         model_variable: None,
         hides_reads: false,
     },
+    state: Some(Vec::new),
     endpoint_variables: None,
     takes: Takes::Images,
     runs_hooks: false,

@@ -22,7 +22,7 @@ use crate::backend::interface::{Assignment, Prompt, Session, Target, TurnEnd};
 use crate::backend::media::Media;
 use crate::backend::transcript::{News, Verdict};
 use crate::model::{ErrorKind, Failure, Route, Spec};
-use crate::process::{Child, Clipped, Exit, Lines, Pipes, Program};
+use crate::process::{Child, Clipped, Confinement, Exit, Lines, Pipes, Program};
 use crate::support::files::{self, MIB};
 use crate::support::text::variable;
 
@@ -116,6 +116,7 @@ impl ProgramSession<'_> {
         let [path, folder] = [cli.path.as_ref(), kept.folder].map(Path::to_string_lossy);
         let mut program = Program::new("/bin/sh", &["-c", script, &path, &folder, kept.id], cwd);
         program.env.clone_from(&cli.env);
+        program.confinement.clone_from(&cli.confinement);
         tokio::select! {
             () = feed.stop_asked() => bail!("it was stopped"),
             ended = scope.capture(program, &[], STDERR_TAIL_BYTES) => match ended.exit {
@@ -246,9 +247,15 @@ impl ProgramSession<'_> {
         };
         let attachments: &Vec<_> =
             &attachments.iter().zip(1..).map(copy).collect::<Result<_, _>>()?;
-        let usage_file = folder.join(format!("usage-{:016x}.json", fastrand::u64(..)));
+        // The folder may hold a policy, and so is not one that a confined program can write in.
+        let usage_file = self
+            .assignment
+            .confinement
+            .map_or(&*folder, Confinement::temp)
+            .join(format!("usage-{:016x}.json", fastrand::u64(..)));
         let request = Request::new((spec, route, prompt), cwd, &usage_file, &variable);
-        let launch = (self.launcher)(Request { attachments, conversation, ..request })?;
+        let launch =
+            (self.launcher)(Request { attachments, folder: &folder, conversation, ..request })?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
             let path = folder.join(name);
@@ -269,9 +276,23 @@ impl ProgramSession<'_> {
             args: launch.args,
             env: env.iter().cloned().chain(own).collect(),
             cwd: cwd.into(),
+            confinement: self.confinement(conversation)?,
         };
         let usage_file = launch.writes_usage_file.then_some(usage_file);
         Ok((program, Channels { usage_file, steering: launch.steering, own_folder }))
+    }
+
+    fn confinement(&self, conversation: Kept<'_>) -> Result<Option<Confinement>> {
+        let Assignment { route, confinement, .. } = self.assignment;
+        let has_own = route.custom.is_none() && self.format.is_some_and(|cli| cli.state.is_none());
+        let Some(mut terms) = confinement.filter(|_| !has_own).cloned() else { return Ok(None) };
+        terms.has_network = true;
+        let mut places = self.format.map(Cli::own_places).unwrap_or_default();
+        if self.sessions.is_some() {
+            files::create_private_folder(conversation.folder)?;
+            places.push(files::real(conversation.folder));
+        }
+        Ok(Some(terms.writing_in(places)))
     }
 }
 

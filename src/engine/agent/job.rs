@@ -12,11 +12,11 @@ use crate::engine::isolation::Stay;
 use crate::engine::moves::Briefing;
 use crate::engine::reuse::Reuse;
 use crate::engine::run::Run;
-use crate::engine::shell::{Environment, Role, Shell, environment};
+use crate::engine::shell::{Environment, Role, Shell};
+use crate::engine::site::Site;
 use crate::engine::state::Thread;
 use crate::model::{Failure, Key, Parent, Route, SessionRef, Spec};
 use crate::store::Fact;
-use crate::support::variables;
 
 pub(crate) struct Job<'a> {
     pub(super) run: &'a Run<'a>,
@@ -28,8 +28,7 @@ pub(crate) struct Job<'a> {
     pub(super) stay: Option<&'a Stay<'a>>,
     pub(super) reuse: Option<&'a Reuse<'a>>,
     pub(super) cwd: &'a Path,
-    /// For everything that this task starts.
-    pub(super) env: Environment,
+    pub(super) site: &'a Site<'a>,
     /// The system prompts of its route and of its fallback, where they are more than the spec's.
     prompts: [OnceCell<Option<String>>; 2],
     pub(super) timer: Timer<'a>,
@@ -50,10 +49,10 @@ pub(crate) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(
+    pub(in crate::engine) fn new(
         (run, key): (&'a Run<'a>, Key),
         id: String,
-        (stay, reuse): (Option<&'a Stay<'a>>, Option<&'a Reuse<'a>>),
+        (site, reuse): (&'a Site<'a>, Option<&'a Reuse<'a>>),
         briefing: Briefing,
     ) -> Self {
         let Briefing { mut thread, parent, feeds_list, item_variables, attached, .. } = briefing;
@@ -62,9 +61,7 @@ impl<'a> Job<'a> {
             Box::new(parent)
         };
         let (spec_index, spec) = (run.graph.task(key).spec, run.graph.spec(key));
-        let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
-        let mut env = environment(cwd, spec.isolate);
-        env.push((variables::TASK_ID.to_owned(), Some(id.clone())));
+        let Site { cwd, stay, .. } = *site;
         let timer = Timer::start(&run.runtime.supervisor, spec.timeout.limit());
         let (stash, inbox) =
             (Stash::new(run.conversations.as_deref(), &run.folder.secrets), run.inbox(key));
@@ -79,7 +76,7 @@ impl<'a> Job<'a> {
             stay,
             reuse,
             cwd,
-            env,
+            site,
             prompts: Default::default(),
             timer,
             thread,
@@ -119,11 +116,12 @@ impl<'a> Job<'a> {
 
     /// Has the task's check judge an answer, if it has one.
     pub(crate) async fn check(&self, answer: &str) -> Result<(), Failure> {
-        let Self { run, key, cwd, env, item_variables, stay, .. } = self;
+        let Self { run, key, cwd, site, item_variables, stay, .. } = self;
         let Some(command) = &self.spec.check else { return Ok(()) };
-        let env = &[&env[..], item_variables].concat();
+        let env = &[&site.env[..], item_variables].concat();
         self.report(Fact::CheckStarted { command: command.clone() });
-        let shell = Shell { role: Role::Check, command, cwd, env };
+        let shell =
+            Shell { role: Role::Check, command, cwd, env, confinement: site.confinement.as_ref() };
         let outcome = shell.run(run, *key, answer.as_bytes()).await;
         let output = outcome.as_ref().unwrap_or_else(|failure| &failure.cause).clone();
         self.report(Fact::CheckEnded { passed: outcome.is_ok(), output });

@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::job::Job;
-use crate::backend::{self, Assignment, Billing, DeadServer, Feed, Metering, News, Step};
+use crate::agent::Tool;
+use crate::backend::{self, Assignment, Billing, Confined, DeadServer, Feed, Metering, News, Step};
 use crate::engine::throttle::Permit;
-use crate::model::{CostBasis, ErrorKind, Failure, Route, Speaker, TaskResult, Usage};
+use crate::model::{CostBasis, ErrorKind, Failure, Route, Sandbox, Speaker, TaskResult, Usage};
 use crate::store::Fact;
 
 pub(super) struct Relay<'a> {
@@ -24,6 +25,8 @@ pub(super) struct Relay<'a> {
     pub(super) trouble: Option<Failure>,
     /// What makes any answer void: a server of the agent's did not start, or the answer was cut.
     pub(super) flaw: Option<Failure>,
+    /// In a sandbox, the calls under way whose output may tell of a refusal.
+    acting: Vec<u64>,
     /// The answer is in the journal already.
     pub(super) has_recorded: bool,
 }
@@ -42,6 +45,7 @@ impl<'a> Relay<'a> {
             priced: None,
             trouble: None,
             flaw: None,
+            acting: Vec::new(),
         }
     }
 
@@ -89,9 +93,14 @@ impl<'a> Relay<'a> {
                 Step::Heard(text) => Fact::Said { by: Speaker::User, text, is_cut: false },
                 Step::CallStarted { number, name, arguments } => {
                     self.trouble = None;
+                    let acts = job.spec.sandbox.is_some() && !Tool::only_reads(&name);
+                    self.acting.extend(acts.then_some(number));
                     Fact::ToolCall { call: call(number), name, arguments }
                 }
                 Step::CallEnded { number, end, output } => {
+                    if self.acting.extract_if(.., |open| *open == number).count() > 0 {
+                        note_refusal(job, self.route, &output);
+                    }
                     Fact::ToolEnded { call: call(number), status: end, output }
                 }
             });
@@ -177,5 +186,14 @@ impl<'a> Relay<'a> {
         if let omitted @ 1.. = transcript.calls.omitted() {
             *result.tool_calls_omitted.get_or_insert(0) += omitted;
         }
+    }
+}
+
+fn note_refusal(job: &Job<'_>, route: &Route, output: &str) {
+    let has_network = job.spec.sandbox.as_ref().is_some_and(|it| it.allows_network)
+        || backend::capabilities(route).confined == Confined::Writes;
+    let is_fenced = output.contains(Sandbox::TO_WRITE).then(|| format!("{}.", Sandbox::TO_WRITE));
+    if let Some(advice) = Sandbox::advice(output, has_network).or(is_fenced) {
+        job.run.warn(None, format!("a call of task {} has met a refusal. {advice}", job.id));
     }
 }

@@ -63,7 +63,8 @@ impl Checkout {
         for command in &self.setups {
             run.report(key, Fact::SetupStarted { command: command.clone() });
             let env = environment(&self.path, true);
-            let shell = Shell { role: Role::Setup, command, cwd: &self.path, env: &env };
+            let shell =
+                Shell { role: Role::Setup, command, cwd: &self.path, env: &env, confinement: None };
             shell.run(run, key, &[]).await?;
         }
         if self.setups.is_empty() {

@@ -1,4 +1,4 @@
-//! Notices what isolated tasks have written outside their worktrees, which are no sandbox.
+//! Notices what isolated tasks have written outside their worktrees, as they can without a sandbox.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;

@@ -4,12 +4,12 @@ use std::sync::{Arc, LazyLock};
 
 use serde_json::Value;
 
+use super::fence::Fence;
 use super::output::{Outcome, schema};
-use super::sandbox::Sandbox;
 use super::{bash, changes, files, search, web};
 use crate::agent::Tool;
 
-pub(super) type Run = fn(&Sandbox, Value) -> Outcome;
+pub(super) type Run = fn(&Fence, Value) -> Outcome;
 
 pub(super) struct FileTool {
     pub(super) tool: Tool,

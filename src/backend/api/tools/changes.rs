@@ -10,8 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::encoding::{MAX_EDITED_BYTES, Storage};
+use super::fence::{Fence, PATH, regular_file};
 use super::output::{Outcome, Output, Parameters, Refusal, parse};
-use super::sandbox::{PATH, Sandbox, regular_file};
 use crate::support::files;
 use crate::support::text::{count, replace_bytes};
 
@@ -35,10 +35,10 @@ struct WriteArguments {
     convert: Option<bool>,
 }
 
-pub(super) fn write(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn write(fence: &Fence, arguments: Value) -> Outcome {
     let WriteArguments { path, mut content, convert } = parse(arguments)?;
-    let real = sandbox.resolve_for_writing(&path)?;
-    let _turn = real.exists().then(|| lock(sandbox, &real, &path)).transpose()?;
+    let real = fence.resolve_for_writing(&path)?;
+    let _turn = real.exists().then(|| lock(fence, &real, &path)).transpose()?;
     let before = (convert != Some(true)).then(|| files::read_bytes(&real, MAX_EDITED_BYTES).ok());
     let before = before.flatten().and_then(|bytes| Storage::read(&bytes));
     let (storage, before) = before.unwrap_or((Storage::PLAIN, Vec::new()));
@@ -81,7 +81,7 @@ struct EditArguments {
     replace_all: Option<bool>,
 }
 
-pub(super) fn edit(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn edit(fence: &Fence, arguments: Value) -> Outcome {
     let EditArguments { path, old_string, new_string, replace_all } = parse(arguments)?;
     if old_string.is_empty() {
         return Err(Refusal::Failed("old_string is empty; use write to create a file".to_owned()));
@@ -89,8 +89,8 @@ pub(super) fn edit(sandbox: &Sandbox, arguments: Value) -> Outcome {
     if old_string == new_string {
         return Err(Refusal::Failed("old_string and new_string are the same".to_owned()));
     }
-    let real = sandbox.resolve_for_writing(&path)?;
-    let _turn = lock(sandbox, &real, &path)?;
+    let real = fence.resolve_for_writing(&path)?;
+    let _turn = lock(fence, &real, &path)?;
     let bytes = files::read_bytes(&real, MAX_EDITED_BYTES)?;
     let (storage, content) =
         Storage::read(&bytes).ok_or_else(|| Refusal::Failed(format!("{path} is a binary file")))?;
@@ -142,9 +142,9 @@ fn save(real: &Path, shown: &str, storage: Storage, text: &[u8]) -> Result<usize
 }
 
 /// Keeps the tasks of any run from changing the file until the result is dropped.
-fn lock(sandbox: &Sandbox, real: &Path, shown: &str) -> Result<File, Refusal> {
+fn lock(fence: &Fence, real: &Path, shown: &str) -> Result<File, Refusal> {
     let start = Instant::now();
-    while sandbox.is_wanted() && start.elapsed() < LOCK_PATIENCE {
+    while fence.is_wanted() && start.elapsed() < LOCK_PATIENCE {
         let file = File::open(regular_file(real, shown)?)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(2)),

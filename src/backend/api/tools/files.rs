@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::encoding;
+use super::fence::{Fence, PATH, regular_file};
 use super::output::{Listing, MAX_OUTPUT_BYTES, Outcome, Output, Parameters, Refusal, parse};
-use super::sandbox::{PATH, Sandbox, regular_file};
 use crate::backend::media::{MAX_ATTACHED_BYTES, Media};
 use crate::support::text::count;
 
@@ -26,9 +26,9 @@ struct ReadArguments {
     limit: Option<usize>,
 }
 
-pub(super) fn read(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn read(fence: &Fence, arguments: Value) -> Outcome {
     let ReadArguments { path, offset, limit } = parse(arguments)?;
-    let real = sandbox.resolve(&path)?;
+    let real = fence.resolve(&path)?;
     if let Some(image) = image(regular_file(&real, &path)?)? {
         return Ok(Output { text: format!("{path} is this image."), image: Some(Box::new(image)) });
     }
@@ -36,7 +36,7 @@ pub(super) fn read(sandbox: &Sandbox, arguments: Value) -> Outcome {
         .ok_or_else(|| Refusal::Failed(format!("{path} is a binary file")))?;
     let first = offset.unwrap_or(1).max(1);
     for line in 1..first {
-        if reader.skip_until(b'\n')? == 0 || !sandbox.is_wanted() {
+        if reader.skip_until(b'\n')? == 0 || !fence.is_wanted() {
             return Err(Refusal::Failed(format!("{path} has only {}", count(line - 1, "line"))));
         }
     }
@@ -87,14 +87,14 @@ struct ListArguments {
     path: Option<String>,
 }
 
-pub(super) fn list(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn list(fence: &Fence, arguments: Value) -> Outcome {
     let ListArguments { path } = parse(arguments)?;
     let name = |entry: fs::DirEntry| {
         let slash = if entry.file_type().is_ok_and(|kind| kind.is_dir()) { "/" } else { "" };
         format!("{}{slash}", entry.file_name().to_string_lossy())
     };
     let mut names: Vec<_> =
-        fs::read_dir(sandbox.resolve(&path.unwrap_or_default())?)?.flatten().map(name).collect();
+        fs::read_dir(fence.resolve(&path.unwrap_or_default())?)?.flatten().map(name).collect();
     names.sort();
     let mut listing = Listing::default();
     names.iter().all(|name| listing.push(name));

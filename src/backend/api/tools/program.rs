@@ -2,7 +2,6 @@
 
 use crate::backend::interface::Assignment;
 use crate::process::Program;
-use crate::support::secrets::model_keys;
 
 /// Nobody is there to type, so an editor keeps the text as it is, and a question fails at once.
 const UNATTENDED: [(&str, &str); 9] = [
@@ -26,10 +25,8 @@ pub(super) fn program(
     let mut program = Program::new(path, args, assignment.cwd);
     program.env = UNATTENDED.map(|(name, value)| (name.to_owned(), Some(value.to_owned()))).into();
     program.env.extend_from_slice(assignment.env);
-    let keys = model_keys()
-        .map(|(name, _)| name)
-        .chain(assignment.spec.routes().filter_map(|route| route.key_env.clone()));
-    program.env.extend(keys.map(|name| (name, None)));
+    program.env.extend(assignment.spec.key_variables().map(|name| (name, None)));
+    program.confinement = assignment.confinement.cloned();
     program
 }
 

@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::encoding;
+use super::fence::Fence;
 use super::output::{Listing, Outcome, Parameters, Refusal, parse};
-use super::sandbox::Sandbox;
 use crate::support::files::MIB;
 use crate::support::secrets::shorten_unmasked;
 
@@ -32,11 +32,11 @@ pub(super) const FIND: &str = "Find files by glob, skipping those that git ignor
 pub(super) const FIND_PARAMETERS: Parameters =
     &[("pattern", "string", "Such as *.rs or src/**/test_*.py"), FOLDER];
 
-pub(super) fn find(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn find(fence: &Fence, arguments: Value) -> Outcome {
     let Arguments { pattern, path, .. } = parse(arguments)?;
     let mut listing = Listing::default();
-    files(sandbox, path.as_deref(), Some(&pattern))?
-        .all(|file| listing.push(&sandbox.relative(&file).to_string_lossy()));
+    files(fence, path.as_deref(), Some(&pattern))?
+        .all(|file| listing.push(&fence.relative(&file).to_string_lossy()));
     Ok(listing.finish("No files match.", "Narrow the pattern or the path."))
 }
 
@@ -48,7 +48,7 @@ pub(super) const GREP_PARAMETERS: Parameters = &[
     ("ignore_case?", "boolean", "Default: false"),
 ];
 
-pub(super) fn grep(sandbox: &Sandbox, arguments: Value) -> Outcome {
+pub(super) fn grep(fence: &Fence, arguments: Value) -> Outcome {
     let Arguments { pattern, path, glob, ignore_case } = parse(arguments)?;
     let matcher = RegexMatcherBuilder::new()
         .case_insensitive(ignore_case == Some(true))
@@ -62,8 +62,8 @@ pub(super) fn grep(sandbox: &Sandbox, arguments: Value) -> Outcome {
         .heap_limit(Some(64 * MIB))
         .build();
     let mut listing = Listing::default();
-    for file in files(sandbox, path.as_deref(), glob.as_deref())? {
-        let name = sandbox.relative(&file).display();
+    for file in files(fence, path.as_deref(), glob.as_deref())? {
+        let name = fence.relative(&file).display();
         let sink = Lossy(|number, line: &str| {
             Ok(listing.push(&format!(
                 "{name}:{number}:{}",
@@ -83,11 +83,11 @@ pub(super) fn grep(sandbox: &Sandbox, arguments: Value) -> Outcome {
 
 /// A glob without a slash matches a file's name at any depth.
 fn files<'a>(
-    sandbox: &'a Sandbox,
+    fence: &'a Fence,
     path: Option<&str>,
     glob: Option<&str>,
 ) -> Result<impl Iterator<Item = PathBuf> + use<'a>, Refusal> {
-    let start = sandbox.resolve(path.unwrap_or_default())?;
+    let start = fence.resolve(path.unwrap_or_default())?;
     start
         .metadata()
         .map_err(|error| Refusal::Failed(format!("{}: {error}", path.unwrap_or_default())))?;
@@ -110,12 +110,12 @@ fn files<'a>(
         .sort_by_file_name(Ord::cmp)
         .build();
     let matches = move |file: &Path| {
-        let spellings = [file.strip_prefix(&start).unwrap_or(file), sandbox.relative(file)];
+        let spellings = [file.strip_prefix(&start).unwrap_or(file), fence.relative(file)];
         matcher
             .as_ref()
             .is_none_or(|matcher| spellings.iter().any(|spelling| matcher.is_match(spelling)))
     };
-    let entries = walk.take_while(|_| sandbox.is_wanted()).flatten();
+    let entries = walk.take_while(|_| fence.is_wanted()).flatten();
     Ok(entries
         .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()))
         .map(ignore::DirEntry::into_path)

@@ -6,8 +6,8 @@ use std::sync::Weak;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::fence::Fence;
 use super::output::{Outcome, Parameters, Refusal, parse};
-use super::sandbox::Sandbox;
 use super::{files, search};
 use crate::agent::SkillFile;
 use crate::model::Skill;
@@ -38,7 +38,7 @@ pub(super) fn load(skills: &[Skill], cwd: &Path, wanted: Weak<()>, arguments: Va
         let names = some_of(skills.iter().map(|skill| &skill.name));
         Refusal::Failed(format!("there is no skill `{name}`; there are {names}"))
     })?;
-    let inside = Sandbox::new(&skill.folder, wanted);
+    let inside = Fence::new(&skill.folder, wanted);
     if let Some(path) = file.filter(|path| !path.is_empty()) {
         let outside = |_| Refusal::Denied(format!("{path} is outside the skill's folder"));
         inside.resolve(&path).map_err(outside)?;

@@ -6,20 +6,20 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run, WEB_PARAMETERS};
+use super::fence::Fence;
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
 use super::hooks::Hooked;
 use super::output::{MAX_OUTPUT_BYTES, Outcome, Output, Refusal, schema};
 use super::program::program;
-use super::sandbox::Sandbox;
 use super::{bash, command, skill, web};
 use crate::agent::{McpServer, Rule, Tool};
 use crate::backend::api::endpoint::Endpoint;
 use crate::backend::api::history::{Call, CallResult, Definition, MAX_NAME_BYTES, acceptable_name};
 use crate::backend::interface::Assignment;
 use crate::mcp::Connection;
-use crate::model::{CallEnd, ErrorKind, Failure, Skill};
-use crate::process::Clipped;
+use crate::model::{CallEnd, ErrorKind, Failure, Sandbox, Skill};
+use crate::process::{Clipped, within};
 use crate::support::secrets::{Secrets, model_keys};
 use crate::support::text::{digest, fold_key, head, variable};
 
@@ -118,7 +118,10 @@ impl<'a> Toolbox<'a> {
     async fn connect(&mut self, server: &str, config: &McpServer) -> Result<(), Failure> {
         let assignment = self.assignment;
         let unusable = |problem: String| {
-            Failure::new(ErrorKind::Spawn, format!("the MCP server `{server}` {problem}"))
+            Failure::new(
+                ErrorKind::Spawn,
+                self.explained(format!("the MCP server `{server}` {problem}")),
+            )
         };
         let config = config.expand(&variable).map_err(unusable)?;
         let http = |url: &str| assignment.clients.for_url(url);
@@ -264,8 +267,21 @@ impl<'a> Toolbox<'a> {
             outcome.unwrap_or_else(|(Refusal::Denied(text) | Refusal::Failed(text))| text.into());
         let text =
             if text.trim().is_empty() { "(no output)".to_owned() } else { self.keys.mask(&text) };
+        let runs_program = meant.is_some_and(|(_, it)| {
+            matches!(it, Handler::Bash | Handler::Command(_) | Handler::Mcp { .. })
+        });
+        let text = if runs_program { self.explained(text) } else { text };
         feed.write(|transcript| transcript.end_call(&id, end, &text));
         CallResult { id: call.id.clone(), name: call.name.clone(), text, failed, image }
+    }
+
+    /// Adds to a program's output what would lift a refusal of the sandbox.
+    fn explained(&self, output: String) -> String {
+        let advice =
+            self.assignment.confinement.and_then(|it| Sandbox::advice(&output, it.has_network));
+        advice
+            .into_iter()
+            .fold(output, |output, advice| format!("{}\n[{advice}]", output.trim_end()))
     }
 
     async fn with_hooks(
@@ -302,8 +318,15 @@ impl<'a> Toolbox<'a> {
                 Err(Refusal::Failed("the text holds a mask that hides a key from you; edit only the lines around it".to_owned()))
             }
             Handler::File(_, run) => {
-                let (run, cwd) = (*run, self.assignment.cwd.to_owned());
-                off_thread(move |wanted| run(&Sandbox::new(&cwd, wanted), arguments.into())).await
+                let Assignment { cwd, confinement, .. } = self.assignment;
+                let (run, cwd, terms) = (*run, cwd.to_owned(), confinement.cloned());
+                off_thread(move |wanted| {
+                    let mut fence = Fence::new(&cwd, wanted);
+                    let Some(terms) = terms else { return run(&fence, arguments.into()) };
+                    fence.writable = Some(terms.writable().map(Into::into).collect());
+                    within(&terms, || run(&fence, arguments.into()))?
+                })
+                .await
             }
             Handler::Skill => {
                 let Assignment { spec, cwd, .. } = self.assignment;

@@ -66,6 +66,7 @@ pub(super) static CLI: Cli = Cli {
         model_variable: Some("ANTHROPIC_MODEL"),
         hides_reads: false,
     },
+    state: Some(|| vec![dirs::home_dir().map(|home| home.join(".claude.json"))]),
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
     takes: Takes::ImagesAndPdfs,
     runs_hooks: true,

@@ -4,19 +4,22 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Weak;
 
 use super::output::Refusal;
+use crate::model::Sandbox;
 
 pub(super) const PATH: (&str, &str, &str) = ("path", "string", "Relative to the working directory");
 
-pub(super) struct Sandbox {
+pub(super) struct Fence {
     /// Canonical.
     pub(super) root: PathBuf,
+    /// The sandbox's further places. `None` without one.
+    pub(super) writable: Option<Vec<PathBuf>>,
     /// Dead once nobody waits for the result, since a thread cannot be dropped like a future.
     wanted: Weak<()>,
 }
 
-impl Sandbox {
+impl Fence {
     pub(super) fn new(root: &Path, wanted: Weak<()>) -> Self {
-        Self { root: root.to_owned(), wanted }
+        Self { root: root.to_owned(), writable: None, wanted }
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -25,7 +28,9 @@ impl Sandbox {
 
     /// Where `path` really leads, through `..` and links. The last parts need not exist yet.
     pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, Refusal> {
-        let outside = || Refusal::Denied(format!("{path} is outside the working directory"));
+        let way =
+            self.writable.as_ref().map(|_| format!("; {}", Sandbox::TO_WRITE)).unwrap_or_default();
+        let outside = || Refusal::Denied(format!("{path} is outside the working directory{way}"));
         let joined = self.root.join(path);
         let existing = joined
             .ancestors()
@@ -36,7 +41,8 @@ impl Sandbox {
             .canonicalize()
             .map_err(|error| Refusal::Denied(format!("{path} cannot be followed: {error}")))?;
         let rest = joined.strip_prefix(existing).map_err(|_| outside())?;
-        if !real.starts_with(&self.root)
+        let mut places = [&self.root].into_iter().chain(self.writable.iter().flatten());
+        if !places.any(|place| real.starts_with(place))
             || !rest.components().all(|part| matches!(part, Component::Normal(_)))
         {
             return Err(outside());

@@ -1,0 +1,55 @@
+//! Where a task works: its directory, and its sandbox if it has one.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::isolation::Stay;
+use super::run::Run;
+use super::shell::{Environment, environment};
+use crate::model::{Key, Sandbox};
+use crate::process::Confinement;
+use crate::support::{files, variables};
+
+pub(super) struct Site<'a> {
+    pub(super) cwd: &'a Path,
+    /// Its place in a worktree, if it is isolated.
+    pub(super) stay: Option<&'a Stay<'a>>,
+    /// For everything that it starts.
+    pub(super) env: Environment,
+    pub(super) confinement: Option<Confinement>,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn new(
+        (run, key): (&'a Run<'a>, Key),
+        id: &str,
+        stay: Option<&'a Stay<'a>>,
+    ) -> Result<Self> {
+        let spec = run.graph.spec(key);
+        let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
+        let mut env = environment(cwd, spec.isolate);
+        env.push((variables::TASK_ID.to_owned(), Some(id.to_owned())));
+        let mut site = Self { cwd, stay, env, confinement: None };
+        let Some(Sandbox { allows_network, writable }) = &spec.sandbox else { return Ok(site) };
+
+        // An earlier task may have put a link in its place.
+        let is_in_place =
+            stay.map_or_else(|| files::real(cwd) == *cwd, |it| cwd.starts_with(&it.root));
+        ensure!(is_in_place, "{} has become a link", spec.cwd.display());
+        let name = format!("tmp-{:08x}", fastrand::u32(..));
+        let temp = files::real(run.runtime.supervisor.scope().scratch()?).join(name);
+        std::fs::create_dir(&temp)?;
+        let variables = ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(str::to_owned);
+        site.env.extend(variables.map(|name| (name, Some(temp.to_string_lossy().into_owned()))));
+        let places = [cwd].into_iter().chain(writable).cloned();
+        site.confinement = Some(Confinement::new(&temp, *allows_network).writing_in(places));
+        Ok(site)
+    }
+}
+
+impl Drop for Site<'_> {
+    fn drop(&mut self) {
+        let _ = self.confinement.as_ref().map(|terms| files::remove_tree(terms.temp()));
+    }
+}
