@@ -30,6 +30,7 @@ mod modes;
 mod named_pipelines;
 mod ordinary;
 mod pipelines;
+mod planted;
 mod power;
 mod profiles;
 mod real;

@@ -11,6 +11,7 @@ use crate::report::{console, table};
 use crate::setup::{Border, Setup, find_skills, read_instructions};
 use crate::support::fault::Wording;
 use crate::support::text::count;
+use crate::workspace::{accept_git_settings, planted};
 
 #[derive(Serialize)]
 struct Covered {
@@ -56,8 +57,15 @@ pub(crate) fn grant(folder: Option<&Path>, dry_run: bool, as_json: bool) -> Resu
         value: secrets.mask(&claim.value),
         new: !setup.covers(file, claim),
     });
-    let covered: Vec<_> = covered.collect();
+    let of_git = planted(root).into_iter().map(|(key, value)| Covered {
+        file: "git's configuration, since a sandboxed task could write there".to_owned(),
+        key,
+        value: secrets.mask(&value),
+        new: true,
+    });
+    let covered: Vec<_> = covered.chain(of_git).collect();
     if !dry_run {
+        accept_git_settings(root);
         Trust::grant(&setup.home, &setup.project, &claims)?;
     }
     if as_json {

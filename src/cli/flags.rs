@@ -196,7 +196,11 @@ impl OutputFlags {
             partial,
             ..View::default()
         };
-        Ok(Output { view, files: Files { junit, summary, output_dir }, is_detached: false })
+        Ok(Output {
+            view,
+            files: Files { junit, summary, output_dir, ..Files::default() },
+            is_detached: false,
+        })
     }
 }
 

@@ -75,6 +75,11 @@ impl Home {
         self.state.join("writers")
     }
 
+    /// Notes of git's configuration from before a sandboxed task could change it.
+    pub(crate) fn exposures(&self) -> PathBuf {
+        self.state.join("exposures")
+    }
+
     pub(crate) fn worktrees(&self) -> PathBuf {
         self.state.join("worktrees")
     }

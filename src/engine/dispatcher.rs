@@ -29,6 +29,7 @@ use super::summary::{Summary, UsersFiles};
 use super::task::perform;
 use crate::model::{Document, Key, Stop, TaskResult, Usage};
 use crate::store::{Entry, Fact, Order, Place, Receipt};
+use crate::workspace::Exposure;
 
 /// A warning about the whole run is given once, unless there are this many others.
 const WARNINGS_REMEMBERED: usize = 100;
@@ -77,6 +78,7 @@ pub(crate) async fn execute(
         quotas: Quotas::new(graph.limits.wait_for_quota == Some(true)),
         stagger: Stagger::default(),
         memo: Memo::new(&ledger.state, &runtime.home),
+        exposure: tokio::sync::OnceCell::new(),
         reports,
     };
     let isolation = Isolation::new(&ledger.state, &runtime.home, &run.folder.id);
@@ -103,6 +105,9 @@ pub(crate) async fn execute(
     };
     if let Some(memo) = &run.memo {
         let _ = off_thread(memo.trimming()).await;
+    }
+    if let Some(warning) = run.exposure.get().and_then(Exposure::end) {
+        run.warn(None, warning);
     }
     dispatcher.take_reports(&mut inbox);
     if let Some(fact) = Box::pin(pauses::tree_left(&run, &dispatcher.ledger.state)).await {

@@ -20,6 +20,7 @@ use crate::cache::{Query, Question};
 use crate::model::{Failure, Graph, Key};
 use crate::store::{Fact, Order, Receipt, RunFolder};
 use crate::support::schema::Schema;
+use crate::workspace::Exposure;
 
 pub(super) struct Run<'a> {
     pub(super) graph: &'a Graph,
@@ -39,6 +40,8 @@ pub(super) struct Run<'a> {
     pub(super) stagger: Stagger,
     /// `None` if no task uses the cache.
     pub(super) memo: Option<Memo>,
+    /// It begins with the first sandboxed task that can write in the repository.
+    pub(super) exposure: tokio::sync::OnceCell<Exposure>,
     pub(super) reports: mpsc::UnboundedSender<Report>,
 }
 

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
+use super::errand::Purpose;
 use super::isolation::Stay;
 use super::run::Run;
 use super::shell::{Environment, environment};
 use crate::model::{Key, Sandbox};
 use crate::process::Confinement;
 use crate::support::{files, variables};
+use crate::workspace::Exposure;
 
 pub(super) struct Site<'a> {
     pub(super) cwd: &'a Path,
@@ -21,7 +23,7 @@ pub(super) struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub(super) fn new(
+    pub(super) async fn new(
         (run, key): (&'a Run<'a>, Key),
         id: &str,
         stay: Option<&'a Stay<'a>>,
@@ -37,6 +39,11 @@ impl<'a> Site<'a> {
         let is_in_place =
             stay.map_or_else(|| files::real(cwd) == *cwd, |it| cwd.starts_with(&it.root));
         ensure!(is_in_place, "{} has become a link", spec.cwd.display());
+        if stay.is_none() || !writable.is_empty() {
+            let (errands, root) = (run.errands(Some(key)), run.graph.root.clone());
+            let begin = || errands.run(Purpose::Preparing, move || Exposure::begin(&root));
+            Box::pin(run.exposure.get_or_try_init(begin)).await?;
+        }
         let name = format!("tmp-{:08x}", fastrand::u32(..));
         let temp = files::real(run.runtime.supervisor.scope().scratch()?).join(name);
         std::fs::create_dir(&temp)?;

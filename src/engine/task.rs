@@ -105,7 +105,7 @@ async fn do_work(
     result: &mut TaskResult,
 ) {
     let spec = run.graph.spec(key);
-    let site = match Site::new((run, key), &result.id, stay) {
+    let site = match Site::new((run, key), &result.id, stay).await {
         Ok(site) => site,
         Err(error) => {
             return result

@@ -1,9 +1,14 @@
 //! Why a run cannot be shown.
 
+use std::path::PathBuf;
+
 use crate::support::fault::faults;
 
 faults!(
     pub(crate) enum ReportFault {
+        #[cause("no report is written, since a link made during the run leads {path} elsewhere")]
+        #[hint("remove the link, and get the reports with `subagent runs show`")]
+        Redirected { path: PathBuf },
         #[cause("--junit and --summary name the same file")]
         #[hint("give each its own")]
         SameReportFile,

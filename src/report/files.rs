@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::Result;
 
@@ -20,6 +21,8 @@ pub(crate) struct Files {
     pub(crate) junit: Option<PathBuf>,
     pub(crate) summary: Option<PathBuf>,
     pub(crate) output_dir: Option<PathBuf>,
+    /// Where each led before the run.
+    pub(crate) checked: OnceLock<Vec<PathBuf>>,
 }
 
 impl Files {
@@ -30,12 +33,19 @@ impl Files {
         reports.chain(streams.iter().filter(|stream| stream.is_file())).map(|it| real(it)).collect()
     }
 
+    /// A stream's name leads elsewhere once a run is detached.
+    fn named(&self) -> impl Iterator<Item = &PathBuf> {
+        let all = [&self.junit, &self.summary, &self.output_dir].into_iter().flatten();
+        all.filter(|path| !path.starts_with("/dev") && !path.starts_with("/proc"))
+    }
+
     /// Finds out before anything is spent whether the reports can be written.
     pub(crate) fn check(&self) -> Result<()> {
         anyhow::ensure!(
             self.junit.is_none() || self.junit != self.summary,
             ReportFault::SameReportFile
         );
+        self.checked.get_or_init(|| self.named().map(|path| destination(path)).collect());
         let probe_folder =
             |folder: &Path| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
         for path in [&self.junit, &self.summary].into_iter().flatten() {
@@ -55,6 +65,12 @@ impl Files {
 
     /// Writes every report that it can, and returns the first error.
     pub(crate) fn write(&self, run: &Summary, secrets: &Secrets) -> Result<()> {
+        for (path, before) in self.named().zip(self.checked.get().into_iter().flatten()) {
+            anyhow::ensure!(
+                destination(path) == *before,
+                ReportFault::Redirected { path: path.clone() }
+            );
+        }
         let run = &MaskedRun::new(run, secrets);
         let write = |path: &Option<PathBuf>, render: fn(&MaskedRun<'_>) -> Result<String>| {
             let Some(path) = path else { return Ok(()) };
@@ -74,6 +90,11 @@ impl Files {
         let answers = self.output_dir.iter().try_for_each(|folder| write_answers(folder, run));
         answers.and(write(&self.junit, junit::render)).and(write(&self.summary, summary::render))
     }
+}
+
+/// Also through a link to a file that is not there yet.
+fn destination(path: &Path) -> PathBuf {
+    real(&fs::read_link(path).map_or_else(|_| path.to_owned(), |to| path.with_file_name(to)))
 }
 
 fn write_answers(folder: &Path, run: &MaskedRun<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::setup::Setup;
 use crate::support::fault::Wording;
 use crate::support::repository;
 use crate::support::text::{some_of, variable};
-use crate::workspace::is_ignored;
+use crate::workspace::{is_ignored, warn_of_planted};
 
 /// A graph that may start.
 pub(crate) struct Checked {
@@ -63,6 +63,7 @@ impl<'a> Preflight<'a> {
         if graph.stdin.is_none() && graph.needs_stdin() {
             graph.stdin = (self.stdin)()?;
         }
+        warnings.extend(warn_of_planted(&graph.root));
         check_attachments(&graph)?;
         warnings.extend(check_texts(&graph)?);
         Ok(Checked { graph, prices, warnings: warnings.into_iter().collect() })

@@ -6,6 +6,12 @@ use crate::support::fault::faults;
 
 faults!(
     pub(crate) enum WorkspaceFault {
+        #[cause("git's setting `{key}` may be a task's, and cannot be switched off")]
+        #[hint("remove it with `git config --edit`")]
+        PlantedSetting { key: String },
+        #[cause("{path}, which says what git may run after a sandboxed task, is damaged")]
+        #[hint("review `git config --list`, and run `subagent trust`")]
+        DamagedExposure { path: PathBuf },
         #[cause("the steps' changes are over {limit} MiB as a patch")]
         #[hint("have git ignore the files that are generated")]
         DiffTooLong { limit: usize },

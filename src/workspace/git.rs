@@ -6,11 +6,13 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::Output;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use super::exposure::Programs;
 use super::fault::WorkspaceFault;
 use crate::process::{self, Program};
 use crate::support::fault::Fault;
@@ -51,6 +53,10 @@ const SETTINGS: [&str; 17] = [
 #[derive(Clone)]
 pub(super) struct Git {
     pub(super) folder: PathBuf,
+    /// The root whose configuration it runs under.
+    repository: PathBuf,
+    /// It may run only what that repository's does.
+    is_nested: bool,
     settings: Vec<&'static str>,
     env: Vec<(&'static str, String)>,
     /// Holds the index that stands in for the real one.
@@ -59,7 +65,42 @@ pub(super) struct Git {
 
 impl Git {
     pub(super) fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), settings: Vec::new(), env: Vec::new(), _scratch: None }
+        let (folder, repository) = (folder.to_owned(), folder.to_owned());
+        Self {
+            folder,
+            repository,
+            is_nested: false,
+            settings: Vec::new(),
+            env: Vec::new(),
+            _scratch: None,
+        }
+    }
+
+    /// One of its linked worktrees. With `own_folder`, the `.git` file there has no say.
+    pub(super) fn linked(&self, folder: &Path, own_folder: Option<&Path>) -> Self {
+        let git = Self { repository: self.repository.clone(), ..Self::at(folder) };
+        let Some(own_folder) = own_folder else { return git };
+        git.with_variable("GIT_DIR", own_folder).with_variable("GIT_WORK_TREE", folder)
+    }
+
+    /// A repository that a task may have made, with its configuration.
+    pub(super) fn nested(&self, folder: &Path) -> Self {
+        Self { is_nested: true, ..self.linked(folder, None) }
+    }
+
+    pub(super) fn programs(&self) -> Result<Programs> {
+        let listing = self.call(&[], &["config", "--list", "-z"], &[])?;
+        ensure!(listing.status.success(), failure("config", &listing));
+        Ok(Programs::read(&listing.stdout))
+    }
+
+    /// The settings that take back what a task may have put into the configuration.
+    fn undoing(&self) -> Result<Vec<String>> {
+        let known = match Programs::noted(&self.repository)? {
+            None if self.is_nested => Some(Self::at(&self.repository).programs()?),
+            noted => noted,
+        };
+        known.map_or(Ok(Vec::new()), |known| self.programs()?.undoing(&known))
     }
 
     pub(super) fn with_setting(mut self, setting: &'static str) -> Self {
@@ -103,20 +144,25 @@ impl Git {
 
     pub(super) fn run(&self, args: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let output = self.output(args, input)?;
-        ensure!(
-            output.status.success(),
-            WorkspaceFault::GitFailed {
-                command: args[0].to_string(),
-                stderr: String::from_utf8_lossy(&output.stderr).trim().to_string()
-            }
-        );
+        ensure!(output.status.success(), failure(args[0], &output));
         Ok(output.stdout)
     }
 
     /// For the commands whose exit code is an answer.
-    pub(super) fn output(&self, args: &[&str], input: &[u8]) -> Result<std::process::Output> {
+    pub(super) fn output(&self, args: &[&str], input: &[u8]) -> Result<Output> {
+        let undoing = self.undoing()?;
+        if undoing.is_empty() {
+            return self.call(&[], args, input);
+        }
+        // These two cannot be taken back by a setting.
+        let git = self.clone().with_variable("GIT_ALLOW_PROTOCOL", "");
+        git.with_variable("GIT_WORK_TREE", &self.folder).call(&undoing, args, input)
+    }
+
+    fn call(&self, undoing: &[String], args: &[&str], input: &[u8]) -> Result<Output> {
         tracing::debug!(folder = ?self.folder, "git {}", head(&args.join(" "), 300));
-        let settings = SETTINGS.iter().chain(&self.settings).flat_map(|setting| ["-c", setting]);
+        let settings = SETTINGS.iter().chain(&self.settings).copied();
+        let settings = settings.chain(undoing.iter().map(String::as_str)).flat_map(|it| ["-c", it]);
         let words: Vec<_> = settings.chain(args.iter().copied()).collect();
         let mut program = Program::new("git", &words, &self.folder);
         let is_foreign = |name: &String| {
@@ -179,6 +225,11 @@ impl Git {
         args.extend(parent.into_iter().flat_map(|parent| ["-p", parent]));
         self.text(&args)
     }
+}
+
+fn failure(command: &str, output: &Output) -> WorkspaceFault {
+    let stderr = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+    WorkspaceFault::GitFailed { command: command.to_owned(), stderr }
 }
 
 /// Private, since files pass through it as their filters decrypt them.

@@ -9,6 +9,7 @@ use super::fault::WorkspaceFault;
 use super::git::{Git, items};
 use super::tree::{bytes_of, path_of};
 use crate::support::fault::OrFault;
+use crate::support::repository::is_root;
 
 /// Git gives up on a file that vanishes between its listing and its reading.
 const TRIES: usize = 5;
@@ -55,7 +56,15 @@ impl Present {
         git.run_on(&["update-index", "--no-assume-unchanged"], marked(b"hs"))?;
         let is_there = |path: &&[u8]| file_at(&git.folder, &path_of(path)).is_some();
         git.run_on(&["update-index", "--no-skip-worktree"], marked(b"Ss").filter(is_there))?;
-        git.run(&["add", "--update"], &[])?;
+        // `add --update` would run `status` in each nested repository, under that one's configuration.
+        let changed = ["diff-files", "--name-only", "-z", "--ignore-submodules=dirty"];
+        let changed = git.run(&changed, &[])?;
+        let (here, gone): (Vec<_>, Vec<_>) = items(&changed).partition(|path| {
+            let name = path_of(path);
+            is_there(path) || (is_direct(&git.folder, &name) && is_root(&git.folder.join(&name)))
+        });
+        git.run_on(&["update-index", "--force-remove"], gone)?;
+        git.run_on(ADD, here)?;
 
         let untracked = git.run(&["ls-files", "-z", "--others", "--exclude-standard"], &[])?;
         let (nested, files): (Vec<_>, Vec<_>) = items(&untracked)

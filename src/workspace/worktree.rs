@@ -30,6 +30,9 @@ use crate::workspace::tree::path_of;
 pub(crate) struct Worktree {
     pub(crate) path: PathBuf,
     base: Snapshot,
+    /// Its folder in the repository. The first release did not say.
+    #[serde(default)]
+    own_folder: Option<PathBuf>,
     /// As they were before its task.
     #[serde(flatten)]
     refs: Refs,
@@ -64,6 +67,7 @@ impl Worktree {
         let worktree = Self {
             path,
             base,
+            own_folder: None,
             refs: Refs::default(),
             label: Label::default(),
             saved: None,
@@ -93,6 +97,7 @@ impl Worktree {
                 &[],
             )?;
         }
+        self.own_folder = Some(self.git().own_folder()?);
         let git = self.git();
         // git-crypt looks for its keys among the files of each worktree, not the shared ones.
         let keys = repository.own_folder()?.join("git-crypt");
@@ -194,7 +199,8 @@ impl Worktree {
 
     /// The user's `core.fileMode` is about their file system, and would hide a task's `chmod`.
     fn git(&self) -> Git {
-        Git::at(&self.path).with_setting("core.fileMode=true")
+        let git = Git::at(&self.base.repository).linked(&self.path, self.own_folder.as_deref());
+        git.with_setting("core.fileMode=true")
     }
 
     /// Each worktree that has a state file in `folder`.
@@ -334,7 +340,7 @@ impl Worktree {
         let _ = self.store();
         let (repository, left_out) =
             (Git::at(&self.base.repository), self.watch.as_ref().map(Watch::left_out));
-        let find = || Traces::find(&Git::at(&self.path), &repository, &self.refs, left_out).ok();
+        let find = || Traces::find(&self.git(), &repository, &self.refs, left_out).ok();
         self.path.join(".git").is_file().then(find).flatten().unwrap_or_default()
     }
 
@@ -357,9 +363,24 @@ impl Worktree {
     fn has_work_in(&self, submodule: &Path, is_work: &dyn Fn(&Path) -> bool) -> bool {
         let folder = self.path.join(submodule);
         let changed: Option<Vec<_>> = if repository::is_root(&folder) {
-            let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"];
-            let listing = Git::at(&folder).run(&status, &[]).ok();
-            listing.map(|listing| {
+            let git = Git::at(&self.base.repository).nested(&folder);
+            // Git itself would look into those inside it under their own configuration.
+            let status = [
+                "status",
+                "--porcelain",
+                "-z",
+                "--no-renames",
+                "--untracked-files=all",
+                "--ignore-submodules=dirty",
+            ];
+            let has_work = |inner: PathBuf| {
+                !folder.join(&inner).is_symlink()
+                    && self.has_work_in(&submodule.join(inner), is_work)
+            };
+            if git.submodules("HEAD").is_ok_and(|mut inner| inner.any(has_work)) {
+                return true;
+            }
+            git.run(&status, &[]).ok().map(|listing| {
                 items(&listing).filter_map(|entry| entry.get(3..)).map(path_of).collect()
             })
         } else if folder.is_dir() {
