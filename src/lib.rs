@@ -24,7 +24,7 @@ mod workspace;
 
 use std::process::ExitCode;
 
-use crate::backend::api::markdown;
+use crate::backend::api::{markdown, memory_server};
 use crate::process::keeper;
 
 /// Runs the `subagent` command with this process's arguments.
@@ -40,6 +40,7 @@ pub fn main() -> ExitCode {
             keeper::serve(args.next().and_then(|it| it.to_str()?.parse().ok()))
         }
         Some(markdown::ARGUMENT) => markdown::convert(),
+        Some(memory_server::ARGUMENT) => memory_server::serve(args),
         _ => return cli::main(),
     };
     helped.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

@@ -26,6 +26,7 @@ mod live;
 mod long_tasks;
 mod loops;
 mod mcp;
+mod memory;
 mod modes;
 mod named_pipelines;
 mod ordinary;

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use super::frontmatter::{self, Frontmatter};
 use super::permission::Permission;
 use super::tool_list::ToolList;
-use super::{AgentError, Grant, Hooks, Rule, Services, Tool, tool_list};
+use super::{AgentError, Grant, Hooks, MemoryScope, Rule, Services, Tool, tool_list};
 use crate::config::Declared;
 use crate::config::{Bounds, Claim, Settings};
 use crate::support::fault::Wording;
@@ -19,7 +19,7 @@ use crate::support::text::{fold_key, is_slip, line_of_key, suggest};
 pub(crate) const MAX_FILE_BYTES: usize = 16 * MIB;
 
 /// Claude Code's keys that have no effect here.
-const INERT_KEYS: [&str; 3] = ["memory", "background", "initialprompt"];
+const INERT_KEYS: [&str; 2] = ["background", "initialprompt"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +48,7 @@ pub(crate) struct Agent {
     pub(crate) settings: Settings,
     pub(crate) services: Services,
     pub(crate) hooks: Hooks,
+    pub(crate) memory: Option<MemoryScope>,
     /// The names of those that go into its prompt.
     pub(crate) skills: Vec<String>,
     /// The keys that are not ours.
@@ -195,6 +196,7 @@ impl Agent {
             settings,
             services,
             hooks,
+            memory,
             // Naming an agent is consent to its prompt and its tools.
             name: _,
             description: _,
@@ -214,7 +216,8 @@ impl Agent {
             foreign_limits: _,
             cautions: _,
         } = self;
-        [settings.claims(file, bounds), services.claims(), Vec::from_iter(hooks.claim())].concat()
+        let own = hooks.claim().into_iter().chain(memory.and_then(MemoryScope::claim)).collect();
+        [settings.claims(file, bounds), services.claims(), own].concat()
     }
 
     /// What each run warns of, with its key: the agent is not held back as its file may intend.

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use super::foreign_keys::{Meaning, meaning, unknown_restriction};
-use super::{Agent, Hooks, Rule, tool_list};
+use super::{Agent, Hooks, MemoryScope, Rule, tool_list};
 use crate::config::Effort;
 use crate::support::text::{fold_key, is_slip};
 
@@ -35,6 +35,7 @@ impl Agent {
                 Some(Meaning::Effort) => (!value.is_null() && value != "inherit")
                     .then(|| format!("`{key}` is ignored, since it is not {}", Effort::LEVELS)),
                 Some(Meaning::Skills) => self.read_skills(&key, &value),
+                Some(Meaning::Memory) => self.read_memory(&key, &value),
                 Some(Meaning::Hooks) => {
                     let (hooks, problems) = Hooks::read(&value);
                     self.hooks = hooks;
@@ -115,6 +116,13 @@ impl Agent {
         self.disallowed.extend(list.allowed.into_iter().flatten());
         self.foreign_limits.push(key.to_owned());
         None
+    }
+
+    fn read_memory(&mut self, key: &str, value: &Value) -> Option<String> {
+        self.memory = MemoryScope::read(value);
+        let is_off = value.is_null() || *value == false || value == "none";
+        (self.memory.is_none() && !is_off)
+            .then(|| format!("`{key}` is ignored, since it is not `user`, `project` or `local`"))
     }
 
     fn read_skills(&mut self, key: &str, value: &Value) -> Option<String> {

@@ -12,6 +12,7 @@ pub(super) enum Meaning {
     Effort,
     Skills,
     Hooks,
+    Memory,
     Sampling,
     Prompt,
 }
@@ -29,6 +30,7 @@ pub(super) fn meaning(key: &str) -> Option<Meaning> {
         "disable" | "disabled" => Meaning::Disabled,
         "effort" => Meaning::Effort,
         "skills" => Meaning::Skills,
+        "memory" => Meaning::Memory,
         "hooks" => Meaning::Hooks,
         "temperature" | "topp" => Meaning::Sampling,
         "prompt" | "systemprompt" | "instructions" | "developerinstructions" => Meaning::Prompt,

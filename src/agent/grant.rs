@@ -97,6 +97,13 @@ impl Grant {
         Self { allowed, denied: Vec::new(), standard: listed.is_none() }
     }
 
+    /// A copy for a CLI's command line, with a server of ours that is no part of the agent's power.
+    pub(crate) fn beside(&self, server: &str) -> Self {
+        let mut grant = self.clone();
+        grant.allowed.push(Rule::Mcp(format!("mcp__{server}__*")));
+        grant
+    }
+
     /// Those of which it allows at least one tool. The others are never started.
     pub(crate) fn used_of(&self, services: &Services) -> Services {
         let mut kept = services.clone();

@@ -125,6 +125,7 @@ pub(crate) fn show(setup: &Setup, name: &str, as_json: bool) -> Result<Ending> {
     );
     fields.push(("skills".to_owned(), agent.skills.join(", ")));
     fields.push(("hooks".to_owned(), agent.hooks.describe()));
+    fields.extend(agent.memory.map(|it| ("memory".to_owned(), format!("{it:?}").to_lowercase())));
     let settings = serde_json::to_value(&agent.settings)?;
     let set = settings.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
     fields.extend(set.map(|(key, value)| (key.clone(), Template::spell(value).into_owned())));

@@ -8,7 +8,7 @@ use crate::agent::Scope;
 use crate::config::{Home, Project, Trust};
 use crate::input::Library;
 use crate::report::{console, table};
-use crate::setup::{Border, Setup, find_skills, read_instructions};
+use crate::setup::{Border, Setup, find_memory, find_skills, read_instructions};
 use crate::support::fault::Wording;
 use crate::support::text::count;
 use crate::workspace::{accept_git_settings, planted};
@@ -49,6 +49,9 @@ pub(crate) fn grant(folder: Option<&Path>, dry_run: bool, as_json: bool) -> Resu
     let mut border = Border::new(&setup, &setup.project);
     read_instructions(&mut border, Scope::Project);
     find_skills(&mut border, Scope::Project, &mut |_| true);
+    for entry in setup.catalog.usable() {
+        find_memory(&mut border, entry);
+    }
     let claims = [setup.claims(), of_pipelines, border.claims].concat();
     let (root, secrets) = (&setup.project.root, setup.secrets());
     let covered = claims.iter().map(|(file, claim)| Covered {

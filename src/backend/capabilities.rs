@@ -17,6 +17,7 @@ pub(crate) struct Capabilities {
     pub(crate) address: Address,
     pub(crate) hooks: HookSupport,
     pub(crate) confined: Confined,
+    pub(crate) memory: MemoryAccess,
     pub(crate) takes: Takes,
     pub(crate) takes_effort: bool,
     /// It does not find the project's instructions by itself.
@@ -57,6 +58,15 @@ pub(crate) enum Confined {
     ByItself,
 }
 
+/// How its agent gets at a memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MemoryAccess {
+    IndexOnly,
+    FileTools,
+    /// A CLI's own tools cannot be held to one folder whatever its settings say, and ours can.
+    Server,
+}
+
 /// Which of an agent's hooks it runs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum HookSupport {
@@ -84,6 +94,7 @@ impl Capabilities {
         address: Address::Fixed,
         hooks: HookSupport::None,
         confined: Confined::Nothing,
+        memory: MemoryAccess::IndexOnly,
         takes: Takes::Text,
         takes_effort: false,
         needs_guidance: false,

@@ -2,7 +2,9 @@
 
 use futures::future::LocalBoxFuture;
 
-use super::capabilities::{Address, Capabilities, HookSupport, Metering, Reports, Turns};
+use super::capabilities::{
+    Address, Capabilities, HookSupport, MemoryAccess, Metering, Reports, Turns,
+};
 use super::feed::Feed;
 use super::interface::{Assignment, Backend, Prompt, Session, TurnEnd};
 use super::media::Takes;
@@ -23,6 +25,7 @@ impl Backend for Echo {
         Capabilities {
             address: Address::Ignored,
             hooks: HookSupport::All,
+            memory: MemoryAccess::FileTools,
             takes: Takes::ImagesAndPdfs,
             takes_effort: true,
             runs_phases: true,

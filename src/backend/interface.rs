@@ -14,7 +14,7 @@ use super::inbox::Inbox;
 use super::media::Media;
 use super::stash::Stash;
 use crate::config::Home;
-use crate::model::{Failure, Route, Spec};
+use crate::model::{Failure, Memory, Route, Spec};
 use crate::process::{Confinement, Scope};
 
 pub(crate) trait Backend: Sync {
@@ -113,6 +113,8 @@ pub(crate) struct Assignment<'a> {
     pub(crate) cwd: &'a Path,
     /// How the environment of everything that it starts differs from the caller's.
     pub(crate) env: &'a [(String, Option<String>)],
+    /// As it is for this task, which may be in a worktree.
+    pub(crate) memory: Option<&'a Memory>,
     /// What the task's sandbox allows.
     pub(crate) confinement: Option<&'a Confinement>,
     /// Merged into the arguments of every command tool.

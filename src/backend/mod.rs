@@ -24,7 +24,9 @@ mod step;
 mod transcript;
 mod warmup;
 
-pub(crate) use capabilities::{Address, Confined, HookSupport, Metering, Reports, Tools, Turns};
+pub(crate) use capabilities::{
+    Address, Confined, HookSupport, MemoryAccess, Metering, Reports, Tools, Turns,
+};
 pub(crate) use cli::{
     CLIS, Cli, MAX_PROJECT_FILE_BYTES, TEXT, cli_named, collect_abandoned, gemini_tool_name,
     project_files,

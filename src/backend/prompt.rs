@@ -2,18 +2,29 @@
 
 use std::borrow::Cow;
 
-use super::capabilities::Confined;
+use super::capabilities::{Confined, MemoryAccess};
 use super::registry::capabilities;
-use crate::model::{Instructions, Route, Sandbox, Skill, Spec};
+use crate::model::{Instructions, Memory, Route, Sandbox, Skill, Spec};
+use crate::support::files::{self, MIB};
+use crate::support::text::head;
+
+/// Of a memory's index, as in Claude Code.
+const INDEX_LINES: usize = 200;
+const INDEX_BYTES: usize = 25_000;
 
 /// What tasks share comes first, where a provider can cache it.
-pub(crate) fn system_prompt<'a>(spec: &'a Spec, route: &Route) -> Cow<'a, str> {
+pub(crate) fn system_prompt<'a>(
+    spec: &'a Spec,
+    route: &Route,
+    memory: Option<&Memory>,
+) -> Cow<'a, str> {
     let mut parts = Vec::new();
     if capabilities(route).needs_guidance {
         parts.extend(instructions(&spec.guidance.instructions));
         parts.extend(skills(spec.guidance.skills_for(&route.grant)));
     }
     parts.extend(spec.sandbox.as_ref().and_then(|it| sandbox(it, capabilities(route).confined)));
+    parts.extend(memory.map(|it| remembered(it, capabilities(route).memory)));
     if parts.is_empty() {
         return Cow::Borrowed(&spec.prompt);
     }
@@ -50,4 +61,34 @@ fn sandbox(Sandbox { allows_network, writable }: &Sandbox, confined: Confined) -
              user can pass --writable DIR{flag}."
         )
     })
+}
+
+fn remembered(Memory { folder, is_read_only, .. }: &Memory, access: MemoryAccess) -> String {
+    let (index, place) = (Memory::INDEX, folder.display());
+    let file = Some(files::real(&folder.join(index))).filter(|file| file.starts_with(folder));
+    let whole = file.and_then(|file| files::read_text(&file, 16 * MIB).ok()).unwrap_or_default();
+    let lines: String = whole.split_inclusive('\n').take(INDEX_LINES).collect();
+    let start = head(&lines, INDEX_BYTES);
+    let rest =
+        if start.len() < whole.len() { "\n[It goes on, and should be made shorter.]" } else { "" };
+    let tools = match access {
+        MemoryAccess::IndexOnly => String::new(),
+        MemoryAccess::FileTools => " Your file tools reach it by that path.".to_owned(),
+        MemoryAccess::Server => {
+            format!(" Use only the tools of the `{}` server for it.", Memory::SERVER)
+        }
+    };
+    let duty = if *is_read_only || access == MemoryAccess::IndexOnly {
+        "In this task you can only read it.".to_owned()
+    } else {
+        format!(
+            "Before you answer, note there what will help in later tasks, and correct what is wrong. Keep \
+             {index} an index of under {INDEX_LINES} lines, with the details in files beside it."
+        )
+    };
+    format!(
+        "You have a memory that lasts from task to task, in {place}.{tools} {duty}\n\n\
+         <memory file=\"{index}\">\n{}{rest}\n</memory>",
+        start.trim_end()
+    )
 }

@@ -13,9 +13,10 @@ use super::company::Company;
 use super::fingerprint::{Stamp, Time, now};
 use super::setting::Powers;
 use super::view::{View, is_outside};
+use super::walk::is_within;
 use super::words::{Shell, in_arguments, is_like_a_file};
 use crate::agent::{SkillFile, Tool};
-use crate::model::{CallEnd, Spec};
+use crate::model::{CallEnd, Memory, Spec};
 use crate::support::text::fold_key;
 
 /// The CLIs' tools for an agent's own notes, which are no work done.
@@ -107,6 +108,8 @@ pub(crate) struct Footprint {
     command_tools: Vec<String>,
     /// The names and folders of the skills that `api` can load.
     skills: Vec<(String, String)>,
+    /// The names that its memory may have. All of that is in the key.
+    memory: Vec<String>,
     /// `None` for a task that cannot write, or has its tree to itself.
     pub(super) company: Option<Company>,
     open: HashMap<String, (Call, Time)>,
@@ -127,7 +130,10 @@ impl Footprint {
         };
         let cwd = in_tree(&spec.cwd);
         let skills = spec.guidance.skills.iter().map(|it| (it.name.clone(), in_tree(&it.folder)));
+        let memory =
+            spec.memory.iter().flat_map(|it| [in_tree(&it.folder), view.real_name(&it.folder)]);
         Self {
+            memory: memory.collect(),
             skills: skills.collect(),
             shell: Shell::new(&cwd),
             cwd,
@@ -163,6 +169,12 @@ impl Footprint {
         let named = || in_arguments(&self.view, &self.cwd, arguments);
         if self.command_tools.iter().any(|tool| tool == name) {
             return Some(Call::Program(named()));
+        }
+        let is_in_memory = |folder: &String| {
+            name.contains(Memory::SERVER) || path.as_ref().is_some_and(|it| is_within(it, folder))
+        };
+        if self.memory.iter().any(is_in_memory) {
+            return None;
         }
         Some(match (Tool::named(name), path) {
             (Some(Tool::Read), Some(path)) => Call::Read(path),

@@ -47,6 +47,7 @@ impl Definition {
             fallback,
             services,
             hooks,
+            memory,
             workflow,
             cwd,
             schema,
@@ -82,6 +83,7 @@ impl Definition {
             json!([services.servers, services.references, services.commands]),
         );
         add("the hooks", json!(hooks));
+        add("the use of a memory", json!(memory.as_ref().map(|it| (it.keeping, it.is_read_only))));
         add("the schema", json!(schema));
         add("the directory", json!(cwd.strip_prefix(root).unwrap_or(cwd).to_string_lossy()));
         add("the isolation", json!([isolate, setup]));

@@ -107,7 +107,7 @@ impl Query {
 
     /// The files that it is known to depend on before it runs, and the sources that match none.
     pub(super) fn known_files(&self, view: &View) -> Result<(Vec<Arc<Set>>, Vec<String>), Reason> {
-        let Setting { cwd, instructions, settings, .. } = &*self.setting;
+        let Setting { cwd, memory, instructions, settings, .. } = &*self.setting;
         let (mut sets, mut unmatched) = (Vec::new(), Vec::new());
         for source in &self.sources {
             let set = view.matching(cwd, source)?;
@@ -119,6 +119,7 @@ impl Query {
         for name in mentioned.filter(|name| !is_outside(name) || view.place(name).is_file()) {
             sets.push(view.named(&name)?);
         }
+        sets.extend(memory.as_ref().map(|folder| view.named(folder)).transpose()?);
         let is_looked_in =
             |folder: &&str| !instructions.is_empty() && (!is_outside(cwd) || folder == cwd);
         for folder in levels(cwd).filter(is_looked_in) {

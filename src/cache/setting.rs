@@ -14,7 +14,7 @@ use super::view::View;
 use super::walk::{Skip, Walk};
 use crate::agent::{McpServer, Rule, Tool};
 use crate::backend::{self, Surroundings, Tools};
-use crate::model::{Graph, Route, Spec};
+use crate::model::{Graph, Keeping, Route, Spec};
 use crate::support::files::MIB;
 use crate::support::secrets::Secrets;
 
@@ -28,6 +28,8 @@ pub(crate) struct Setting {
     pub(super) digest: String,
     /// The name of its working directory.
     pub(super) cwd: String,
+    /// That of a memory of which a worktree has its own.
+    pub(super) memory: Option<String>,
     pub(super) powers: Powers,
     pub(super) instructions: &'static [&'static str],
     pub(super) settings: Vec<&'static [&'static str]>,
@@ -105,9 +107,12 @@ impl Setting {
                 "the instructions above the project",
                 graph.root.ancestors().skip(1).flat_map(in_folder).collect(),
             ),
+            ("the agent's memory", spec.memory.iter().map(|it| it.folder.clone()).collect()),
             ("a script of the backend, a tool or a hook", scripts(spec, &graph.root)),
         ] {
-            let present = places.iter().filter(|place| place.exists());
+            // A folder that is made on first use is as good as none.
+            let is_empty = |place: &Path| place.read_dir().is_ok_and(|mut it| it.next().is_none());
+            let present = places.iter().filter(|place| place.exists() && !is_empty(place));
             add(name, present.map(|place| json!(contents(place, &mut keyed))).collect());
         }
         Self {
@@ -115,6 +120,11 @@ impl Setting {
             digest: definition.digest(),
             parts: definition.0,
             cwd: view.real_name(&spec.cwd),
+            memory: spec
+                .memory
+                .as_ref()
+                .filter(|it| it.keeping == Keeping::Versioned)
+                .map(|it| view.real_name(&it.folder)),
             powers: Powers::of(spec),
             instructions,
             keyed,

@@ -1,17 +1,19 @@
-//! Where a task works: its directory, and its sandbox if it has one.
+//! Where a task works: its directory, and its memory and its sandbox if it has them.
 
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::errand::Purpose;
 use super::isolation::Stay;
 use super::run::Run;
 use super::shell::{Environment, environment};
-use crate::model::{Key, Sandbox};
+use crate::model::{Keeping, Key, Memory, Sandbox};
 use crate::process::Confinement;
 use crate::support::{files, variables};
-use crate::workspace::Exposure;
+use crate::workspace::{Exposure, ignores};
 
 pub(super) struct Site<'a> {
     pub(super) cwd: &'a Path,
@@ -19,6 +21,7 @@ pub(super) struct Site<'a> {
     pub(super) stay: Option<&'a Stay<'a>>,
     /// For everything that it starts.
     pub(super) env: Environment,
+    pub(super) memory: Option<Memory>,
     pub(super) confinement: Option<Confinement>,
 }
 
@@ -32,7 +35,9 @@ impl<'a> Site<'a> {
         let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
         let mut env = environment(cwd, spec.isolate);
         env.push((variables::TASK_ID.to_owned(), Some(id.to_owned())));
-        let mut site = Self { cwd, stay, env, confinement: None };
+        let memory = spec.memory.as_ref().map(|it| open_memory(it, &run.graph.root, stay));
+        let memory = memory.transpose().context("cannot open the agent's memory")?;
+        let mut site = Self { cwd, stay, env, memory, confinement: None };
         let Some(Sandbox { allows_network, writable }) = &spec.sandbox else { return Ok(site) };
 
         // An earlier task may have put a link in its place.
@@ -46,13 +51,30 @@ impl<'a> Site<'a> {
         }
         let name = format!("tmp-{:08x}", fastrand::u32(..));
         let temp = files::real(run.runtime.supervisor.scope().scratch()?).join(name);
-        std::fs::create_dir(&temp)?;
+        fs::create_dir(&temp)?;
         let variables = ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(str::to_owned);
         site.env.extend(variables.map(|name| (name, Some(temp.to_string_lossy().into_owned()))));
-        let places = [cwd].into_iter().chain(writable).cloned();
+        let memory = site.memory.iter().filter(|it| !it.is_read_only).map(|it| &it.folder);
+        let places = [cwd].into_iter().chain(writable).chain(memory).cloned();
         site.confinement = Some(Confinement::new(&temp, *allows_network).writing_in(places));
         Ok(site)
     }
+}
+
+/// What is under version control is in the task's own tree, and so in its patch.
+fn open_memory(given: &Memory, root: &Path, stay: Option<&Stay<'_>>) -> Result<Memory> {
+    let inside =
+        given.folder.strip_prefix(root).ok().filter(|_| given.keeping == Keeping::Versioned);
+    let own = stay.zip(inside).filter(|(_, inside)| !ignores(root, &inside.join(Memory::INDEX)));
+    let folder = own.map_or_else(|| given.folder.clone(), |(stay, inside)| stay.root.join(inside));
+    ensure!(files::real(&folder) == folder, "{} has become a link", given.folder.display());
+    if !given.is_read_only {
+        fs::create_dir_all(&folder).map_err(|error| files::write_error(&folder, &error))?;
+        let rules = (given.keeping == Keeping::Hidden).then(|| folder.with_file_name(".gitignore"));
+        // If it is there, it is the user's.
+        let _ = rules.map(|path| File::create_new(path).and_then(|mut it| it.write_all(b"*\n")));
+    }
+    Ok(Memory { folder, ..given.clone() })
 }
 
 impl Drop for Site<'_> {

@@ -108,8 +108,7 @@ async fn do_work(
     let site = match Site::new((run, key), &result.id, stay).await {
         Ok(site) => site,
         Err(error) => {
-            return result
-                .conclude(Some(Failure::in_workspace(error, "cannot set up the sandbox")));
+            return result.conclude(Some(Failure::in_workspace(error, "cannot start the task")));
         }
     };
     match work {

@@ -6,6 +6,7 @@ mod failure;
 mod flow;
 mod graph;
 mod guidance;
+mod memory;
 mod outcome;
 mod sandbox;
 mod spec;
@@ -26,6 +27,7 @@ pub(crate) use graph::{
     is_meant_by, is_valid_id,
 };
 pub(crate) use guidance::{Guidance, Instructions, Skill};
+pub(crate) use memory::{Keeping, Memory};
 pub(crate) use outcome::{
     CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Saving, Shard,
     Status, Stop, TaskResult, ToolCall,

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::flow::StepKind;
 use super::guidance::Guidance;
+use super::memory::Memory;
 use super::sandbox::Sandbox;
 use crate::agent::{Agent, Grant, Hooks, Services, Source, Workflow};
 use crate::config::{Credentials, Effort};
@@ -32,6 +33,8 @@ pub(crate) struct Spec {
     pub(crate) services: Services,
     #[serde(default, skip_serializing_if = "Hooks::is_empty")]
     pub(crate) hooks: Hooks,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) memory: Option<Memory>,
     pub(crate) workflow: Workflow,
     pub(crate) cwd: PathBuf,
     /// Whether a CLI may load the project's hooks and MCP servers.
@@ -93,6 +96,7 @@ impl Spec {
             fallback: None,
             services: Services::default(),
             hooks: Hooks::default(),
+            memory: None,
             workflow: Workflow::Free,
             cwd,
             trusted: false,

@@ -99,7 +99,7 @@ struct RoutePreview<'a> {
 impl<'a> RoutePreview<'a> {
     fn new(spec: &'a Spec, route: &'a Route) -> Self {
         let is_agent = spec.kind.is_agent();
-        let prompt = backend::system_prompt(spec, route);
+        let prompt = backend::system_prompt(spec, route, spec.memory.as_ref());
         let Target { url, command, env, files } = if is_agent {
             backend::of(route).preview(spec, route, &prompt)
         } else {
@@ -141,7 +141,7 @@ impl<'a> Preview<'a> {
             setup: spec.setup.as_deref(),
             isolate: spec.isolate,
             sandbox: spec.sandbox.as_ref(),
-            prompt: backend::system_prompt(spec, &spec.route),
+            prompt: backend::system_prompt(spec, &spec.route, spec.memory.as_ref()),
         };
         let setups: Vec<_> = graph.specs.iter().map(setup).map(std::rc::Rc::new).collect();
         let preview = |(node, task): (&'a Node, &'a Task)| {

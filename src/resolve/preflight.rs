@@ -1,5 +1,7 @@
 //! What is checked before anything is spent.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use indexmap::IndexSet;
 
@@ -7,14 +9,14 @@ use super::attachments::check_attachments;
 use super::depth::check_depth;
 use super::fault::ResolveFault;
 use super::sandbox::check_sandbox;
-use crate::backend::{self, Billing, HookSupport, Metering, Prices, Tools};
+use crate::backend::{self, Billing, HookSupport, MemoryAccess, Metering, Prices, Tools};
 use crate::config::{Home, Limits};
 use crate::model::{Graph, Route, Spec, StepKind};
 use crate::setup::Setup;
 use crate::support::fault::Wording;
 use crate::support::repository;
 use crate::support::text::{some_of, variable};
-use crate::workspace::{is_ignored, warn_of_planted};
+use crate::workspace::{ignores, warn_of_planted};
 
 /// A graph that may start.
 pub(crate) struct Checked {
@@ -49,6 +51,7 @@ impl<'a> Preflight<'a> {
             for route in spec.routes() {
                 warnings.extend(backend::of(route).inspect(spec)?);
                 warnings.extend(idle_hooks(spec, route));
+                warnings.extend(closed_memory(spec, route));
                 check_budget(route, &graph.limits, &prices)?;
             }
         }
@@ -87,7 +90,9 @@ impl<'a> Preflight<'a> {
         );
         ensure!(self.is_recorded, ResolveFault::RecordNeeded);
         let mut folders = graph.specs.iter().map(|spec| &spec.cwd);
-        if let Some(folder) = folders.find(|cwd| **cwd != graph.root && is_ignored(cwd)) {
+        if let Some(folder) =
+            folders.find(|cwd| **cwd != graph.root && ignores(cwd, Path::new(".")))
+        {
             bail!(ResolveFault::IgnoredFolder { folder: folder.clone() });
         }
         let warning = if graph.specs.iter().any(|spec| spec.setup.is_some()) {
@@ -113,6 +118,14 @@ fn idle_hooks(spec: &Spec, route: &Route) -> Option<String> {
         some_of(events),
         route.backend
     ))
+}
+
+fn closed_memory(spec: &Spec, route: &Route) -> Option<String> {
+    let is_closed = backend::capabilities(route).memory == MemoryAccess::IndexOnly;
+    spec.memory.as_ref().filter(|memory| is_closed && !memory.is_read_only).map(|_| {
+        let (who, backend) = (spec.label(), &route.backend);
+        format!("{who} only reads its memory, since {backend} cannot be given that folder alone to write in")
+    })
 }
 
 /// Checks the text that is known by now, and returns the first warning about it.

@@ -91,6 +91,7 @@ fn narrow(spec: &mut Spec, options: &Options) -> Vec<String> {
     if options.tools.is_none() && !options.read_only {
         return Vec::new();
     }
+    spec.memory.iter_mut().for_each(|memory| memory.is_read_only |= options.read_only);
     let (who, mut warnings) = (spec.agent_name().unwrap_or("the task").to_owned(), Vec::new());
     for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
         if let Some(wanted) = &options.tools {

@@ -20,8 +20,8 @@ use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, Hooks, LookupError, Source,
 use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
 use crate::input::{Draft, TaskEntry, TaskOptions};
-use crate::model::{AgentOrigin, Guidance, Route, Spec, StepKind};
-use crate::setup::{Setup, look_up_servers};
+use crate::model::{AgentOrigin, Guidance, Memory, Route, Spec, StepKind};
+use crate::setup::{Border, Setup, find_memory, look_up_servers};
 use crate::support::files::{self, MIB};
 use crate::support::schema::{self, Schema};
 use crate::support::span::Span;
@@ -271,6 +271,7 @@ impl<'a> Resolver<'a> {
             fallback: fallback.filter(|_| !is_stubbed),
             services,
             hooks: self.hooks(agent, in_project.then_some(agent_file)),
+            memory: entry.and_then(|entry| self.memory(entry, own, &place)),
             workflow: agent.workflow,
             trusted: setup.trusts(&place),
             trusts_variables: setup.trusts_variables(&place),
@@ -292,6 +293,14 @@ impl<'a> Resolver<'a> {
         guide(&mut spec, setup, &mut self.warnings)?;
         self.check_routes(&spec);
         Ok(spec)
+    }
+
+    fn memory(&mut self, entry: &Entry, own: &TaskOptions, place: &Project) -> Option<Memory> {
+        let mut border = Border::new(self.setup, place);
+        let memory = find_memory(&mut border, entry);
+        self.warnings.extend(border.warnings);
+        let is_read_only = entry.agent.read_only || own.read_only || self.options.read_only;
+        Some(Memory { is_read_only, ..memory? })
     }
 
     /// `file` is the agent's, if it is the project's.

@@ -30,6 +30,11 @@ impl<'a> Border<'a> {
         if self.holds(&real) {
             return Some(real);
         }
+        self.ask(file, key, real)
+    }
+
+    /// The same for a place that needs trust wherever it is.
+    pub(super) fn ask(&mut self, file: &Path, key: &str, real: PathBuf) -> Option<PathBuf> {
         let claim = Claim::separate(key, real.display().to_string()).since(5);
         let is_open = self.setup.lets_in((file, &claim), &mut self.warnings);
         self.claims.push((file.to_owned(), claim));

@@ -173,6 +173,7 @@ fn lost_settings(target: Target, item: &Item) -> Vec<String> {
         ("check", settings.check.is_some()),
         ("workflow", item.agent.workflow != crate::agent::Workflow::Free),
         ("skills", !item.agent.skills.is_empty()),
+        ("memory", item.agent.memory.is_some()),
         ("hooks", item.agent.other.contains_key("hooks")),
     ]
     .into_iter()

@@ -248,8 +248,8 @@ pub(super) fn items(listing: &[u8]) -> impl Iterator<Item = &[u8]> {
     listing.split(|byte| *byte == 0).filter(|item| !item.is_empty())
 }
 
-pub(crate) fn is_ignored(folder: &Path) -> bool {
-    Git::at(folder).run(&["check-ignore", "--quiet", "."], &[]).is_ok()
+pub(crate) fn ignores(folder: &Path, path: &Path) -> bool {
+    Git::at(folder).run(&["check-ignore", "--quiet", "--", &path.to_string_lossy()], &[]).is_ok()
 }
 
 /// The tracked paths, and the others that are not ignored. A nested repository is one path.

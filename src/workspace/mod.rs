@@ -34,7 +34,7 @@ pub(crate) use checkpoint::Checkpoint;
 pub(crate) use edits::{Body, Edits};
 pub(crate) use exposure::accept_git_settings;
 pub(crate) use fit::{Misfit, Pile};
-pub(crate) use git::{GIT_VARIABLES, head_of, is_ignored, visible_paths};
+pub(crate) use git::{GIT_VARIABLES, head_of, ignores, visible_paths};
 pub(crate) use head::Head;
 pub(crate) use pin::Pins;
 pub(crate) use planted::{Exposure, planted, warn_of_planted};

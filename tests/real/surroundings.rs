@@ -1,4 +1,4 @@
-//! What the CLIs do with an effort, an attachment, an agent's hooks and a sandbox.
+//! What the CLIs do with an effort, an attachment, an agent's hooks and memory, and a sandbox.
 
 use std::sync::{Arc, OnceLock};
 
@@ -94,7 +94,31 @@ fn isolation_with_a_sandbox_keeps_it_out_of_the_main_tree(backend: &'static str)
     assert!(world.has("by-shell") || backend == "codex", "this test shows nothing");
 }
 
+fn a_reader_writes_its_memory_and_nothing_else(backend: &'static str) {
+    let name = match backend {
+        "codex" => "mcp__agent_memory::write",
+        "copilot" => "agent_memory-write",
+        "opencode" => "agent_memory_write",
+        _ => "mcp__agent_memory__write",
+    };
+    let note = |path| Reply::call(name, json!({"path": path, "content": "a new note"}));
+    let own = reply(backend, Act::Write("by-tool"), ".");
+    let server =
+        ModelServer::start(vec![note("topic.md"), note("../escaped"), own, Reply::text("ok")]);
+    let world = world_on(&server);
+    world.agent("a", "tools: Read\nmemory: user");
+    let folder = "../home/.claude/agent-memory";
+    world.file(&format!("{folder}/a/MEMORY.md"), "an old note");
+    run(&world, backend, "-a a --trust --sandbox go").ok();
+    let requests = server.requests();
+    assert_has(&requests[0].text, &["an old note"]);
+    let is_written = world.has(&format!("{folder}/a/topic.md"));
+    assert_eq!(is_written, backend != "gemini", "{}", requests[0].body["tools"]);
+    assert!(!world.has(&format!("{folder}/escaped")) && !world.has("by-tool"));
+}
+
 on_each_cli!(
+    a_reader_writes_its_memory_and_nothing_else,
     the_effort_and_the_attachments_reach_the_model,
     isolation_with_a_sandbox_keeps_it_out_of_the_main_tree
 );

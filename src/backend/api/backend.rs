@@ -13,7 +13,7 @@ use super::tools::Toolbox;
 use super::{kept, provider};
 use crate::agent::{Abilities, Patterns, Tool, Workflow};
 use crate::backend::capabilities::{
-    Address, Capabilities, Confined, HookSupport, Metering, Reports, Tools, Turns,
+    Address, Capabilities, Confined, HookSupport, MemoryAccess, Metering, Reports, Tools, Turns,
 };
 use crate::backend::interface::{
     Assignment, Backend, Prompt, Session, Surroundings, Target, TurnEnd,
@@ -62,6 +62,7 @@ impl Backend for Api {
             address: Address::WithParameters,
             hooks: HookSupport::CommandsAroundCalls,
             confined: Confined::Commands,
+            memory: MemoryAccess::FileTools,
             takes: Takes::ImagesAndPdfs,
             takes_effort: true,
             needs_guidance: true,

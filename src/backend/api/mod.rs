@@ -21,4 +21,4 @@ mod wire;
 
 pub(crate) use backend::{API, Api};
 pub(crate) use provider::{configured_models, is_configured, key_variables};
-pub(crate) use tools::markdown;
+pub(crate) use tools::{markdown, memory_server};

@@ -6,7 +6,7 @@ use super::launch::{Launch, Request};
 use super::sessions::Sessions;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant};
-use crate::backend::capabilities::{Reports, TaskLimit};
+use crate::backend::capabilities::{MemoryAccess, Reports, TaskLimit};
 use crate::backend::media::Takes;
 use crate::backend::transcript::{DeadServer, Transcript};
 use crate::config::Effort;
@@ -29,6 +29,7 @@ pub(crate) struct Cli {
     pub(crate) endpoint_variables: Option<[&'static str; 2]>,
     /// Where it writes besides its folder, in a sandbox of ours. `None` if it has one of its own.
     pub(super) state: Option<fn() -> Vec<Option<PathBuf>>>,
+    pub(super) memory: MemoryAccess,
     pub(super) takes: Takes,
     /// It takes an agent's hooks.
     pub(super) runs_hooks: bool,

@@ -7,13 +7,14 @@ use super::fault::CliFault;
 use super::guard::Guard;
 use super::launch::Request;
 use super::program::{self, Launcher, ProgramSession};
+use crate::backend::api::memory_server;
 use crate::backend::capabilities::{
-    Address, Capabilities, Confined, HookSupport, TASK_PREFIX, Tools,
+    Address, Capabilities, Confined, HookSupport, MemoryAccess, TASK_PREFIX, Tools,
 };
 use crate::backend::interface::{Assignment, Backend, Session, Surroundings, Target};
 use crate::backend::stash::Stash;
 use crate::config::{Home, Project};
-use crate::model::{Route, Spec};
+use crate::model::{Memory, Route, Spec};
 
 impl Backend for Cli {
     fn name(&self) -> &'static str {
@@ -27,6 +28,7 @@ impl Backend for Cli {
             address: self.endpoint_variables.map_or(Address::Fixed, |_| Address::WithoutParameters),
             hooks: if self.runs_hooks { HookSupport::All } else { HookSupport::None },
             confined: self.state.map_or(Confined::ByItself, |_| Confined::Writes),
+            memory: self.memory,
             takes: self.takes,
             takes_effort: self.effort.is_some(),
             needs_guidance: false,
@@ -96,6 +98,12 @@ fn launcher<'a>(cli: &'a Cli, spec: &'a Spec, route: &'a Route) -> Launcher<'a> 
         request.servers.retain(|name, _| {
             !(cli.abilities.own_servers && spec.services.references.contains(name))
         });
+        let with_memory;
+        if let Some(memory) = request.memory.filter(|_| cli.memory == MemoryAccess::Server) {
+            with_memory = route.grant.beside(Memory::SERVER);
+            request.grant = &with_memory;
+            request.servers.insert(Memory::SERVER.to_owned(), memory_server::entry(memory)?);
+        }
         let mut launch = (cli.launch)(&request);
         let effort = cli.effort.zip(route.effort).map(|(spell, effort)| spell(effort));
         launch.put_in(effort.into_iter().flatten());

@@ -12,7 +12,7 @@ use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Tool};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
@@ -64,6 +64,7 @@ pub(super) static CLI: Cli = Cli {
     state: None,
     endpoint_variables: None,
     takes: Takes::Images,
+    memory: MemoryAccess::Server,
     runs_hooks: false,
     effort: Some(|effort| ["-c".into(), format!("model_reasoning_effort=\"{effort}\"")]),
     serves: |hint| Vendor::OpenAi.serves(hint),

@@ -13,7 +13,7 @@ use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
@@ -70,6 +70,7 @@ pub(super) static CLI: Cli = Cli {
     state: Some(|| vec![dirs::cache_dir().map(|cache| cache.join("copilot"))]),
     endpoint_variables: Some(["COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_API_KEY"]),
     takes: Takes::Images,
+    memory: MemoryAccess::Server,
     runs_hooks: false,
     effort: Some(|effort| ["--reasoning-effort".into(), effort.to_string()]),
     serves: |hint| (!Vendor::is_alias(hint) && !hint.contains('/')).then_some(hint),

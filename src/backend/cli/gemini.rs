@@ -12,7 +12,7 @@ use super::sessions::Sessions;
 use super::shelf::{Shelf, folder_of};
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Tool, command_prefix};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
@@ -60,6 +60,7 @@ pub(super) static CLI: Cli = Cli {
     endpoint_variables: Some(["GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY"]),
     // It sends no image for `@path`, and says nothing of that.
     takes: Takes::Text,
+    memory: MemoryAccess::IndexOnly,
     runs_hooks: false,
     // Only a settings file has it, and it takes none for one run unless that is root's.
     effort: None,

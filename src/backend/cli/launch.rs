@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::sessions::Kept;
 use super::steering::Steering;
 use crate::agent::{Grant, Hooks, McpServer};
-use crate::model::{Route, Sandbox, Spec};
+use crate::model::{Memory, Route, Sandbox, Spec};
 use crate::support::files::{self, MIB};
 
 /// Everything that goes into a command, but for the task, which goes to stdin.
@@ -21,6 +21,7 @@ pub(crate) struct Request<'a> {
     pub(crate) hooks: &'a Hooks,
     /// The paths of copies, in `folder`.
     pub(crate) attachments: &'a [String],
+    pub(crate) memory: Option<&'a Memory>,
     pub(crate) schema: Option<&'a Value>,
     pub(crate) max_turns: Option<u64>,
     pub(crate) cwd: &'a Path,
@@ -59,6 +60,7 @@ impl<'a> Request<'a> {
                 .collect(),
             hooks: &spec.hooks,
             attachments: &[],
+            memory: spec.memory.as_ref(),
             schema: spec.schema.as_ref(),
             max_turns: spec.max_turns,
             cwd,

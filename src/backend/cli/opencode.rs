@@ -12,7 +12,7 @@ use super::sessions::Sessions;
 use super::shelf::folder_of;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Grant, McpServer, Patterns, Rule, Tool, split_mcp_name};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::{classify, retry_after};
 use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
@@ -70,6 +70,7 @@ pub(super) static CLI: Cli = Cli {
     }),
     endpoint_variables: None,
     takes: Takes::ImagesAndPdfs,
+    memory: MemoryAccess::Server,
     runs_hooks: false,
     effort: Some(|effort| ["--variant".into(), effort.to_string()]),
     // `#high` is a variant, which its `--model` does not take.

@@ -14,12 +14,12 @@ use super::shelf::folder_of;
 use super::steering::Steering;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Rule, Tool};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::errors::classify;
 use crate::backend::media::Takes;
 use crate::backend::meter::Charge;
 use crate::backend::transcript::{Transcript, Verdict};
-use crate::model::{CallEnd, Failure, Tokens};
+use crate::model::{CallEnd, Failure, Memory, Tokens};
 use crate::process::Exit;
 use crate::support::{files, variables};
 
@@ -65,6 +65,7 @@ pub(super) static CLI: Cli = Cli {
     state: Some(Vec::new),
     endpoint_variables: None,
     takes: Takes::Images,
+    memory: MemoryAccess::Server,
     runs_hooks: false,
     effort: Some(|effort| ["--thinking".into(), effort.to_string().replace("none", "off")]),
     serves: |hint| Some(hint),
@@ -104,6 +105,16 @@ fn launch(request: &Request<'_>) -> Launch {
     launch.args(["--extension", &extension]);
     launch.env(variables::TASK_INBOX, &inbox.to_string_lossy());
     launch.steering = Steering::File(inbox);
+    if let Some(server) = request.servers.get(Memory::SERVER) {
+        let mut entry = serde_json::json!(server);
+        entry["exposure"] = "direct".into();
+        let code = format!(
+            "export default (pi) => pi.registerMcpServer({:?}, {entry});\n",
+            Memory::SERVER
+        );
+        let extension = launch.file(request, "memory.mjs", code);
+        launch.args(["--extension", &extension]);
+    }
     launch.option("--model", request.model);
     let prompt = launch.file(request, "prompt.md", request.prompt);
     launch.args(["--append-system-prompt", &prompt]);
@@ -121,7 +132,7 @@ fn launch(request: &Request<'_>) -> Launch {
         let has_servers =
             request.user_file("PI_CODING_AGENT_DIR", ".pi/agent", "mcp.json").is_some()
                 || (request.read)(&request.cwd.join(".pi/mcp.json")).is_some();
-        if has_servers && !request.uses_own_servers() {
+        if has_servers && request.grant.mcp_tools().next().is_none() {
             launch.args(["--exclude-tools", "mcp__*"]);
         }
     }

@@ -234,10 +234,22 @@ impl ProgramSession<'_> {
 
     /// Writes the backend's files, and returns its command.
     fn prepare(&self, conversation: Kept<'_>) -> Result<(Program, Channels)> {
-        let Assignment { spec, route, prompt, cwd, env, scope, folder_name, attachments, .. } =
-            self.assignment;
+        let Assignment {
+            spec,
+            route,
+            prompt,
+            cwd,
+            env,
+            scope,
+            folder_name,
+            attachments,
+            memory,
+            ..
+        } = self.assignment;
         let scratch = scope.scratch()?;
-        let own_folder = (!attachments.is_empty()).then(|| TempDir::new_in(scratch)).transpose()?;
+        let own_folder = (!attachments.is_empty() || memory.is_some())
+            .then(|| TempDir::new_in(scratch))
+            .transpose()?;
         let folder =
             own_folder.as_ref().map_or_else(|| scratch.join(folder_name), |it| it.path().into());
         // A CLI goes by the extension, and some split a path at its commas.
@@ -254,8 +266,13 @@ impl ProgramSession<'_> {
             .map_or(&*folder, Confinement::temp)
             .join(format!("usage-{:016x}.json", fastrand::u64(..)));
         let request = Request::new((spec, route, prompt), cwd, &usage_file, &variable);
-        let launch =
-            (self.launcher)(Request { attachments, folder: &folder, conversation, ..request })?;
+        let launch = (self.launcher)(Request {
+            memory,
+            attachments,
+            folder: &folder,
+            conversation,
+            ..request
+        })?;
         // They are written anew if an agent has changed one, since a policy file is among them.
         for (name, content) in &launch.files {
             let path = folder.join(name);

@@ -41,6 +41,7 @@ impl<'a> Attempt<'a> {
             attachments,
             cwd: job.cwd,
             env: &job.site.env,
+            memory: job.site.memory.as_ref(),
             confinement: job.site.confinement.as_ref(),
             context: &job.run.graph.context,
             folder_name,

@@ -93,7 +93,7 @@ impl<'a> Job<'a> {
     /// It stays the same through the task, so that a provider can go on from its cache.
     pub(super) fn prompt(&self, route: &Route) -> &str {
         let is_fallback = !std::ptr::eq(route, &raw const self.spec.route);
-        let make = || match backend::system_prompt(self.spec, route) {
+        let make = || match backend::system_prompt(self.spec, route, self.site.memory.as_ref()) {
             Cow::Borrowed(_) => None,
             Cow::Owned(whole) => Some(whole),
         };

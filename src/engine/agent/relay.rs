@@ -7,7 +7,9 @@ use super::job::Job;
 use crate::agent::Tool;
 use crate::backend::{self, Assignment, Billing, Confined, DeadServer, Feed, Metering, News, Step};
 use crate::engine::throttle::Permit;
-use crate::model::{CostBasis, ErrorKind, Failure, Route, Sandbox, Speaker, TaskResult, Usage};
+use crate::model::{
+    CostBasis, ErrorKind, Failure, Memory, Route, Sandbox, Speaker, TaskResult, Usage,
+};
 use crate::store::Fact;
 
 pub(super) struct Relay<'a> {
@@ -111,7 +113,9 @@ impl<'a> Relay<'a> {
     }
 
     fn note_dead_server(&mut self, DeadServer { name, reason }: &DeadServer) {
-        if self.flaw.is_none() && self.route.grant.mcp_tools().any(|(server, _)| server == name) {
+        let is_needed = name == Memory::SERVER
+            || self.route.grant.mcp_tools().any(|(server, _)| server == name);
+        if self.flaw.is_none() && is_needed {
             let message = format!("the MCP server `{name}` did not start ({reason})");
             self.flaw = Some(
                 Failure::new(ErrorKind::Spawn, message).advise("check its command or address"),

@@ -19,7 +19,8 @@ use crate::workspace::Snapshot;
 pub(super) struct Strays(RefCell<BTreeSet<PathBuf>>);
 
 impl Strays {
-    pub(super) fn note(&self, calls: &[ToolCall], base: &Snapshot, worktrees: &Path) {
+    /// `own` are the folders in which the task is meant to write.
+    pub(super) fn note(&self, calls: &[ToolCall], base: &Snapshot, own: &[&PathBuf]) {
         let writes = calls.iter().filter(|call| {
             !call.failed && matches!(Tool::named(&call.name), Some(Tool::Write | Tool::Edit))
         });
@@ -29,7 +30,7 @@ impl Strays {
             })
             .flatten()
             .map(Path::new)
-            .filter(|path| !path.starts_with(worktrees));
+            .filter(|path| own.iter().all(|folder| !path.starts_with(folder)));
         let inside = paths.filter_map(|path| path.strip_prefix(&base.repository).ok());
         self.0.borrow_mut().extend(inside.map(Path::to_owned));
     }

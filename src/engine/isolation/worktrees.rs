@@ -254,7 +254,9 @@ impl Stay<'_> {
     /// Records the task's result and its tree as one entry, and frees a worktree of its own.
     pub(crate) async fn leave(self, mut result: TaskResult) {
         let Self { run, isolation, key, .. } = self;
-        isolation.strays.note(&result.tool_calls, &isolation.base, &isolation.folder);
+        let memory = run.graph.spec(key).memory.iter().map(|memory| &memory.folder);
+        let own: Vec<_> = memory.chain([&isolation.folder]).collect();
+        isolation.strays.note(&result.tool_calls, &isolation.base, &own);
         let mut checkout = self.checkout.lock().await;
         checkout.tasks.retain(|(other, _)| *other != key);
         let finished = |result, tree| Fact::TaskFinished { result, tree };

@@ -37,6 +37,15 @@ pub(super) static FILE_TOOLS: LazyLock<[FileTool; 6]> = LazyLock::new(|| {
     ]
 });
 
+/// Those that come with a memory.
+pub(super) fn memory_tools(is_read_only: bool) -> impl Iterator<Item = &'static FileTool> {
+    let is_for_it = move |file: &&FileTool| match file.tool {
+        Tool::Write | Tool::Edit => !is_read_only,
+        tool => matches!(tool, Tool::Read | Tool::List),
+    };
+    FILE_TOOLS.iter().filter(is_for_it)
+}
+
 pub(super) static BASH_PARAMETERS: LazyLock<Arc<Value>> =
     LazyLock::new(|| Arc::new(schema(bash::PARAMETERS)));
 

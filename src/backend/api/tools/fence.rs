@@ -13,13 +13,17 @@ pub(super) struct Fence {
     pub(super) root: PathBuf,
     /// The sandbox's further places. `None` without one.
     pub(super) writable: Option<Vec<PathBuf>>,
+    /// The folder of the agent's memory.
+    pub(super) memory: Option<PathBuf>,
+    /// The agent has this tool for its memory alone.
+    pub(super) is_for_memory: bool,
     /// Dead once nobody waits for the result, since a thread cannot be dropped like a future.
     wanted: Weak<()>,
 }
 
 impl Fence {
     pub(super) fn new(root: &Path, wanted: Weak<()>) -> Self {
-        Self { root: root.to_owned(), writable: None, wanted }
+        Self { root: root.to_owned(), writable: None, memory: None, is_for_memory: false, wanted }
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -28,9 +32,7 @@ impl Fence {
 
     /// Where `path` really leads, through `..` and links. The last parts need not exist yet.
     pub(super) fn resolve(&self, path: &str) -> Result<PathBuf, Refusal> {
-        let way =
-            self.writable.as_ref().map(|_| format!("; {}", Sandbox::TO_WRITE)).unwrap_or_default();
-        let outside = || Refusal::Denied(format!("{path} is outside the working directory{way}"));
+        let outside = || Refusal::Denied(format!("{path} is outside {}", self.describe()));
         let joined = self.root.join(path);
         let existing = joined
             .ancestors()
@@ -41,13 +43,26 @@ impl Fence {
             .canonicalize()
             .map_err(|error| Refusal::Denied(format!("{path} cannot be followed: {error}")))?;
         let rest = joined.strip_prefix(existing).map_err(|_| outside())?;
-        let mut places = [&self.root].into_iter().chain(self.writable.iter().flatten());
-        if !places.any(|place| real.starts_with(place))
-            || !rest.components().all(|part| matches!(part, Component::Normal(_)))
+        if !self.holds(&real) || !rest.components().all(|part| matches!(part, Component::Normal(_)))
         {
             return Err(outside());
         }
         Ok(real.components().chain(rest.components()).collect())
+    }
+
+    fn holds(&self, real: &Path) -> bool {
+        let usual = [&self.root].into_iter().chain(self.writable.iter().flatten());
+        usual.filter(|_| !self.is_for_memory).chain(&self.memory).any(|it| real.starts_with(it))
+    }
+
+    fn describe(&self) -> String {
+        match (self.memory.as_ref().filter(|_| self.is_for_memory), &self.writable) {
+            (Some(memory), _) => {
+                format!("your memory in {}, which is all that this tool is for", memory.display())
+            }
+            (None, Some(_)) => format!("the working directory; {}", Sandbox::TO_WRITE),
+            (None, None) => "the working directory".to_owned(),
+        }
     }
 
     /// Git runs what is in its hooks and config, so writing there would amount to a shell.

@@ -10,6 +10,7 @@ mod files;
 mod flat;
 mod habits;
 mod hooks;
+pub(crate) mod memory_server;
 mod output;
 mod patterns;
 mod program;

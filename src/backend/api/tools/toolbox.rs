@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run, WEB_PARAMETERS};
+use super::built_in::{BASH_PARAMETERS, FILE_TOOLS, Run, WEB_PARAMETERS, memory_tools};
 use super::fence::Fence;
 use super::flat::flatten;
 use super::habits::{fit, unheeded};
@@ -104,6 +104,12 @@ impl<'a> Toolbox<'a> {
                 let schema = Arc::clone(&WEB_PARAMETERS);
                 toolbox.offer("web_fetch", &web::description(grant), schema, Handler::Web);
             }
+        }
+        for file in assignment.memory.iter().flat_map(|it| memory_tools(it.is_read_only)) {
+            let description = format!("Only for the files of your memory. {}", file.description);
+            let (schema, handler) =
+                (Arc::clone(&file.parameters), Handler::File(file.tool, file.run));
+            toolbox.offer(file.name, &description, schema, handler);
         }
         if !assignment.spec.guidance.skills_for(grant).is_empty() {
             let parameters = schema(skill::PARAMETERS).into();
@@ -317,11 +323,13 @@ impl<'a> Toolbox<'a> {
             {
                 Err(Refusal::Failed("the text holds a mask that hides a key from you; edit only the lines around it".to_owned()))
             }
-            Handler::File(_, run) => {
-                let Assignment { cwd, confinement, .. } = self.assignment;
+            Handler::File(tool, run) => {
+                let Assignment { cwd, confinement, memory, route, .. } = self.assignment;
+                let (memory, is_for_memory) = (memory.map(|it| it.folder.clone()), !route.grant.has(*tool));
                 let (run, cwd, terms) = (*run, cwd.to_owned(), confinement.cloned());
                 off_thread(move |wanted| {
                     let mut fence = Fence::new(&cwd, wanted);
+                    (fence.memory, fence.is_for_memory) = (memory, is_for_memory);
                     let Some(terms) = terms else { return run(&fence, arguments.into()) };
                     fence.writable = Some(terms.writable().map(Into::into).collect());
                     within(&terms, || run(&fence, arguments.into()))?

@@ -11,7 +11,7 @@ use super::shelf::{Shelf, folder_of};
 use super::steering::Steering;
 use super::surroundings::Personal;
 use crate::agent::{Abilities, Patterns, Rule, Tool};
-use crate::backend::capabilities::{Metering, Reports, TaskLimit, Turns};
+use crate::backend::capabilities::{MemoryAccess, Metering, Reports, TaskLimit, Turns};
 use crate::backend::media::{Media, Takes};
 use crate::backend::models::Vendor;
 use crate::config::Effort;
@@ -69,6 +69,7 @@ pub(super) static CLI: Cli = Cli {
     state: Some(|| vec![dirs::home_dir().map(|home| home.join(".claude.json"))]),
     endpoint_variables: Some(["ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY"]),
     takes: Takes::ImagesAndPdfs,
+    memory: MemoryAccess::Server,
     runs_hooks: true,
     effort: Some(|effort| ["--effort".into(), effort.max(Effort::Low).to_string()]),
     serves: |hint| Vendor::Anthropic.serves(hint),
