@@ -4,6 +4,7 @@ mod bash;
 mod built_in;
 mod changes;
 mod command;
+mod dispatch;
 mod encoding;
 mod fence;
 mod files;
