@@ -279,3 +279,11 @@ fn a_backends_own_traps_are_named_before_it_starts() {
     );
     assert_has(&world.calls()[1].env, &[&format!("PWD={}", world.project.display())]);
 }
+
+#[test]
+fn pi_is_given_a_servers_tools_as_it_spells_them() {
+    let world = World::new();
+    world.agent("a", "tools: Read, mcp__my-docs__get.page");
+    let plan = world.cmd("run --dry-run go -b pi -a a --trust").ok();
+    plan.prints(&["--tools read,mcp__my_docs__get_page"]);
+}

@@ -121,7 +121,8 @@ fn launch(request: &Request<'_>) -> Launch {
     let name = |rule: &Rule| match rule {
         Rule::Tool(Tool::Find) => "find".to_owned(),
         Rule::Tool(tool) => tool.to_string().to_lowercase(),
-        other => other.to_string(),
+        // As it spells the tools of a server.
+        other => other.to_string().replace(['-', '.'], "_"),
     };
     let tools: Vec<_> = request.grant.allowed().iter().map(name).collect();
     if tools.is_empty() {
