@@ -154,7 +154,7 @@ fn a_failed_step_names_the_flag_and_a_resume_takes_it() {
     world
         .cmd("resume --writable ../absent")
         .refused(&["absent is to be writable, but is not there"]);
-    world.cmd("resume --writable ../out").ok();
+    assert!(!world.cmd("resume --writable ../out").ok().stderr.contains("warning"));
     assert!(world.has("../out/file"));
 }
 
@@ -251,4 +251,24 @@ fn an_agent_that_names_the_web_is_told_of_its_loss_and_doctor_says_what_holds() 
         .spawn()
         .wait()
         .prints(&["✓ --sandbox  Landlock and seccomp confine writes"]);
+}
+
+#[test]
+fn the_web_comes_back_with_the_network_unless_it_was_narrowed_away() {
+    let world = World::new();
+    world.agent("a", "tools: Read, WebFetch(domain:docs.rs)");
+    let server = ModelServer::start(vec![Reply::text("ok")]);
+    run(&world, &server, "-m openai/m -a a").ok();
+    world.cmd("reply --allow-network more").ok().says(&["--allow-network has no effect"]);
+    for flags in ["--sandbox", "--allow-network"] {
+        world.cmd(&format!("reply {flags} more")).ok();
+    }
+    run(&world, &server, "-m openai/m -a a --sandbox").ok();
+    for flags in ["--tools Read", "--allow-network"] {
+        world.cmd(&format!("reply {flags} more")).ok();
+    }
+    let requests = server.requests();
+    let has_web: Vec<_> = requests.iter().map(|it| offered(it).contains(&"web_fetch")).collect();
+    assert_eq!(has_web, [true, true, false, true, false, false, false]);
+    assert_has(&requests[3].text, &["docs.rs"]);
 }

@@ -12,6 +12,9 @@ pub(crate) struct Grant {
     denied: Vec<Rule>,
     /// The file lists no tools, so a standard tool that a backend lacks is not missed.
     standard: bool,
+    /// The part that is set aside while a sandbox has no network. It narrows with the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offline: Option<Box<Self>>,
 }
 
 /// Which `Bash(...)` patterns a backend can enforce.
@@ -94,7 +97,7 @@ impl Grant {
                 allowed.push(Rule::Mcp(format!("mcp__{server}__*")));
             }
         }
-        Self { allowed, denied: Vec::new(), standard: listed.is_none() }
+        Self { allowed, denied: Vec::new(), standard: listed.is_none(), offline: None }
     }
 
     /// A copy for a CLI's command line, with a server of ours that is no part of the agent's power.
@@ -122,6 +125,25 @@ impl Grant {
         }
     }
 
+    /// Sets the tools of the web aside, or takes them up again. Returns whether any has moved.
+    pub(crate) fn set_online(&mut self, is_online: bool) -> bool {
+        if is_online {
+            let Some(web) = self.offline.take() else { return false };
+            self.allowed.extend(web.allowed);
+            self.denied.extend(web.denied);
+            return true;
+        }
+        let is_web =
+            |rule: &mut Rule| matches!(rule.tool(), Some(Tool::WebFetch | Tool::WebSearch));
+        let [allowed, denied]: [Vec<_>; 2] =
+            [&mut self.allowed, &mut self.denied].map(|all| all.extract_if(.., is_web).collect());
+        let has_moved = !allowed.is_empty();
+        if has_moved {
+            self.offline = Some(Box::new(Self { allowed, denied, ..Self::default() }));
+        }
+        has_moved
+    }
+
     /// Keeps only what `entries` also allow, and returns the entries that match nothing.
     pub(crate) fn narrow<'a>(
         &mut self,
@@ -130,6 +152,9 @@ impl Grant {
     ) -> Vec<&'a str> {
         if entries.iter().any(|entry| entry == "*") {
             return Vec::new();
+        }
+        if let Some(web) = &mut self.offline {
+            web.narrow(entries, services);
         }
         let mut kept = Vec::new();
         let mut unmatched = Vec::new();
@@ -177,7 +202,8 @@ impl Grant {
             });
         let mut denied = self.denied.clone();
         denied.retain(|denial| allowed.iter().any(|rule| rule.overlaps(denial)));
-        let fitted = Self { allowed, denied, standard: self.standard };
+        let offline = self.offline.as_ref().map(|web| Box::new(web.fit(abilities, services).0));
+        let fitted = Self { allowed, denied, standard: self.standard, offline };
         dropped.retain(|rule| match rule {
             Rule::Tool(Tool::List) if fitted.has(Tool::Find) => false,
             Rule::Tool(tool) => !self.standard || abilities.tools.contains(tool),

@@ -128,7 +128,14 @@ impl ResumeRequest {
                 |key| old.graph.spec(key).kind.is_agent() && old.task(key).success.is_none();
             let idle =
                 "no agent's task is left, so the model, the backend and the check apply to none";
-            return Ok(Vec::from_iter((!old.keys().any(is_left)).then(|| idle.to_owned())));
+            let for_agents = Settings {
+                sandbox: None,
+                allow_network: None,
+                writable: None,
+                ..self.settings.clone()
+            };
+            let is_idle = amendment(&for_agents).is_some() && !old.keys().any(is_left);
+            return Ok(Vec::from_iter(is_idle.then(|| idle.to_owned())));
         };
         let is_outdone = |key: &Key| carry.outdoes(&old.graph, *key);
         let is_meant = self.run.is_some() || is_from(old, file);

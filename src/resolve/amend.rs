@@ -9,7 +9,7 @@ use super::fault::ResolveFault;
 use super::guidance::{guide, needs_guidance};
 use super::layers::{Layer, Origin, layers};
 use super::router::Router;
-use super::sandbox::enclose_further;
+use super::sandbox::{enclose_further, idle_flag};
 use crate::agent::Agent;
 use crate::backend;
 use crate::config::{Project, Settings};
@@ -74,6 +74,7 @@ pub(crate) fn amend(
         }
         spec.route.effort = given.effort.or(spec.route.effort);
     }
+    warnings.extend(idle_flag(graph, given));
     graph.needs_trust |= setup.relied_on_trust.get();
     Ok(warnings)
 }

@@ -7,7 +7,7 @@ use super::batch::own_condition;
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::router::{fit_tools, narrow_tools};
-use super::sandbox::enclose_further;
+use super::sandbox::{enclose_further, idle_flag};
 use crate::input::{Body, Draft, Text};
 use crate::model::{
     Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task,
@@ -60,8 +60,9 @@ pub(crate) fn reply_to(
         !spec.isolate || spec.cwd.starts_with(&graph.root),
         ResolveFault::OutsideRepository { cwd: spec.cwd, root: graph.root }
     );
-    let mut warnings = IndexSet::from_iter(narrow(&mut spec, options));
+    let mut warnings = IndexSet::new();
     enclose_further(&mut spec, setup, given, &mut warnings)?;
+    warnings.extend(narrow(&mut spec, options));
 
     let (id, tree) = (parent.task.id.clone(), TreePolicy::Own);
     let flagged = options.fail_if.as_ref().map(|it| own_condition(it, &spec)).transpose()?;
@@ -84,6 +85,7 @@ pub(crate) fn reply_to(
         parent: Some(parent),
         ..graph
     };
+    warnings.extend(idle_flag(&graph, given));
     Ok((graph, warnings.into_iter().collect()))
 }
 

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 
 use super::fault::ResolveFault;
 use super::layers::{Layer, Layers, Origin};
-use crate::agent::{McpServer, Tool};
+use crate::agent::McpServer;
 use crate::backend::{self, Confined};
 use crate::config::Settings;
 use crate::model::{Graph, Sandbox, Spec, StepKind};
@@ -42,9 +42,8 @@ pub(super) fn enclose(
             sandbox.writable.push(folder);
         }
     }
-    if !sandbox.allows_network {
-        warnings.extend(take_the_web(spec));
-    }
+    let is_online = sandbox.allows_network;
+    warnings.extend(set_online(spec, is_online));
     Ok(())
 }
 
@@ -58,11 +57,10 @@ pub(super) fn enclose_further(
     enclose(spec, setup, &Layers(vec![Layer::new(Origin::Caller, flags, Path::new(""))]), warnings)
 }
 
-fn take_the_web(spec: &mut Spec) -> Option<String> {
-    let (web, mut is_missed) = ([Tool::WebFetch, Tool::WebSearch], false);
+fn set_online(spec: &mut Spec, is_online: bool) -> Option<String> {
+    let mut is_missed = false;
     for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
-        is_missed |= route.grant.lists_tools() && web.iter().any(|it| route.grant.offers(*it));
-        route.grant.deny(&web.map(|tool| tool.to_string()), &spec.services);
+        is_missed |= route.grant.set_online(is_online) && !is_online && route.grant.lists_tools();
     }
     let (who, way) = (spec.label(), Sandbox::TO_CONNECT);
     is_missed.then(|| format!("the sandbox takes the web from {who}; {way}"))
