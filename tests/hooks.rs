@@ -190,3 +190,17 @@ fn an_edit_to_a_hooks_script_is_a_miss() {
     world.file("guard.sh", "exit 2");
     cached().says(&["or a hook changed"]);
 }
+
+#[test]
+fn a_misspelt_guard_gets_a_warning() {
+    let world = World::new();
+    for (keys, meant) in [
+        ("hooks: {PreToolUze: [{hooks: [{command: guard}]}]}", "PreToolUse"),
+        ("hook: {PreToolUse: []}", "`hooks`"),
+        ("sandox: true", "`sandbox`"),
+        ("sandboxed: true", "`sandbox`"),
+    ] {
+        world.agent("a", keys);
+        world.cmd("run -b echo -a a go").ok().says(&[&format!("did you mean {meant}?")]);
+    }
+}

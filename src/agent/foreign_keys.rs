@@ -56,9 +56,19 @@ pub(super) fn sounds_restricting(key: &str) -> bool {
 
 pub(super) fn unknown_restriction(key: &str) -> Option<String> {
     let folded = fold_key(key);
-    let known =
-        ["tools", "allowedTools", "disallowedTools", "permissionMode", "permission", "enabled"];
-    match known.into_iter().find(|known| is_slip(&folded, known)) {
+    let known = [
+        "tools",
+        "allowedTools",
+        "disallowedTools",
+        "permissionMode",
+        "permission",
+        "enabled",
+        "sandbox",
+    ];
+    let longer =
+        [("hook", "hooks"), ("sandboxed", "sandbox")].into_iter().find(|(it, _)| *it == folded);
+    match known.into_iter().find(|known| is_slip(&folded, known)).or(longer.map(|(_, meant)| meant))
+    {
         Some(meant) => Some(format!("`{key}` is ignored; did you mean `{meant}`?")),
         None => sounds_restricting(&folded).then(|| {
             format!("`{key}` is ignored; limit the agent with `tools` or `disallowedTools`")

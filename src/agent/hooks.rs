@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::Claim;
-use crate::support::text::fold_key;
+use crate::support::text::{fold_key, is_slip};
 
 /// Claude Code's. Most `hooks` blocks under other names are another tool's scripts.
 const EVENTS: &str = "PreToolUse PostToolUse PostToolUseFailure PostToolBatch PermissionRequest \
@@ -85,7 +85,13 @@ impl Hooks {
             let is_meant = |event: &&str| {
                 event == key || (groups[0].is_object() && fold_key(event) == fold_key(key))
             };
-            let Some(event) = EVENTS.split(' ').find(is_meant) else { continue };
+            let Some(event) = EVENTS.split(' ').find(is_meant) else {
+                let meant = EVENTS.split(' ').find(|it| groups[0].is_object() && is_slip(key, it));
+                problems.extend(
+                    meant.map(|it| off(key, &format!("that is no event; did you mean {it}?"))),
+                );
+                continue;
+            };
             // Here the agent is the session.
             let event = if event == "SubagentStop" { "Stop" } else { event };
             match read_groups(groups) {
