@@ -322,8 +322,9 @@ fn a_named_server_comes_from_a_trusted_mcp_json() {
     };
     let ping = || crate::api::calls(&world, "-m openai/m -a a", &[("mcp__probe__ping", json!({}))]);
     world.agent("a", "tools: Read\nmcpServers: [probe]");
-    define("walrus");
     let plan = |backend: &str| world.cmd(&format!("run --dry-run -a a -b {backend} go")).ok();
+    plan("api -m openai/m").says(&["`probe` must be defined there, or in a trusted .mcp.json"]);
+    define("walrus");
     plan("api -m openai/m").says(&[".mcp.json, which needs your trust", "dropped from a"]);
     assert_has(&ping().1[0], &["not available"]);
 

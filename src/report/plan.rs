@@ -250,7 +250,8 @@ impl Arrangement<'_> {
             &format!("{}{}", self.cwd, if self.isolate { ", in a worktree" } else { "" }),
         );
         if let Some(Sandbox { allows_network, writable }) = self.sandbox {
-            let places = writable.iter().map(|place| format!(", writes in {}", place.display()));
+            let places =
+                writable.iter().map(|place| format!(", also writes in {}", place.display()));
             let network = if *allows_network { "with the network" } else { "no network" };
             *text += &field("sandbox", &places.fold(network.to_owned(), |all, it| all + &it));
         }

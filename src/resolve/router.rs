@@ -292,7 +292,17 @@ pub(super) fn fit_tools(route: &mut Route, services: &Services, who: &str) -> Ve
     if !dropped.is_empty() {
         let names: Vec<_> = dropped.iter().map(Rule::to_string).collect();
         let has_commands = names.iter().any(|name| services.commands.contains_key(name));
-        let advice = if has_commands { "; command tools need --backend api" } else { "" };
+        let is_undefined = |server: &String| {
+            let prefix = format!("mcp__{server}__");
+            !services.servers.contains_key(server) && names.iter().any(|it| it.starts_with(&prefix))
+        };
+        let advice = match services.references.iter().find(|server| is_undefined(server)) {
+            _ if has_commands => "; command tools need --backend api".to_owned(),
+            Some(server) => {
+                format!("; `{server}` must be defined there, or in a trusted .mcp.json")
+            }
+            None => String::new(),
+        };
         warnings.push(format!("dropped from {who}, since {backend} cannot offer it within the file's limits: {}{advice}", names.join(", ")));
     }
     warnings
