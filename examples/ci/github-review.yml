@@ -40,11 +40,11 @@ jobs:
           # So do the rules: `--scope global` leaves out the checkout's, and takes those of SUBAGENT_HOME.
           SUBAGENT_HOME=$(mktemp -d) && export SUBAGENT_HOME
           git archive --prefix base/ "$BASE" | tar -x -C "$SUBAGENT_HOME"
-          echo '@base/AGENTS.md @base/CLAUDE.md' > "$SUBAGENT_HOME/AGENTS.md"
+          echo '@base/AGENTS.md @base/CLAUDE.md @base/.claude/CLAUDE.md' > "$SUBAGENT_HOME/AGENTS.md"
           git diff "$BASE...HEAD" | subagent chain review \
             --scope global --agents-dir .subagent/agents --backend api \
             --cache --cache-dir ~/.cache/subagent \
-            --read-only --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null
+            --read-only --sandbox --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null
       - if: ${{ !cancelled() }}
         uses: actions/cache/save@v4
         with:
