@@ -1,5 +1,6 @@
 //! The images and PDFs of a task, and whether its backends can take them.
 
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
@@ -56,11 +57,14 @@ impl Attached {
 /// Reads each file whose name is known by now. One that an earlier step may yet make can be missing.
 pub(super) fn check_attachments(graph: &Graph) -> Result<()> {
     let is_writer =
-        |node: &Node| node.tasks().iter().any(|task| backend::is_writer(&graph.specs[task.spec]));
+        |node: &&Node| node.tasks().iter().any(|task| backend::is_writer(&graph.specs[task.spec]));
+    // Of any two, one is not the task's own.
+    let writers =
+        LazyCell::new(|| graph.nodes.iter().filter(is_writer).take(2).collect::<Vec<_>>());
     let mut known = HashMap::<PathBuf, bool>::new();
     for (node, task) in graph.tasks().filter(|(_, task)| !task.extras().attachments.is_empty()) {
         let spec = &graph.specs[task.spec];
-        let follows_writer = graph.nodes.iter().any(|it| !std::ptr::eq(it, node) && is_writer(it));
+        let follows_writer = writers.iter().any(|writer| !std::ptr::eq(*writer, node));
         let mut check = |Attachment { path, may_be_outside }: &Attachment| {
             let file = spec.cwd.join(path.preview(None));
             let is_to_come = path.slots().next().is_some() || (follows_writer && !file.exists());
