@@ -22,7 +22,7 @@ fn hooked(hooks: &[(&str, &str, Value)]) -> World {
     world
 }
 
-fn bash(command: &str) -> (&'static str, Value) {
+pub(crate) fn bash(command: &str) -> (&'static str, Value) {
     ("bash", json!({"command": command}))
 }
 

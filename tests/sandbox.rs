@@ -7,6 +7,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::{Value, json};
 
 use crate::api::{KEY, calls, offered, run, tool_outputs};
+use crate::hooks::bash;
 use crate::support::model_server::{ModelServer, Reply};
 use crate::support::{World, assert_has, repository};
 
@@ -17,10 +18,6 @@ fn succeeding(world: &World, flags: &str, commands: &[&str]) -> Vec<bool> {
     let line = format!("exec 7>>../inherited; subagent chain -f ../p.json --format json {flags}");
     let output = world.sh(&line).env("OPENAI_API_KEY", KEY).ok();
     output.column("/status").iter().map(|status| status == "ok").collect()
-}
-
-fn bash(command: &str) -> (&'static str, Value) {
-    ("bash", json!({"command": command}))
 }
 
 #[test]

@@ -85,8 +85,7 @@ impl Toolbox<'_> {
         };
         let end = CallEnd::new(outcome.is_err(), matches!(outcome, Err(Refusal::Denied(_))));
         let failed = outcome.is_err();
-        let Output { text, image } =
-            outcome.unwrap_or_else(|(Refusal::Denied(text) | Refusal::Failed(text))| text.into());
+        let Output { text, image } = outcome.unwrap_or_else(|refusal| refusal.into_text().into());
         let text =
             if text.trim().is_empty() { "(no output)".to_owned() } else { self.keys.mask(&text) };
         let runs_program = meant.is_some_and(|(_, it)| {

@@ -41,9 +41,7 @@ pub(crate) fn serve(mut args: impl Iterator<Item = OsString>) -> io::Result<()> 
             let mut fence = Fence::new(&folder, Arc::downgrade(&wanted));
             (fence.memory, fence.is_for_memory) = (Some(folder.clone()), true);
             let outcome = (file.run)(&fence, fit(arguments, &file.parameters, true).into());
-            outcome
-                .map(|it| it.text)
-                .map_err(|(Refusal::Denied(text) | Refusal::Failed(text))| text)
+            outcome.map(|it| it.text).map_err(Refusal::into_text)
         },
     )
 }

@@ -15,6 +15,13 @@ pub(super) enum Refusal {
     Failed(String),
 }
 
+impl Refusal {
+    pub(super) fn into_text(self) -> String {
+        let (Self::Denied(text) | Self::Failed(text)) = self;
+        text
+    }
+}
+
 pub(super) type Outcome = Result<Output, Refusal>;
 
 pub(super) struct Output {
