@@ -2,7 +2,7 @@ use serde_json::json;
 
 use crate::api::{WIRES, run};
 use crate::support::World;
-use crate::support::model_server::{ModelServer, Reply};
+use crate::support::model_server::{ModelServer, Reply, Request};
 
 #[test]
 fn each_cli_gets_the_effort_in_its_own_words() {
@@ -83,4 +83,36 @@ fn another_meaning_of_the_word_stays_harmless() {
     world.file("t.csv", "task,effort\ngo,high\n");
     world.cmd("parallel -f t.csv").ok();
     assert!(world.calls().iter().all(|call| call.option("--thinking").is_none()));
+}
+
+#[test]
+fn a_reply_and_a_resume_put_parameters_over_the_earlier_ones() {
+    let world = World::new();
+    let server = ModelServer::with(|_, request| match request.body["temperature"].as_u64() {
+        Some(9) => Reply::error(400, "temperature is out of range"),
+        _ => Reply::text("ok"),
+    });
+    run(&world, &server, "-m openai/m --effort low --param temperature=9 --param seed=7").exits(1);
+    world.cmd("resume --param model=other").refused(&["`params.model`"]);
+    world.cmd("resume --param temperature=warm").refused(&["temperature", "a number"]);
+    world.cmd("resume --param temperature=1").ok();
+    world.cmd("reply --param seed=8 --param reasoning_effort=high more").ok();
+    world.cmd("reply --effort medium more").ok();
+    let sent = |request: &Request| {
+        json!(["temperature", "seed", "reasoning_effort"].map(|key| &request.body[key]))
+    };
+    let sent: Vec<_> = server.requests().iter().map(sent).collect();
+    assert_eq!(
+        json!(sent),
+        json!([[9, 7, "low"], [1, 7, "low"], [1, 8, "high"], [1, 8, "medium"]])
+    );
+}
+
+#[test]
+fn a_reply_tunes_the_fallback_too_and_warns_of_what_has_no_effect() {
+    let world = World::with_pi("answer ok");
+    world.cmd("run --fallback pi:other go").ok();
+    let reply = world.cmd("reply --dry-run --format json --effort max --param seed=1 more").ok();
+    assert_eq!(reply.json()["tasks"][0]["fallback"]["effort"], "max");
+    reply.says(&["model parameters have no effect on pi"]);
 }

@@ -126,8 +126,7 @@ impl ResumeRequest {
         let Some(file) = &self.file else {
             let is_left =
                 |key| old.graph.spec(key).kind.is_agent() && old.task(key).success.is_none();
-            let idle =
-                "no agent's task is left, so the model, the backend and the check apply to none";
+            let idle = "no agent's task is left, so the flags for agents apply to none";
             let for_agents = Settings {
                 sandbox: None,
                 allow_network: None,

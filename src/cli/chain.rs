@@ -5,7 +5,8 @@ use clap::builder::PossibleValuesParser;
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use super::flags::{RunFlags, key_value};
+use super::flags::RunFlags;
+use super::settings::key_value;
 use crate::app::{Ending, Tasks};
 use crate::input::BUNDLED;
 use crate::model::Mode;

@@ -8,10 +8,10 @@ use clap::{ArgAction, ArgMatches, ValueHint};
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use super::settings::{Choice, ForNewRun, SettingFlags, heading};
+use super::settings::{Choice, ForNewRun, SettingFlags, heading, key_value};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
-use crate::config::{Topic, typed_param};
+use crate::config::Topic;
 use crate::input::parse_condition;
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
@@ -127,9 +127,6 @@ impl<For: Choice> TaskFlags<For> {
 pub(super) struct NewTaskFlags {
     #[command(flatten)]
     pub(super) task: TaskFlags,
-    /// A model parameter for the api backend, such as temperature=0.2 (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", value_parser = key_value)]
-    param: Vec<(String, String)>,
     #[arg(long, help = "Do not give the api backend AGENTS.md or CLAUDE.md", env = variables::NO_PROJECT_CONTEXT, value_parser = BoolishValueParser::new())]
     no_project_context: bool,
     /// Merge this into the arguments of every command tool (repeatable)
@@ -148,9 +145,6 @@ impl NewTaskFlags {
         let (allow_unknown_agent, context) =
             (self.allow_unknown_agent, self.context.iter().cloned().collect());
         let mut options = Options { allow_unknown_agent, context, ..self.task.options()? };
-        if !self.param.is_empty() {
-            options.settings.params = Some(self.param.iter().cloned().map(typed_param).collect());
-        }
         options.settings.project_context = self.no_project_context.then_some(false);
         if self.no_cache {
             options.settings.cache = Some(false);
@@ -271,12 +265,6 @@ impl StartFlags {
             skip_empty,
         }
     }
-}
-
-pub(super) fn key_value(text: &str) -> Result<(String, String), String> {
-    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
-    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
-        .ok_or_else(|| "write it as KEY=VALUE".to_owned())
 }
 
 /// A count, or a switch as the other variables take it.

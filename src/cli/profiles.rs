@@ -2,7 +2,8 @@ use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use super::flags::{ListFlags, key_value};
+use super::flags::ListFlags;
+use super::settings::key_value;
 use crate::app::Ending;
 use crate::app::profiles::{self, NewProfile};
 

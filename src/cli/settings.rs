@@ -9,7 +9,9 @@ use clap::{Arg, ArgAction, ArgMatches, Command, ValueHint};
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use crate::config::{Declaration, Declared, Limits, Settings, Topic};
+use crate::config::{Declaration, Declared, Limits, Settings, Topic, typed_param};
+
+const PARAMS: &str = "params";
 
 #[derive(Clone, Default)]
 pub(super) struct SettingFlags<For = ForNewRun> {
@@ -55,7 +57,7 @@ impl Choice for ForNewRun {
 impl Choice for ForResume {
     fn takes(name: &str, topic: Topic) -> bool {
         matches!(topic, Topic::Limits | Topic::Sandbox)
-            || matches!(name, "backend" | "model" | "effort" | "check" | "check_rounds")
+            || matches!(name, "backend" | "model" | "effort" | PARAMS | "check" | "check_rounds")
     }
 
     fn takes_variables(topic: Topic) -> bool {
@@ -70,7 +72,7 @@ impl Choice for ForReply {
 
     fn takes(name: &str, topic: Topic) -> bool {
         matches!(topic, Topic::Limits | Topic::Sandbox)
-            || matches!(name, "attach" | "effort" | "check" | "check_rounds" | "isolate")
+            || matches!(name, "attach" | "effort" | PARAMS | "check" | "check_rounds" | "isolate")
     }
 }
 
@@ -109,6 +111,23 @@ fn flag<T>(setting: &Declaration<T>) -> Arg {
         _ if placeholder == "DIR" => arg.value_hint(ValueHint::DirPath),
         _ => arg,
     }
+}
+
+pub(super) fn key_value(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or_else(|| "write it as KEY=VALUE".to_owned())
+}
+
+/// It sets one of `params`, so it is not made from their declaration.
+fn param_flag() -> Arg {
+    Arg::new(PARAMS)
+        .long("param")
+        .value_name("KEY=VALUE")
+        .value_parser(key_value)
+        .action(ArgAction::Append)
+        .help("A model parameter for the api backend, such as temperature=0.2 (repeatable)")
+        .help_heading(heading(Topic::Backend))
 }
 
 impl<For: Choice> SettingFlags<For> {
@@ -152,7 +171,8 @@ impl<For: Choice> SettingFlags<For> {
 
 impl<For: Choice> clap::Args for SettingFlags<For> {
     fn augment_args(command: Command) -> Command {
-        command.args(Self::flags::<Settings>().chain(Self::flags::<Limits>()))
+        let param = For::takes(PARAMS, Topic::Backend).then(param_flag);
+        command.args(Self::flags::<Settings>().chain(param).chain(Self::flags::<Limits>()))
     }
 
     fn augment_args_for_update(command: Command) -> Command {
@@ -162,8 +182,10 @@ impl<For: Choice> clap::Args for SettingFlags<For> {
 
 impl<For: Choice> clap::FromArgMatches for SettingFlags<For> {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let pairs = matches.try_get_many::<(String, String)>(PARAMS).ok().flatten();
+        let params = pairs.map(|pairs| pairs.cloned().map(typed_param).collect());
         Ok(Self {
-            settings: Self::read(matches)?,
+            settings: Settings { params, ..Self::read(matches)? },
             limits: Self::read(matches)?,
             command: PhantomData,
         })

@@ -10,6 +10,7 @@ use super::guidance::{guide, needs_guidance};
 use super::layers::{Layer, Origin, layers};
 use super::router::Router;
 use super::sandbox::{enclose_further, idle_flag};
+use super::tuning::{provider, tune};
 use crate::agent::Agent;
 use crate::backend;
 use crate::config::{Project, Settings};
@@ -19,11 +20,12 @@ use crate::support::variables;
 
 /// The flags of a resume that change more than its limits, if it has any.
 pub(crate) fn amendment(given: &Settings) -> Option<Settings> {
-    let Settings { backend, model, effort, check, check_rounds, .. } = given.clone();
+    let Settings { backend, model, params, effort, check, check_rounds, .. } = given.clone();
     let Settings { sandbox, allow_network, writable, .. } = given.clone();
     Some(Settings {
         backend,
         model,
+        params,
         effort,
         check,
         check_rounds,
@@ -72,7 +74,7 @@ pub(crate) fn amend(
         } else if given.model.is_some() {
             change_model(&mut spec.route, given.model.clone())?;
         }
-        spec.route.effort = given.effort.or(spec.route.effort);
+        tune(spec, given, &mut warnings)?;
     }
     warnings.extend(idle_flag(graph, given));
     graph.needs_trust |= setup.relied_on_trust.get();
@@ -81,7 +83,6 @@ pub(crate) fn amend(
 
 /// An address is for one service, and a key must not follow it to another.
 fn change_model(route: &mut Route, model: Option<String>) -> Result<()> {
-    let provider = |route: &Route| Some(route.model.as_ref()?.split_once('/')?.0.to_owned());
     let before = provider(route);
     route.model = model;
     route.model = backend::of(route).qualify(route)?;

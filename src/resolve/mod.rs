@@ -22,6 +22,7 @@ mod sandbox;
 mod shape;
 mod spec;
 mod stubs;
+mod tuning;
 
 pub(crate) use amend::{amend, amendment};
 pub(crate) use build::build;

@@ -8,6 +8,7 @@ use super::fault::ResolveFault;
 use super::options::Options;
 use super::router::{fit_tools, narrow_tools};
 use super::sandbox::{enclose_further, idle_flag};
+use super::tuning::tune;
 use crate::input::{Body, Draft, Text};
 use crate::model::{
     Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task,
@@ -53,7 +54,6 @@ pub(crate) fn reply_to(
     spec.check = given.check.clone().or(spec.check).or(skipped);
     parent.skipped_check = spec.check.take_if(|_| options.skips_check);
     spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
-    spec.route.effort = given.effort.or(spec.route.effort);
     spec.cache = None;
     spec.isolate |= given.isolate == Some(true);
     ensure!(
@@ -61,6 +61,7 @@ pub(crate) fn reply_to(
         ResolveFault::OutsideRepository { cwd: spec.cwd, root: graph.root }
     );
     let mut warnings = IndexSet::new();
+    tune(&mut spec, given, &mut warnings)?;
     enclose_further(&mut spec, setup, given, &mut warnings)?;
     warnings.extend(narrow(&mut spec, options));
 

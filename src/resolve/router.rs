@@ -6,10 +6,11 @@ use serde_json::{Map, Value};
 
 use super::fault::ResolveFault;
 use super::layers::{Layers, Origin};
+use super::tuning::{check_param, idle_effort, idle_params};
 use crate::agent::{Agent, Grant, Rule, Services, Workflow};
 use crate::backend::api::{self, API};
 use crate::backend::{self, Address, CLIS, TEXT, Tools, cli_named};
-use crate::config::{Effort, Profile, Settings, is_reserved_param};
+use crate::config::{Effort, Profile, Settings};
 use crate::model::{CustomProgram, Route};
 use crate::setup::Setup;
 
@@ -176,10 +177,7 @@ impl Router<'_> {
         }
         let mut params = layers.0.iter().filter_map(|layer| layer.settings.params.as_ref());
         if params.any(|params| !params.is_empty()) {
-            self.warnings.insert(format!(
-                "model parameters have no effect on {}; only the api backend takes them",
-                route.backend
-            ));
+            self.warnings.insert(idle_params(route));
         }
         Ok(())
     }
@@ -195,10 +193,7 @@ impl Router<'_> {
                     (_, Origin::Profile, Some(profile)) => format!("{}: ", profile.path.display()),
                     _ => String::new(),
                 };
-                ensure!(
-                    !is_reserved_param(name, value),
-                    ResolveFault::ReservedParam { source, name: name.clone() }
-                );
+                check_param(&source, name, value)?;
                 if params.contains_key(name) {
                     continue;
                 }
@@ -222,12 +217,7 @@ impl Router<'_> {
         };
         let all = self.layers.0.iter().map(|layer| layer.settings);
         let effort = all.take_while(is_open).find_map(|settings| settings.effort)?;
-        if !backend::capabilities(route).takes_effort {
-            let backend = &route.backend;
-            self.warnings.insert(format!(
-                "`effort` has no effect on {backend}; set it in {backend}'s own configuration"
-            ));
-        }
+        self.warnings.extend(idle_effort(route));
         Some(effort)
     }
 
