@@ -109,6 +109,25 @@ fn a_reply_and_a_resume_put_parameters_over_the_earlier_ones() {
 }
 
 #[test]
+fn a_reply_on_another_wire_keeps_its_conversation() {
+    for (first, second, field) in [
+        ("-m openai/m", "wire=responses", "input"),
+        ("-m openai/m --param wire=responses", "wire=chat", "messages"),
+    ] {
+        let world = World::new();
+        let look = Reply::call("ls", json!({"path": "."}));
+        let answer = Reply::text("first answer").thinking();
+        let server = ModelServer::start(vec![look, answer, Reply::text("ok")]);
+        world.cmd(&format!("run --base-url {} {first} go", server.url)).ok();
+        world.cmd(&format!("reply --param {second} more")).ok();
+        let requests = server.requests();
+        assert!(requests[1].body.get(field).is_none(), "{first}");
+        let sent = requests[2].body[field].to_string();
+        assert!(sent.contains(r#"{\"path\":\".\"}"#) && sent.contains("first answer"), "{sent}");
+    }
+}
+
+#[test]
 fn a_reply_tunes_the_fallback_too_and_warns_of_what_has_no_effect() {
     let world = World::with_pi("answer ok");
     world.cmd("run --fallback pi:other go").ok();

@@ -75,6 +75,18 @@ fn the_sdks_accept_each_request_of_a_tool_loop_and_read_each_reply() {
 
 #[test]
 #[ignore = "needs the vendors' SDKs"]
+fn the_sdks_accept_a_conversation_that_began_on_the_other_wire() {
+    for (first, second) in [("chat", "responses"), ("responses", "chat")] {
+        let (world, server) = three_turns(false);
+        run(&world, &server, &format!("-m openai/gpt-5 --param wire={first}")).ok();
+        world.cmd(&format!("reply --param wire={second} more")).ok();
+        let judgement = judged(&world, &server, &server.requests()[3..]);
+        assert_eq!(judgement, json!([["Both are read.", [], OUTPUT]]), "{second}");
+    }
+}
+
+#[test]
+#[ignore = "needs the vendors' SDKs"]
 fn the_sdks_accept_attachments_and_an_image_from_a_tool() {
     let expected = json!([["", [["read", {"path": "a.png"}]], OUTPUT], ["Seen.", [], OUTPUT]]);
     for model in ["anthropic/opus", "openai/gpt-5", "openai/gpt-5.6-sol", "gemini/gemini-2.5-pro"] {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::params::WireChoice;
 use crate::backend::media::Media;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +36,9 @@ pub(crate) struct Reply {
     pub(super) is_interim: bool,
     /// Its blocks, items, parts or message, with every field that came. Only its wire reads these.
     pub(super) native: Vec<Value>,
+    /// Which of `OpenAI`'s wires gave it, since a conversation can go on over the other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) wire: Option<WireChoice>,
     /// Something before it has been rewritten, which voids a signature that covers the history.
     pub(super) is_unbound: bool,
 }

@@ -1,7 +1,7 @@
 //! A model's parameters: checked once, and then put where each wire wants them.
 
 use anyhow::{Result, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Number, Value};
 
 use super::fault::ApiFault;
@@ -22,7 +22,7 @@ const NUMBERS: [&str; 8] = [
     "repetition_penalty",
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum WireChoice {
     Chat,

@@ -9,9 +9,10 @@ use super::chat_calls::{Calls, merge};
 use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, append, parse, text_at};
 use super::inline::Markup;
-use super::openai::{Usage, mend_function, with_media};
+use super::openai::{Usage, function, mend_function, with_media};
 use crate::backend::Vendor;
 use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::api::params::WireChoice;
 use crate::backend::media::Media;
 use crate::backend::models::generation;
 use crate::model::{ErrorKind, Failure};
@@ -49,6 +50,9 @@ impl Wire for Chat {
                     };
                     let content = with_media(content, "text", said.media.iter().map(part));
                     messages.push(json!({"role": "user", "content": content}));
+                }
+                Message::Reply(reply) if reply.wire == Some(WireChoice::Responses) => {
+                    messages.extend(rebuilt(reply));
                 }
                 Message::Reply(reply) => {
                     messages.extend(reply.native.iter().map(|one| sent_back(one, reply)));
@@ -104,6 +108,18 @@ fn of_results(results: &[CallResult]) -> impl Iterator<Item = Value> {
         .iter()
         .map(said)
         .chain(content.is_array().then(|| json!({"role": "user", "content": content})))
+}
+
+/// A reply from the Responses API, without its reasoning.
+fn rebuilt(reply: &Reply) -> Option<Value> {
+    let text = Some(&reply.text).filter(|text| !text.trim().is_empty());
+    let mut message = json!({"role": "assistant", "content": text});
+    if reply.calls.is_empty() {
+        return text.map(|_| message);
+    }
+    let call = |call: &Call| json!({"id": call.id, "type": "function", "function": function(call)});
+    message["tool_calls"] = reply.calls.iter().map(call).collect();
+    Some(message)
 }
 
 fn sent_back(message: &Value, reply: &Reply) -> Value {
@@ -164,11 +180,11 @@ impl RefusedFields {
     }
 }
 
-/// The replies of the other wires have no role, or a type beside it.
 fn fields_of(message: &mut Message) -> Option<&mut Map<String, Value>> {
-    let Message::Reply(Reply { native, .. }) = message else { return None };
-    let [Value::Object(fields)] = &mut native[..] else { return None };
-    (fields.contains_key("role") && !fields.contains_key("type")).then_some(fields)
+    let Message::Reply(Reply { native, wire: Some(WireChoice::Chat), .. }) = message else {
+        return None;
+    };
+    native.first_mut()?.as_object_mut()
 }
 
 #[derive(Deserialize)]
@@ -343,7 +359,9 @@ impl Decoder for Deltas {
                 text_at(function, "arguments"),
             )
         };
-        let mut reply = Reply { text, calls: calls.iter().map(call).collect(), ..Reply::default() };
+        let wire = Some(WireChoice::Chat);
+        let mut reply =
+            Reply { text, calls: calls.iter().map(call).collect(), wire, ..Reply::default() };
         let mut message = Map::from_iter([
             ("role".to_owned(), "assistant".into()),
             ("content".to_owned(), content.into()),

@@ -1,7 +1,7 @@
 //! What Chat Completions and Responses have in common.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::format::{Progress, text_at};
 use crate::backend::api::history::{Call, acceptable_name};
@@ -22,6 +22,12 @@ pub(super) fn mend_function(function: &mut Value) {
         function["arguments"] = Value::from(call.object().unwrap_or_default()).to_string().into();
     }
     function["name"] = call.name.into();
+}
+
+/// A call as both wires spell it, for one that did not come over the wire that it goes back on.
+pub(super) fn function(call: &Call) -> Value {
+    let arguments = Value::from(call.object().unwrap_or_default()).to_string();
+    json!({"name": acceptable_name(&call.name), "arguments": arguments})
 }
 
 /// Gateways send the counts under one API's names or the other's, and some under both.

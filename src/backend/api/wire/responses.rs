@@ -9,9 +9,10 @@ use serde_json::{Map, Value, json};
 use super::complaint::Complaint;
 use super::format::{Decoder, Progress, Request, Stop, Wire, parse, text_at};
 use super::inline;
-use super::openai::{Usage, has_cache_breakpoints, mend_function, with_media};
+use super::openai::{Usage, function, has_cache_breakpoints, mend_function, with_media};
 use crate::backend::Vendor;
 use crate::backend::api::history::{Call, CallResult, Message, Reply};
+use crate::backend::api::params::WireChoice;
 use crate::backend::media::Media;
 use crate::model::Failure;
 
@@ -86,6 +87,7 @@ fn items(message: &Message, marks: bool) -> Vec<Value> {
             let content = with_media(content, "input_text", said.media.iter().map(part));
             vec![json!({"role": "user", "content": content})]
         }
+        Message::Reply(reply) if reply.wire == Some(WireChoice::Chat) => rebuilt(reply),
         Message::Reply(reply) => {
             // Reasoning that came as an id alone would be looked up, and nothing is stored.
             let is_bare = |item: &Value| {
@@ -109,6 +111,18 @@ fn items(message: &Message, marks: bool) -> Vec<Value> {
         }
         Message::Results(results) => results.iter().map(output).collect(),
     }
+}
+
+/// A reply from Chat Completions, without its reasoning.
+fn rebuilt(reply: &Reply) -> Vec<Value> {
+    let said = json!({"role": "assistant", "content": reply.text});
+    let item = |call: &Call| {
+        let mut item = function(call);
+        (item["type"], item["call_id"]) = ("function_call".into(), call.id.as_str().into());
+        item
+    };
+    let said = (!reply.text.trim().is_empty()).then_some(said);
+    said.into_iter().chain(reply.calls.iter().map(item)).collect()
 }
 
 fn output(result: &CallResult) -> Value {
@@ -247,6 +261,7 @@ impl Decoder for Items {
             calls: native.iter().filter(|item| item["type"] == "function_call").map(call).collect(),
             is_interim: answers.is_empty() && !comments.is_empty(),
             native,
+            wire: Some(WireChoice::Responses),
             is_unbound: false,
         })
     }
