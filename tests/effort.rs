@@ -135,3 +135,13 @@ fn a_reply_tunes_the_fallback_too_and_warns_of_what_has_no_effect() {
     assert_eq!(reply.json()["tasks"][0]["fallback"]["effort"], "max");
     reply.says(&["model parameters have no effect on pi"]);
 }
+
+#[test]
+fn a_dry_run_shows_the_parameters() {
+    let world = World::new();
+    let flags =
+        "--dry-run -m openai/m --base-url http://localhost:1 --param seed=7 --param user=me";
+    world.cmd(&format!("run {flags} go")).ok().prints(&["seed=7", "user=\"me\""]);
+    let plan = world.cmd(&format!("run {flags} --format json go")).ok().json();
+    assert_eq!(plan["tasks"][0]["params"], json!({"seed": 7, "user": "me"}));
+}

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use serde::Serialize;
+use serde_json::{Map, Value};
 
 use super::harmless;
 use super::outlook::{Forecast, Prospects};
@@ -88,6 +89,8 @@ struct RoutePreview<'a> {
     model: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     effort: Option<Effort>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    params: &'a Map<String, Value>,
     tools: String,
     url: Option<String>,
     command: Option<Vec<String>>,
@@ -97,7 +100,8 @@ struct RoutePreview<'a> {
 }
 
 impl<'a> RoutePreview<'a> {
-    fn new(spec: &'a Spec, route: &'a Route) -> Self {
+    /// Returns the route's system prompt too.
+    fn new(spec: &'a Spec, route: &'a Route) -> (Self, Cow<'a, str>) {
         let is_agent = spec.kind.is_agent();
         let prompt = backend::system_prompt(spec, route, spec.memory.as_ref());
         let Target { url, command, env, files } = if is_agent {
@@ -105,16 +109,18 @@ impl<'a> RoutePreview<'a> {
         } else {
             Target::default()
         };
-        Self {
+        let preview = Self {
             backend: &route.backend,
             model: route.model.as_deref(),
             effort: route.effort,
+            params: &route.params,
             tools: if is_agent { route.grant.describe() } else { String::new() },
             url,
             command,
             env: env.into_iter().collect(),
             files: files.into_iter().filter(|(_, content)| *content != prompt).collect(),
-        }
+        };
+        (preview, prompt)
     }
 
     fn target(&self) -> String {
@@ -127,23 +133,8 @@ impl<'a> RoutePreview<'a> {
 
 impl<'a> Preview<'a> {
     pub(crate) fn new(graph: &'a Graph, outlook: &'a Outlook, forecast: Forecast) -> Self {
-        let setup = |spec: &'a Spec| Arrangement {
-            kind: spec.kind,
-            agent: spec.agent_name(),
-            source: spec.agent.as_ref().map(|agent| agent.source),
-            route: RoutePreview::new(spec, &spec.route),
-            fallback: spec.fallback.as_ref().map(|route| RoutePreview::new(spec, route)),
-            cwd: spec.cwd.display().to_string(),
-            timeout: spec.timeout,
-            retries: spec.retries,
-            hooks: spec.hooks.describe(),
-            check: spec.check.as_deref(),
-            setup: spec.setup.as_deref(),
-            isolate: spec.isolate,
-            sandbox: spec.sandbox.as_ref(),
-            prompt: backend::system_prompt(spec, &spec.route, spec.memory.as_ref()),
-        };
-        let setups: Vec<_> = graph.specs.iter().map(setup).map(std::rc::Rc::new).collect();
+        let setups: Vec<_> =
+            graph.specs.iter().map(Arrangement::new).map(std::rc::Rc::new).collect();
         let preview = |(node, task): (&'a Node, &'a Task)| {
             let (spec, extras) = (&graph.specs[task.spec], task.extras());
             let prefix =
@@ -241,10 +232,33 @@ impl<'a> Preview<'a> {
     }
 }
 
-impl Arrangement<'_> {
+impl<'a> Arrangement<'a> {
+    fn new(spec: &'a Spec) -> Self {
+        let (route, prompt) = RoutePreview::new(spec, &spec.route);
+        Self {
+            kind: spec.kind,
+            agent: spec.agent_name(),
+            source: spec.agent.as_ref().map(|agent| agent.source),
+            route,
+            fallback: spec.fallback.as_ref().map(|route| RoutePreview::new(spec, route).0),
+            cwd: spec.cwd.display().to_string(),
+            timeout: spec.timeout,
+            retries: spec.retries,
+            hooks: spec.hooks.describe(),
+            check: spec.check.as_deref(),
+            setup: spec.setup.as_deref(),
+            isolate: spec.isolate,
+            sandbox: spec.sandbox.as_ref(),
+            prompt,
+        }
+    }
+
     fn render(&self, text: &mut String, brief: bool) {
         let is_agent = self.kind.is_agent();
         text.extend(is_agent.then(|| field("tools", &self.route.tools)));
+        for (name, value) in self.route.params {
+            *text += &field("param", &format!("{name}={value}"));
+        }
         *text += &field(
             "cwd",
             &format!("{}{}", self.cwd, if self.isolate { ", in a worktree" } else { "" }),
