@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
@@ -35,8 +35,11 @@ impl<'a> Site<'a> {
         let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
         let mut env = environment(cwd, spec.isolate);
         env.push((variables::TASK_ID.to_owned(), Some(id.to_owned())));
-        let memory = spec.memory.as_ref().map(|it| open_memory(it, &run.graph.root, stay));
-        let memory = memory.transpose().context("cannot open the agent's memory")?;
+        let mut memory = None;
+        if let Some(given) = &spec.memory {
+            let folder = Box::pin(memory_folder((run, key), given, stay)).await?;
+            memory = Some(open_memory(given, folder).context("cannot open the agent's memory")?);
+        }
         let mut site = Self { cwd, stay, env, memory, confinement: None };
         let Some(Sandbox { allows_network, writable }) = &spec.sandbox else { return Ok(site) };
 
@@ -62,11 +65,22 @@ impl<'a> Site<'a> {
 }
 
 /// What is under version control is in the task's own tree, and so in its patch.
-fn open_memory(given: &Memory, root: &Path, stay: Option<&Stay<'_>>) -> Result<Memory> {
+async fn memory_folder(
+    (run, key): (&Run<'_>, Key),
+    given: &Memory,
+    stay: Option<&Stay<'_>>,
+) -> Result<PathBuf> {
+    let root = run.graph.root.clone();
     let inside =
-        given.folder.strip_prefix(root).ok().filter(|_| given.keeping == Keeping::Versioned);
-    let own = stay.zip(inside).filter(|(_, inside)| !ignores(root, &inside.join(Memory::INDEX)));
-    let folder = own.map_or_else(|| given.folder.clone(), |(stay, inside)| stay.root.join(inside));
+        given.folder.strip_prefix(&root).ok().filter(|_| given.keeping == Keeping::Versioned);
+    let Some((stay, inside)) = stay.zip(inside) else { return Ok(given.folder.clone()) };
+    let index = inside.join(Memory::INDEX);
+    let is_ignored = move || Ok(ignores(&root, &index));
+    let is_ignored = run.errands(Some(key)).run(Purpose::Preparing, is_ignored).await?;
+    Ok(if is_ignored { given.folder.clone() } else { stay.root.join(inside) })
+}
+
+fn open_memory(given: &Memory, folder: PathBuf) -> Result<Memory> {
     ensure!(files::real(&folder) == folder, "{} has become a link", given.folder.display());
     if !given.is_read_only {
         fs::create_dir_all(&folder).map_err(|error| files::write_error(&folder, &error))?;
