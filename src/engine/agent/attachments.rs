@@ -14,7 +14,7 @@ pub(super) fn read(job: &Job<'_>) -> Result<Vec<Media>, Failure> {
     let read = |(path, Attachment { may_be_outside, .. }): (&String, &Attachment)| {
         let path = Path::new(path.trim());
         // A worktree lacks what git ignores.
-        let stay = job.stay.filter(|_| path.is_relative() && job.cwd.join(path).exists());
+        let stay = job.site.stay.filter(|_| path.is_relative() && job.site.cwd.join(path).exists());
         let (cwd, root) = stay.map_or((&job.spec.cwd, &graph.root), |it| (&it.cwd, &it.root));
         let media = Media::read_in(&cwd.join(path), (!may_be_outside).then_some(root))?;
         backend::check_attachment(job.spec, media.is_pdf())?;

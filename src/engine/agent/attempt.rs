@@ -39,7 +39,7 @@ impl<'a> Attempt<'a> {
             route,
             prompt: job.prompt(route),
             attachments,
-            cwd: job.cwd,
+            cwd: job.site.cwd,
             env: &job.site.env,
             memory: job.site.memory.as_ref(),
             confinement: job.site.confinement.as_ref(),

@@ -2,13 +2,11 @@
 
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
-use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use super::timer::Timer;
 use crate::backend::{self, Inbox, Stash};
-use crate::engine::isolation::Stay;
 use crate::engine::moves::Briefing;
 use crate::engine::reuse::Reuse;
 use crate::engine::run::Run;
@@ -24,10 +22,7 @@ pub(crate) struct Job<'a> {
     pub(super) id: String,
     pub(super) spec_index: usize,
     pub(super) spec: &'a Spec,
-    /// Its place in a worktree, if it is isolated.
-    pub(super) stay: Option<&'a Stay<'a>>,
     pub(super) reuse: Option<&'a Reuse<'a>>,
-    pub(super) cwd: &'a Path,
     pub(super) site: &'a Site<'a>,
     /// The system prompts of its route and of its fallback, where they are more than the spec's.
     prompts: [OnceCell<Option<String>>; 2],
@@ -61,7 +56,6 @@ impl<'a> Job<'a> {
             Box::new(parent)
         };
         let (spec_index, spec) = (run.graph.task(key).spec, run.graph.spec(key));
-        let Site { cwd, stay, .. } = *site;
         let timer = Timer::start(&run.runtime.supervisor, spec.timeout.limit());
         let (stash, inbox) =
             (Stash::new(run.conversations.as_deref(), &run.folder.secrets), run.inbox(key));
@@ -73,9 +67,7 @@ impl<'a> Job<'a> {
             id,
             spec_index,
             spec,
-            stay,
             reuse,
-            cwd,
             site,
             prompts: Default::default(),
             timer,
@@ -116,7 +108,8 @@ impl<'a> Job<'a> {
 
     /// Has the task's check judge an answer, if it has one.
     pub(crate) async fn check(&self, answer: &str) -> Result<(), Failure> {
-        let Self { run, key, cwd, site, item_variables, stay, .. } = self;
+        let Self { run, key, site, item_variables, .. } = self;
+        let Site { cwd, stay, .. } = site;
         let Some(command) = &self.spec.check else { return Ok(()) };
         let env = &[&site.env[..], item_variables].concat();
         self.report(Fact::CheckStarted { command: command.clone() });

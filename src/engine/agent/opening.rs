@@ -56,10 +56,10 @@ impl Opening {
         pending.extend(feedback.map(|text| (Speaker::Runner, text)));
         pending.extend(std::iter::from_fn(|| job.inbox.take()).map(|text| (Speaker::User, text)));
         let is_silent = thread.has_reply() && pending.is_empty();
-        let moved = last_place.filter(|place| place != job.cwd).map(|place| {
+        let moved = last_place.filter(|place| place != job.site.cwd).map(|place| {
             format!(
                 "The working directory is now {}, and has the files as you left them. Use it in place of {}.",
-                job.cwd.display(),
+                job.site.cwd.display(),
                 place.display()
             )
         });
@@ -109,7 +109,7 @@ fn new_session(job: &Job<'_>, route: &Route) -> SessionRef {
         name: format!("{}-{:012x}", head(&slug(&job.id), 40), fastrand::u64(..1 << 48)),
         backend: route.backend.clone(),
         model: route.model.clone(),
-        cwd: job.cwd.to_owned(),
+        cwd: job.site.cwd.to_owned(),
         ..SessionRef::default()
     }
 }

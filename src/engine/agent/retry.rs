@@ -158,7 +158,7 @@ impl<'a> Asker<'a> {
     fn open(&self, task: &str, feedback: Option<String>) -> Result<Opening, Failure> {
         let (job, route) = (self.job, self.route());
         let opening = Opening::new(job, route, task, feedback);
-        let warning = backend::check_task(route, opening.prompt().text(), job.cwd)
+        let warning = backend::check_task(route, opening.prompt().text(), job.site.cwd)
             .map_err(|problem| Failure::new(ErrorKind::Input, problem))?;
         if let Some(warning) = warning {
             job.run.warn(None, warning);

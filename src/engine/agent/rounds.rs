@@ -66,13 +66,13 @@ async fn go_through_rounds(
 
 /// Where the task's result does not follow at once.
 async fn record_answer(job: &Job<'_>, result: &mut TaskResult) -> Result<(), Failure> {
-    if job.stay.is_some()
+    if job.site.stay.is_some()
         || job.spec.check.is_some()
         || job.spec.schema.is_some()
         || job.reuse.is_some()
     {
         job.report(Fact::Answered { result: Arc::new(result.clone()), tree: None });
     }
-    let Some(stay) = job.stay else { return Ok(()) };
+    let Some(stay) = job.site.stay else { return Ok(()) };
     Box::pin(job.timer.excluding(stay.record_answer(result))).await
 }
