@@ -120,6 +120,10 @@ impl Spec {
         [&self.route].into_iter().filter(|_| self.kind.is_agent()).chain(&self.fallback)
     }
 
+    pub(crate) fn routes_mut(&mut self) -> impl Iterator<Item = &mut Route> {
+        self.kind.is_agent().then_some(&mut self.route).into_iter().chain(&mut self.fallback)
+    }
+
     /// The variables that hold some provider's key.
     pub(crate) fn key_variables(&self) -> impl Iterator<Item = String> {
         let own = self.routes().filter_map(|route| route.key_env.clone());

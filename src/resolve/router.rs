@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::fault::ResolveFault;
 use super::layers::{Layers, Origin};
-use super::tuning::{check_param, idle_effort, idle_params};
+use super::tuning::{check_param, idle_effort, idle_params, provider, provider_of};
 use crate::agent::{Agent, Grant, Rule, Services, Workflow};
 use crate::backend::api::{self, API};
 use crate::backend::{self, Address, CLIS, TEXT, Tools, cli_named};
@@ -46,11 +46,8 @@ impl Router<'_> {
         let for_fallback = backend != API && fallback.is_some_and(|(name, _)| name == API);
         let route = self.route(&backend, None, !for_fallback)?;
         let Some((name, model)) = fallback else { return Ok((route, None)) };
-        let provider = |model: &str| model.split_once('/').map(|(provider, _)| provider.to_owned());
         let same_service = name == backend
-            && model
-                .and_then(provider)
-                .is_none_or(|other| Some(other) == route.model.as_deref().and_then(provider));
+            && model.and_then(provider_of).is_none_or(|other| Some(other) == provider(&route));
         let choice = Some(model.filter(|model| !model.is_empty()));
         let fallback =
             self.route(name, choice, for_fallback || same_service).context("--fallback")?;

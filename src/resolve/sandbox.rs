@@ -59,7 +59,7 @@ pub(super) fn enclose_further(
 
 fn set_online(spec: &mut Spec, is_online: bool) -> Option<String> {
     let mut is_missed = false;
-    for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
+    for route in spec.routes_mut() {
         is_missed |= route.grant.set_online(is_online) && !is_online && route.grant.lists_tools();
     }
     let (who, way) = (spec.label(), Sandbox::TO_CONNECT);

@@ -21,7 +21,7 @@ pub(super) fn tune(
     if given.params.is_some() && service.is_none() {
         warnings.insert(idle_params(&spec.route));
     }
-    for route in [&mut spec.route].into_iter().chain(&mut spec.fallback) {
+    for route in spec.routes_mut() {
         if given.effort.is_some() {
             route.effort = given.effort;
             warnings.extend(idle_effort(route));
@@ -39,7 +39,11 @@ pub(super) fn tune(
 }
 
 pub(super) fn provider(route: &Route) -> Option<String> {
-    Some(route.model.as_ref()?.split_once('/')?.0.to_owned())
+    provider_of(route.model.as_ref()?)
+}
+
+pub(super) fn provider_of(model: &str) -> Option<String> {
+    Some(model.split_once('/')?.0.to_owned())
 }
 
 pub(super) fn check_param(source: &str, name: &str, value: &Value) -> Result<()> {
