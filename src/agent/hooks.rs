@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::config::Claim;
-use crate::support::text::{fold_key, is_slip};
+use crate::support::text::{is_slip, is_spelling};
 
 /// Claude Code's. Most `hooks` blocks under other names are another tool's scripts.
 const EVENTS: &str = "PreToolUse PostToolUse PostToolUseFailure PostToolBatch PermissionRequest \
@@ -82,9 +82,8 @@ impl Hooks {
         };
         for (key, groups) in events {
             // Other tools have a `setup` or a `stop` that is a script.
-            let is_meant = |event: &&str| {
-                event == key || (groups[0].is_object() && fold_key(event) == fold_key(key))
-            };
+            let is_meant =
+                |event: &&str| event == key || (groups[0].is_object() && is_spelling(event, key));
             let Some(event) = EVENTS.split(' ').find(is_meant) else {
                 let meant = EVENTS.split(' ').find(|it| groups[0].is_object() && is_slip(key, it));
                 problems.extend(

@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::fault::InputFault;
 use super::row::{Row, Wanted};
-use crate::support::text::{fold_key, suggest};
+use crate::support::text::{fold_key, is_spelling, suggest};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 /// A table of one column has no separator, so a comma in it is text.
@@ -69,7 +69,7 @@ impl Header {
     }
 
     fn count(&self, column: &str) -> usize {
-        self.names.iter().filter(|name| fold_key(name) == fold_key(column)).count()
+        self.names.iter().filter(|name| is_spelling(name, column)).count()
     }
 
     fn hits(&self, wanted: Wanted<'_>) -> usize {

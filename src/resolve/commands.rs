@@ -1,14 +1,14 @@
 //! No value is ever put into a command's text, so a placeholder there is a mistake.
 
 use super::fault::ResolveFault;
-use crate::support::text::fold_key;
+use crate::support::text::is_spelling;
 use crate::support::variables;
 
 /// The first placeholder in a shell command that would mean something in a task. `columns` are
 /// those of a template.
 pub(super) fn placeholder_in(command: &str, columns: &[String]) -> Option<String> {
     let is_known = |name: &str| match name.split_once('.') {
-        _ if columns.iter().any(|column| fold_key(column) == fold_key(name)) => true,
+        _ if columns.iter().any(|column| is_spelling(column, name)) => true,
         Some((first, _)) => matches!(first, "steps" | "inputs" | "item"),
         None => matches!(name, "item" | "input" | "previous" | "round"),
     };
@@ -26,7 +26,7 @@ pub(super) fn placeholder_in(command: &str, columns: &[String]) -> Option<String
 /// The variable that holds what the placeholder would, if there is one.
 fn variable_for(placeholder: &str, columns: &[String]) -> Option<String> {
     let name = placeholder.trim_matches(['{', '}']);
-    let is_column = columns.iter().any(|column| fold_key(column) == fold_key(name));
+    let is_column = columns.iter().any(|column| is_spelling(column, name));
     match name.strip_prefix("item.") {
         _ if name == "item" => Some(variables::ITEM.to_owned()),
         field => field.or(is_column.then_some(name)).map(variables::of_item),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::fault::ResolveFault;
 use crate::model::{Template, Test, equals, parse_number};
-use crate::support::text::{fold_key, suggest};
+use crate::support::text::{is_spelling, suggest};
 
 /// A schema may refer to itself.
 const MAX_ALTERNATIVES: usize = 256;
@@ -71,7 +71,7 @@ impl<'a> Shape<'a> {
     }
 
     fn members(&self, name: &str) -> Vec<&'a Value> {
-        let named = self.properties().filter(|(key, _)| fold_key(key) == fold_key(name));
+        let named = self.properties().filter(|(key, _)| is_spelling(key, name));
         let lists = self.alternatives.iter().filter(|it| it.get("prefixItems").is_none());
         let items = lists.filter_map(|schema| schema.get("items"));
         let items = items.filter(|_| name.parse::<usize>().is_ok());

@@ -9,7 +9,7 @@ use super::program::program;
 use crate::agent::CommandTool;
 use crate::backend::interface::Assignment;
 use crate::support::schema::Schema;
-use crate::support::text::fold_key;
+use crate::support::text::is_spelling;
 
 pub(super) struct Command<'a> {
     tool: &'a CommandTool,
@@ -40,7 +40,7 @@ impl<'a> Command<'a> {
         mut arguments: Map<String, Value>,
     ) -> Outcome {
         // Some JSON decoders match keys without regard to case, so `userid` must go as well.
-        arguments.retain(|name, _| self.context.keys().all(|key| fold_key(key) != fold_key(name)));
+        arguments.retain(|name, _| self.context.keys().all(|key| !is_spelling(key, name)));
         let mut checked = arguments.clone();
         let declares = |key: &String| {
             self.tool.parameters["properties"].get(key).is_some()
