@@ -94,6 +94,8 @@ fn the_manuals_files_are_accepted() {
         world.file("steps.yaml", text);
         world.cmd(&format!("chain -f steps.yaml --dry-run {flags}")).ok();
     }
+    world.file("steps.yaml", &yaml("comparing")[0]);
+    world.cmd("chain -f steps.yaml --dry-run").ok();
     for text in [yaml("configuration"), yaml("backends")].concat() {
         world.user_config(&text);
         world.cmd("agents list").ok();

@@ -11,6 +11,7 @@ mod batches;
 mod cache;
 mod commands;
 mod conditions;
+mod contests;
 mod continuation;
 mod detached;
 mod diagnostics;

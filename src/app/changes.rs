@@ -13,9 +13,9 @@ use super::recorded;
 use super::runs::locate;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
-use crate::model::{FileChange, Mode};
+use crate::model::{Contest, FileChange, Mode};
 use crate::report::{console, forms, harmless};
-use crate::store::{Fact, Patch, Record};
+use crate::store::{Fact, Patch, Record, Stored};
 use crate::support::fault::Fault;
 use crate::support::fault::OrFault;
 use crate::support::fault::Wording;
@@ -72,7 +72,13 @@ pub(crate) fn diff(run: Option<&str>, tasks: &[String], is_summary: bool) -> Res
 }
 
 fn maker(state: &State, patch: &Patch) -> String {
-    let own = || format!("task {}", state.id(patch.by));
+    let own = || match state.winner(patch.by) {
+        Some(winner) => format!("task {} (picked {})", state.id(patch.by), state.id(winner)),
+        None if state.graph.task(patch.by).is_in_contest() => {
+            format!("candidate {}", state.id(patch.by))
+        }
+        None => format!("task {}", state.id(patch.by)),
+    };
     patch.from_run.as_ref().map_or_else(own, |run| format!("run {run}"))
 }
 
@@ -94,9 +100,11 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
     let mut patches = select(&record, state, tasks)?;
     if tasks.is_empty() {
         let all = std::mem::replace(&mut patches, state.succeeded_patches());
-        let failed = all
-            .iter()
-            .filter(|patch| state.task(patch.by).success.is_none() && !patches.contains(patch));
+        let has_failed = |key| {
+            let pick = state.graph.contest(key).map_or(key, Contest::pick);
+            !state.task(pick).success.as_ref().is_some_and(Stored::is_done)
+        };
+        let failed = all.iter().filter(|patch| has_failed(patch.by) && !patches.contains(patch));
         for task in failed.map(|patch| state.id(patch.by)).collect::<IndexSet<_>>() {
             console::warning(&format!(
                 "task {task} did not succeed, so its changes are left out; take them with `subagent runs apply {id} {task}`"
@@ -255,7 +263,10 @@ fn select<'a>(record: &Record, state: &'a State, tasks: &[String]) -> Result<Vec
     let key = |task: &String| recorded::task(record, state, task);
     let keys: Vec<_> = tasks.iter().map(key).collect::<Result<_>>()?;
     let mut patches = state.all_patches();
-    patches.retain(|patch| keys.is_empty() || keys.contains(&patch.by));
+    // A winner's changes are there again as those of its pick.
+    patches.retain(|patch| {
+        if keys.is_empty() { !state.has_won(patch.by) } else { keys.contains(&patch.by) }
+    });
     Ok(patches)
 }
 

@@ -73,7 +73,7 @@ fn read_costs(graph: &Graph, home: &Home, costs: &mut HashMap<Kind, Vec<f64>>) {
             continue;
         };
         for (key, task) in state.all_tasks() {
-            let (spec, usage) = (state.graph.spec(key), task.usage);
+            let (spec, usage) = (&state.graph.specs[state.spec_index(key)], task.usage);
             let is_sample =
                 task.success.as_ref().is_some_and(|it| it.status == Status::Ok && !it.is_cached)
                     && usage.cost_basis != CostBasis::Unknown

@@ -64,7 +64,8 @@ fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
     let is_member = |key: &Key| {
         let node = &state.graph.nodes[key.node];
         let is_round = node.turn.is_some() && is_round_of(&node.id, id);
-        state.graph.mode == Mode::Chain && (node.id == id || is_round)
+        let pick = state.graph.contest(*key).map(|contest| &*state.graph.task(contest.pick()).id);
+        pick == Some(id) || (state.graph.mode == Mode::Chain && (node.id == id || is_round))
     };
     let members: Vec<_> = state.keys().filter(is_member).collect();
     if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }

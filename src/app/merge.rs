@@ -37,12 +37,18 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
     // The tasks were dealt out in turn.
     for position in 0..total {
         let count = shares.len();
-        let Some(result) = shares[position % count].next() else { break };
-        summary.document.usage += result.usage;
-        if result.is_bad_news() {
-            console::log(&task::block(&result, Mode::Parallel, 0, painter));
+        for result in shares[position % count].by_ref() {
+            summary.document.usage += result.usage;
+            if result.is_bad_news() {
+                console::log(&task::block(&result, Mode::Parallel, 0, painter));
+            }
+            // A contest was dealt out as one task, and ends with its pick.
+            let is_last = !result.is_in_contest();
+            summary.add(result.into(), true);
+            if is_last {
+                break;
+            }
         }
-        summary.add(result.into(), true);
     }
     let summary = summary.finish(stopped);
     if output.format() == Format::Text {
@@ -106,7 +112,7 @@ fn read(path: &Path) -> Result<Part<'_>> {
         .contains(&shard.index)
         .then(|| shard.tasks.saturating_sub(shard.index - 1).div_ceil(shard.count));
     ensure!(
-        expected == Some(document.results.len()),
+        expected == Some(document.results.iter().filter(|it| !it.is_in_contest()).count()),
         AppFault::ShardIncomplete {
             path: path.to_path_buf(),
             index: shard.index,

@@ -10,7 +10,7 @@ use super::{recorded, revive};
 use crate::backend::is_writer;
 use crate::engine::{RunState, State, TaskProgress};
 use crate::input::Draft;
-use crate::model::{Graph, Key, Mode, Parent, TaskRef};
+use crate::model::{Contest, Graph, Key, Mode, Parent, TaskRef};
 use crate::resolve::{Options, reply_to};
 use crate::setup::Setup;
 use crate::store::Record;
@@ -34,6 +34,7 @@ pub(super) fn plan(
     let stored = recorded::read(record)?;
     let key =
         task.map_or_else(|| last_task(record, &stored), |id| recorded::task(record, &stored, id))?;
+    let key = stored.winner(key).unwrap_or(key);
     let task = TaskRef { run_id: record.header.id.clone(), id: stored.id(key) };
     let (run, id) = (task.run_id.clone(), task.id.clone());
     ensure!(stored.graph.spec(key).kind.is_agent(), AppFault::NotAnAgent { id });
@@ -56,8 +57,12 @@ pub(super) fn plan(
     let mut warnings = Vec::from_iter(recorded::doubt(record, &state));
     let inheritance = match state.base.clone().filter(|_| state.graph.tree(key).is_some()) {
         Some(base) => {
-            let patches =
-                state.patches_after(key).or_fault(|| AppFault::EditsNotSaved { run, id })?;
+            // An apply knows a winner's changes as those of its pick.
+            let pick = state.graph.contest(key).filter(|_| state.has_won(key)).map(Contest::pick);
+            let patches = pick.and_then(|pick| state.patches_after(pick));
+            let patches = patches
+                .or_else(|| state.patches_after(key))
+                .or_fault(|| AppFault::EditsNotSaved { run, id })?;
             patches.iter().try_for_each(|patch| folder.read_patch(patch).map(drop))?;
             Some(Inheritance { base, patches, folder })
         }
@@ -71,8 +76,12 @@ pub(super) fn plan(
     };
     let parent =
         Parent { task, session, retold, is_isolated: inheritance.is_some(), skipped_check: None };
-    let (mut graph, more) =
-        reply_to(revive::read(record)?, (key, parent), (setup, options), message)?;
+    let (mut graph, more) = reply_to(
+        revive::read(record)?,
+        (key, state.spec_index(key), parent),
+        (setup, options),
+        message,
+    )?;
     warnings.extend(more);
     warnings.extend(revive::revive(&mut graph, setup, (&options.settings, options.limits))?);
     Ok(Planned { graph, warnings, inheritance })
@@ -80,7 +89,11 @@ pub(super) fn plan(
 
 /// The run's only task, or the last agent of a chain that has started.
 fn last_task(record: &Record, state: &State) -> Result<Key> {
-    let keys: Vec<_> = state.keys().collect();
+    let speaker = |key| state.winner(key).unwrap_or(key);
+    let is_undecided =
+        |key| state.graph.contest(key).is_some_and(|it| state.winner(it.pick()).is_none());
+    let is_offered = |key: &Key| state.graph.task(*key).is_in_contest() == is_undecided(*key);
+    let keys: Vec<_> = state.keys().filter(is_offered).map(speaker).collect();
     let has_started = |key: Key| {
         let task = state.task(key);
         task.attempts > 0 || task.result.as_ref().is_some_and(|result| result.is_cached)
@@ -89,7 +102,10 @@ fn last_task(record: &Record, state: &State) -> Result<Key> {
         keys.iter().rfind(|key| has_started(**key) && state.graph.spec(**key).kind.is_agent());
     match (&keys[..], started) {
         ([only], _) => Ok(*only),
-        (_, Some(last)) if state.graph.mode == Mode::Chain && state.nodes[last.node].width == 1 => {
+        (_, Some(last))
+            if state.graph.mode == Mode::Chain
+                && (state.nodes[last.node].width == 1 || state.has_won(*last)) =>
+        {
             Ok(*last)
         }
         _ => bail!(AppFault::WhichTask {

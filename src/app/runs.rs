@@ -90,7 +90,8 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
         let (status, usage, header) = (RunState::of(&state, &record), state.usage(), record.header);
         totals.all += usage;
         *totals.day.entry(local(header.started, "%F")).or_default() += usage;
-        let successes = state.keys().filter_map(|key| state.task(key).success.as_ref());
+        let counted = || state.keys().filter(|key| !state.graph.task(*key).is_in_contest());
+        let successes = counted().filter_map(|key| state.task(key).success.as_ref());
         let succeeded = successes.filter(|result| result.status == Status::Ok).count();
         rows.push(Row {
             run_id: header.id,
@@ -98,7 +99,7 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
             project: header.project,
             mode: header.mode,
             status,
-            tasks: state.keys().count(),
+            tasks: counted().count(),
             succeeded,
             usage,
         });

@@ -148,6 +148,8 @@ pub(crate) struct Question {
     pub(super) output: Option<OutputForm>,
     /// The digest of a command's variables and stdin.
     pub(super) input: Option<String>,
+    /// Tells the tries at one task apart. It is empty for the first.
+    pub(crate) sample: String,
     /// The entry of the task in whose conversation it goes on.
     pub(crate) conversation: String,
     /// Why it has no key after all.
@@ -167,6 +169,9 @@ impl Question {
             sources: _,
             attachments: _,
             continues: _,
+            specs_by_winner: _,
+            // Candidates that are set up alike are counted in `sample`.
+            seat: _,
             // These are for the verdict.
             may_fail: _,
             fail_if: _,
@@ -180,6 +185,7 @@ impl Question {
             attached,
             output: command.as_ref().map(|Command { output, env: _, stdin: _ }| *output),
             input,
+            sample: String::new(),
             conversation: String::new(),
             obstacle: None,
         }

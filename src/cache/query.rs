@@ -42,14 +42,23 @@ impl Query {
         root: &Path,
         twins: &Twins,
     ) -> Self {
-        let Question { text, sources, attached, output, input, conversation: entry, obstacle } =
-            question;
+        let Question {
+            text,
+            sources,
+            attached,
+            output,
+            input,
+            sample,
+            conversation: entry,
+            obstacle,
+        } = question;
         let task = digest(without_root(text.as_bytes(), root))[..DIGITS].to_owned();
         let given = input.as_ref().map(|it| format!("{it} {}", json!(output))).unwrap_or_default();
         let has_sources = if sources.is_empty() { "" } else { "sources" };
         let names = text_without_root(&attached.join("\n"), root);
-        let first =
-            digest([&*setting.digest, &task, &entry, &given, has_sources, &names].join("\0"));
+        let first = digest(
+            [&*setting.digest, &task, &entry, &given, has_sources, &names].join("\0") + &sample,
+        );
         let count = {
             let mut twins = locked(&twins.0);
             let count = twins
@@ -68,7 +77,7 @@ impl Query {
                 ("its `env`, `stdin` or `output`", given),
                 ("the use of `sources`", has_sources.to_owned()),
                 ("the attachments", names),
-                (TWIN, count),
+                (TWIN, count + &sample),
             ],
             command: setting.powers.is_command.then_some(text),
             setting,

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::rewind::stale_patches;
 use super::state::State;
 use crate::cache::Definition;
-use crate::model::{Checkpoint, ErrorKind, Graph, Key, StepKind, TaskResult, Template};
-use crate::store::{Entry, Fact, Patch, Retired, Tree};
+use crate::model::{Checkpoint, ErrorKind, Graph, Key, Role, Seat, StepKind, TaskResult, Template};
+use crate::store::{Entry, Fact, Patch, Retired, Stored, Tree};
 use crate::support::text::digest;
 
 const FIRST: Key = Key { node: 0, element: 0 };
@@ -52,15 +52,17 @@ fn written(graph: &Graph) -> Vec<Written<'_>> {
             let continues = extras.continues.as_ref().map(|step| &step.id);
             let attached: Vec<_> =
                 extras.attachments.iter().map(|it| own_words(&it.path)).collect();
-            let setting =
-                serde_json::json!([definitions[task.spec], output, stub, continues, attached]);
+            let specs: Vec<_> = task.specs().map(|spec| &definitions[spec]).collect();
+            let contest = extras.seat.filter(|seat| seat.role() == Role::Pick);
+            let setting = serde_json::json!([specs, output, stub, continues, attached, contest]);
             all.push(Written {
                 key: Key { node: index, element },
                 id: &task.id,
                 role: format!(
-                    "{} {opens:?} {round:?} {}",
+                    "{} {opens:?} {round:?} {} {:?}",
                     graph.specs[task.spec].kind,
-                    node.list().is_some()
+                    node.list().is_some(),
+                    extras.seat.map(Seat::role)
                 ),
                 setting: digest(setting.to_string()),
                 text: own_words(&task.text),
@@ -162,7 +164,11 @@ impl Carry {
         let differs =
             |(task, heir): &(&Key, &Key)| old.graph.spec(**task).check != new.spec(**heir).check;
         for (task, _) in self.heirs.iter().filter(differs) {
-            for key in instances(old, *task).filter(|key| old.task(*key).success.is_none()) {
+            let is_open = |key: &Key| {
+                let is_decided = old.graph.contest(*key).is_some_and(|it| old.is_decided(it));
+                !is_decided && !old.task(*key).success.as_ref().is_some_and(Stored::is_done)
+            };
+            for key in instances(old, *task).filter(is_open) {
                 self.news.entry(key).or_insert_with(|| judged_again(old, key));
             }
         }
@@ -228,8 +234,10 @@ impl Carry {
         if let Fact::Answered { result, .. } | Fact::TaskFinished { result, .. } = &mut entry.fact {
             let (task, result) = (new.task(heir), Arc::make_mut(result));
             let element = result.id.strip_prefix(&old.graph.task(key).id).unwrap_or_default();
-            (result.id, result.description) =
-                (format!("{}{element}", task.id), task.description.clone());
+            let id = format!("{}{element}", task.id);
+            let named = new.blank_result((heir, task.spec), id, String::new());
+            (result.id, result.description) = (named.id, named.description);
+            (result.candidate_of, result.judge_of) = (named.candidate_of, named.judge_of);
         }
         Some(Entry { key: Some(heir), ..entry })
     }

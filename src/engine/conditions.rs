@@ -83,7 +83,7 @@ fn status(state: &State, step: &StepRef) -> Status {
     let Some(key) = state.meant_by(step) else { return Status::NotNeeded };
     let tasks = state.nodes[key.node].tasks();
     let tasks = step.element.and_then(|element| tasks.get(element..=element)).unwrap_or(tasks);
-    let mut statuses = tasks.iter().filter_map(|task| Some(task.result.as_ref()?.status));
+    let mut statuses = tasks.iter().filter_map(|task| Some(task.outcome()?.status));
     statuses.find(|status| *status != Status::Ok).unwrap_or(Status::Ok)
 }
 

@@ -27,7 +27,7 @@ use super::stagger::Stagger;
 use super::state::{State, TaskProgress};
 use super::summary::{Summary, UsersFiles};
 use super::task::perform;
-use crate::model::{Document, Key, Stop, TaskResult, Usage};
+use crate::model::{Contest, Document, Key, Stop, TaskResult, Usage};
 use crate::store::{Entry, Fact, Order, Place, Receipt};
 use crate::workspace::Exposure;
 
@@ -140,20 +140,19 @@ impl Dispatcher<'_> {
         loop {
             self.take_reports(inbox);
             while running.len() < run.runtime.supervisor.capacity()
-                && let Some(next) =
-                    schedule::next(&self.ledger.state, run.halt(), &run.folder.secrets)
+                && let Some(next) = schedule::next(&self.ledger.state, run.halt(), &run.folder)
             {
                 match next {
                     Move::Record(key, fact) => self.record(Some(key), fact),
-                    Move::Keep(key, question) => {
-                        run.query(key, Some(question));
+                    Move::Keep(key, spec, question) => {
+                        run.query(spec, Some(question));
                         self.record(Some(key), Fact::TaskReused);
                     }
                     Move::Start(mut start) => {
                         self.record(Some(start.key), Fact::TaskScheduled);
                         let span =
                             tracing::debug_span!("task", id = self.ledger.state.id(start.key));
-                        let query = run.query(start.key, start.question.take());
+                        let query = run.query(start.spec, start.question.take());
                         let task = perform(run, isolation, start, query);
                         running.push(task.instrument(span).left_future());
                     }
@@ -228,7 +227,11 @@ impl Dispatcher<'_> {
         let receipt = self.receipt(key);
         match (&receipt, message) {
             (Receipt::TaskIsOver | Receipt::NoTaskYet, _) => {}
-            (_, None) => self.run.control.cancel(key),
+            (_, None) => {
+                let contest = self.run.graph.contest(key).filter(|it| it.pick() == key);
+                let tasks = contest.into_iter().flat_map(Contest::keys).chain([key]);
+                tasks.for_each(|task| self.run.control.cancel(task));
+            }
             (_, Some(text)) => {
                 self.record(Some(key), Fact::Sent { text: text.clone() });
                 self.flush();
@@ -278,7 +281,7 @@ impl Dispatcher<'_> {
                 let node = &graph.nodes[key.node];
                 let fails_fast = graph.limits.fail_fast == Some(true) && !node.continues_on_error;
                 let has_others = !node.is_one() || self.ledger.state.queue.has_other(key.node);
-                if fails_fast && result.status.is_failure() && !result.tolerated && has_others {
+                if fails_fast && result.status.is_failure() && result.is_bad_news() && has_others {
                     control.stop(Stop::Failure);
                 }
             }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::state::State;
+use super::state::{State, TaskState};
 use crate::model::{
     ErrorKind, Failure, Key, MAX_EACH_ITEMS, NodeId, Slot, Status, StepKind, StepRef, TaskResult,
     Template,
@@ -129,7 +129,7 @@ impl Reader<'_> {
         }
         let several = element.is_none() && !node.is_one();
         let section = |stored: &Stored| Ok::<_, Failure>(self.section(&*load(stored)?, several));
-        let results = tasks.iter().filter_map(|task| task.result.as_ref());
+        let results = tasks.iter().filter_map(TaskState::outcome);
         Ok(results.map(section).collect::<Result<Vec<_>, _>>()?.join("\n\n"))
     }
 

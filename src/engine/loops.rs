@@ -2,7 +2,7 @@
 
 use super::conditions::{self, Finding};
 use super::inputs::load;
-use super::state::{Course, State};
+use super::state::{Course, State, TaskState};
 use crate::model::{Checkpoint, Condition, ErrorKind, Failure, NodeId, Passage, Turn};
 use crate::support::text::count;
 
@@ -97,7 +97,7 @@ fn refuse_standstill(
             state.graph.kind(node).gives_answer() && state.nodes[node].course == Course::Done;
         let tasks = state.nodes[node].tasks().iter().filter(|_| has_run);
         let output = |stored| load(stored).map(|result| (result.status, result.output.clone()));
-        tasks.filter_map(|task| task.result.as_ref()).map(output).collect::<Result<Vec<_>, _>>()
+        tasks.filter_map(TaskState::outcome).map(output).collect::<Result<Vec<_>, _>>()
     };
     for node in index - width..index {
         if outputs(node)? != outputs(node - width)? {

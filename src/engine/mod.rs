@@ -8,6 +8,7 @@ mod budget;
 mod carry;
 mod command;
 mod conditions;
+mod contest;
 mod control;
 mod dispatcher;
 mod errand;

@@ -11,8 +11,8 @@ use crate::workspace::{Detail, WorkingTree};
 pub(super) enum Move {
     /// This fact about the key follows from the state alone.
     Record(Key, Fact),
-    /// The same for `TaskReused`, of a task that the cache must count.
-    Keep(Key, Box<Question>),
+    /// The same for `TaskReused`, of a task with this spec that the cache must count.
+    Keep(Key, usize, Box<Question>),
     Start(Box<Start>),
     /// The node's files have to be looked at.
     Look(Key, Detail),
@@ -23,9 +23,10 @@ pub(super) enum Move {
 impl Move {
     pub(super) fn key(&self) -> Key {
         match self {
-            Self::Record(key, _) | Self::Keep(key, _) | Self::Look(key, _) | Self::Ask(key, ..) => {
-                *key
-            }
+            Self::Record(key, _)
+            | Self::Keep(key, ..)
+            | Self::Look(key, _)
+            | Self::Ask(key, ..) => *key,
             Self::Start(start) => start.key,
         }
     }
@@ -34,6 +35,8 @@ impl Move {
 /// All that a task needs to know of the run's state.
 pub(super) struct Start {
     pub(super) key: Key,
+    /// An index into the graph's specs.
+    pub(super) spec: usize,
     /// With the task's text, and what earlier starts of the run have used for it.
     pub(super) result: TaskResult,
     /// `result` holds an answer already, which only needs judging.
@@ -58,6 +61,8 @@ pub(super) struct Comparison {
 pub(super) enum Work {
     Agent(Box<Briefing>),
     Command(Invocation),
+    /// A pick makes the changes of its winner.
+    Adoption(Vec<Patch>),
 }
 
 impl Work {
@@ -65,7 +70,7 @@ impl Work {
     pub(super) fn readers(&self) -> (bool, bool) {
         match self {
             Self::Agent(briefing) => (briefing.feeds_list, briefing.is_continued),
-            Self::Command(_) => (false, false),
+            Self::Command(_) | Self::Adoption(_) => (false, false),
         }
     }
 }
@@ -78,6 +83,8 @@ pub(super) struct Briefing {
     /// An `each` node goes through its answer.
     pub(super) feeds_list: bool,
     pub(super) is_continued: bool,
+    /// How many candidates it is shown, if it is a judge.
+    pub(super) finalists: Option<usize>,
     /// What its check is told of its item.
     pub(super) item_variables: Environment,
     /// The paths of the task's attachments, filled in.

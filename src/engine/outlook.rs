@@ -16,9 +16,10 @@ use super::schedule;
 use super::state::{Course, State};
 use crate::cache::{Lookup, View, unmatched_warning};
 use crate::config::Home;
-use crate::model::{Failure, Graph, Key, NodeId, Passage, Saving, Slot, Status, TreePolicy};
-use crate::store::{Entry, Fact};
-use crate::support::secrets::Secrets;
+use crate::model::{
+    Contest, Failure, Graph, Key, NodeId, Passage, Role, Saving, Slot, Status, StepKind, TreePolicy,
+};
+use crate::store::{Entry, Fact, RunFolder};
 
 #[derive(Clone)]
 pub(crate) enum Prospect {
@@ -46,7 +47,7 @@ pub(crate) struct Outlook {
 
 struct Rehearsal {
     state: State,
-    secrets: Secrets,
+    folder: RunFolder,
     /// `None` for a task that is needless.
     known: HashMap<Key, Option<Prospect>>,
     /// The nodes without a true answer, and the step that keeps each of the others open.
@@ -62,7 +63,7 @@ impl Outlook {
     pub(crate) fn of(graph: &Arc<Graph>, home: &Home, own_files: Vec<PathBuf>) -> Self {
         let mut rehearsal = Rehearsal {
             state: State::new(Arc::clone(graph)),
-            secrets: graph.secrets(),
+            folder: RunFolder::new(graph.secrets()),
             known: HashMap::new(),
             unanswered: vec![false; graph.nodes.len()],
             open: HashMap::new(),
@@ -87,9 +88,21 @@ impl Rehearsal {
     fn run(&mut self, memo: &Memo) {
         let mut view = memo.eyes.view(None);
         self.record(None, Fact::RunStarted);
-        while let Some(next) = schedule::next(&self.state, None, &self.secrets) {
+        while let Some(next) = schedule::next(&self.state, None, &self.folder) {
             let key = next.key();
+            let role = self.state.graph.contest(key).map(|contest| contest.role(key));
+            let is_stubbed = self.state.graph.task(key).extras().stub.is_some();
             match (next, self.awaited(key)) {
+                // Only real candidates tell who wins.
+                (Move::Record(_, Fact::Picked), _) => {
+                    self.leave_unanswered(self.state.graph.contest(key).map_or(key, Contest::pick));
+                }
+                _ if role.is_some_and(|it| it != Role::Candidate)
+                    && !is_stubbed
+                    && self.has_candidates(key) =>
+                {
+                    self.leave_unanswered(key);
+                }
                 (Move::Start(start), None) => self.look_up(memo, &mut view, *start),
                 (Move::Record(_, fact), None) => self.follow(key, fact),
                 (_, awaited) => {
@@ -110,6 +123,12 @@ impl Rehearsal {
         let mut needed =
             named.chain(previous).chain(blocker).chain(node.turn.as_ref().and_then(|it| it.guard));
         needed.find(|other| self.unanswered[*other] && *other != key.node)
+    }
+
+    fn has_candidates(&self, key: Key) -> bool {
+        let mut candidates =
+            self.state.graph.contest(key).into_iter().flat_map(Contest::candidates);
+        candidates.any(|candidate| !matches!(self.known.get(&candidate), Some(None)))
     }
 
     fn follow(&mut self, key: Key, fact: Fact) {
@@ -138,8 +157,9 @@ impl Rehearsal {
     }
 
     fn look_up(&mut self, memo: &Memo, view: &mut View, start: Start) {
-        let Start { key, result, question, work, .. } = start;
-        let Some(query) = question.and_then(|it| memo.query(key, *it, &self.secrets)) else {
+        let Start { key, spec, result, question, work, .. } = start;
+        let Some(query) = question.and_then(|it| memo.query(spec, *it, &self.folder.secrets))
+        else {
             self.known.insert(key, Some(Prospect::Runs(None)));
             return self.leave_unanswered(key);
         };
@@ -177,25 +197,27 @@ impl Rehearsal {
         let is_remote = !state.is_shown(index);
         let is_many = written.list().is_some() && node.items.is_none();
         let keys = (0..node.width).map(move |element| Key { node: index, element });
-        keys.filter(move |key| counts && graph.task(*key).extras().stub.is_none()).filter_map(
-            move |key| {
-                let guard = written.turn.as_ref().and_then(|turn| turn.guard);
-                let is_guarded = guard.is_some_and(|it| {
-                    graph.nodes[it].tests_until() || graph.nodes[it].when.is_some()
-                });
-                let is_sure = graph.spec(key).cache.is_none()
-                    && written.when.is_none()
-                    && !(is_guarded || is_remote || is_many);
-                let unknown = || match self.open.get(&index) {
-                    _ if is_sure => Prospect::Runs(None),
-                    Some(step) if graph.nodes[*step].checkpoint.is_none() => Prospect::MayRun(
-                        format!("it depends on what step {} gives", graph.nodes[*step].id),
-                    ),
-                    _ => Prospect::MayRun("that shows only once the run is under way".to_owned()),
-                };
-                let prospect = self.known.get(&key).cloned().unwrap_or_else(|| Some(unknown()))?;
-                Some(Foreseen { key, id: state.id(key), prospect, is_many, is_remote })
-            },
-        )
+        let is_work = move |key: &Key| {
+            graph.task(*key).extras().stub.is_none() && graph.spec(*key).kind != StepKind::Pick
+        };
+        keys.filter(move |key| counts && is_work(key)).filter_map(move |key| {
+            let guard = written.turn.as_ref().and_then(|turn| turn.guard);
+            let is_guarded = guard
+                .is_some_and(|it| graph.nodes[it].tests_until() || graph.nodes[it].when.is_some());
+            let is_sure = graph.spec(key).cache.is_none()
+                && written.when.is_none()
+                && graph.contest(key).is_none_or(|contest| contest.judge() != Some(key))
+                && !(is_guarded || is_remote || is_many);
+            let unknown = || match self.open.get(&index) {
+                _ if is_sure => Prospect::Runs(None),
+                Some(step) if graph.nodes[*step].checkpoint.is_none() => Prospect::MayRun(format!(
+                    "it depends on what step {} gives",
+                    graph.nodes[*step].id
+                )),
+                _ => Prospect::MayRun("that shows only once the run is under way".to_owned()),
+            };
+            let prospect = self.known.get(&key).cloned().unwrap_or_else(|| Some(unknown()))?;
+            Some(Foreseen { key, id: state.id(key), prospect, is_many, is_remote })
+        })
     }
 }

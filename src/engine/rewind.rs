@@ -15,8 +15,10 @@ pub(super) fn stale_patches(
 ) -> HashSet<String> {
     let open = open_nodes(new, &kept.values().copied().collect());
     let mut stale = HashSet::new();
-    for patch in old.patches().filter(|it| old.graph.tree(it.by) == Some(TreePolicy::Shared)) {
-        let is_sound = kept.get(&written(patch.by)).is_some_and(|heir| !open[heir.node]);
+    for patch in old.patches().filter(|it| old.graph.nodes[it.by.node].tree == TreePolicy::Shared) {
+        // A candidate's patch is in no tree but its own.
+        let is_sound = old.graph.task(patch.by).is_in_contest()
+            || kept.get(&written(patch.by)).is_some_and(|heir| !open[heir.node]);
         if !is_sound || patch.on.as_ref().is_some_and(|below| stale.contains(below)) {
             stale.insert(patch.file.clone());
         }
@@ -39,7 +41,7 @@ fn open_nodes(graph: &Graph, kept: &BTreeSet<Key>) -> Vec<bool> {
             let is_after =
                 node.edges().any(|it| after_write[it] || (open[it] && writes(&graph.nodes[it])));
             let reads_previous = node.tasks().iter().any(|task| task.uses(&Slot::Previous));
-            let named = node.references().flat_map(|step| graph.candidates(step));
+            let named = node.references().flat_map(|step| graph.meanings(step));
             let mut read = named
                 .map(|key| key.node)
                 .chain(node.needs.last().copied().filter(|_| reads_previous));

@@ -68,8 +68,8 @@ impl Run<'_> {
         self.schemas[spec].get_or_init(compile).as_ref()
     }
 
-    pub(super) fn query(&self, key: Key, question: Option<Box<Question>>) -> Option<Arc<Query>> {
-        self.memo.as_ref()?.query(key, *question?, &self.folder.secrets)
+    pub(super) fn query(&self, spec: usize, question: Option<Box<Question>>) -> Option<Arc<Query>> {
+        self.memo.as_ref()?.query(spec, *question?, &self.folder.secrets)
     }
 
     /// Makes the cache look at the files anew, since some may have changed.

@@ -7,18 +7,18 @@ use super::inputs::Use;
 use super::moves::{Briefing, Comparison, Move, Start, Work};
 use super::shell::item_variables;
 use super::state::{Hold, Look, State, TaskState};
-use super::{conditions, inputs, loops};
+use super::{conditions, contest, inputs, loops};
+use crate::backend::ECHO;
 use crate::cache::Question;
 use crate::model::{
-    ErrorKind, Failure, Key, Parent, Passage, Slot, Status, StepKind, TaskResult, TreePolicy,
-    is_round_of,
+    Contest, ErrorKind, Failure, Key, Parent, Passage, Role, Slot, Status, StepKind, TaskResult,
+    TreePolicy, is_round_of,
 };
-use crate::store::{Decision, Fact, Stored};
-use crate::support::secrets::Secrets;
+use crate::store::{Decision, Fact, RunFolder, Stored};
 use crate::workspace::Detail;
 
 /// `None` if every task that is left runs or waits for another. `halt` says why nothing may start.
-pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> Option<Move> {
+pub(super) fn next(state: &State, halt: Option<Failure>, folder: &RunFolder) -> Option<Move> {
     let index = state.queue.first()?;
     let (node, key) =
         (&state.graph.nodes[index], Key { node: index, element: state.nodes[index].next });
@@ -28,19 +28,19 @@ pub(super) fn next(state: &State, halt: Option<Failure>, secrets: &Secrets) -> O
             None => Move::Look(key, Detail::None),
         });
     }
-    let task = Candidate { state, key, halt, secrets };
+    let task = Due { state, key, halt, folder };
     Some(task.next().unwrap_or_else(|failure| task.fail(failure)))
 }
 
 /// The first task that is queued and may go.
-struct Candidate<'a> {
+struct Due<'a> {
     state: &'a State,
     key: Key,
     halt: Option<Failure>,
-    secrets: &'a Secrets,
+    folder: &'a RunFolder,
 }
 
-impl Candidate<'_> {
+impl Due<'_> {
     fn next(&self) -> Result<Move, Failure> {
         let Self { state, key, .. } = *self;
         let (written, node) = (&state.graph.nodes[key.node], &state.nodes[key.node]);
@@ -62,7 +62,7 @@ impl Candidate<'_> {
                 return Ok(self.record(Fact::StepExpanded { items: inputs::list(state, list)? }));
             }
         }
-        if self.is_outdated() {
+        if kind != StepKind::Pick && self.is_outdated() {
             return Ok(self.record(Fact::AnswerDropped));
         }
         match kind {
@@ -127,12 +127,13 @@ impl Candidate<'_> {
         if task.success.is_none() && task.answer.is_none() {
             return false;
         }
-        let extras = written.extras();
+        let (extras, judged) =
+            (written.extras(), state.graph.contest(key).map_or(key, Contest::pick));
         let is_plain = state.graph.spec(key).kind.is_agent()
             && state.graph.spec(key).cache.is_none()
             && !state.is_edited
             && state.graph.nodes[key.node].turn.is_none()
-            && extras.fail_if.is_none()
+            && state.graph.task(judged).extras().fail_if.is_none()
             && extras.continues.is_none();
         let before = state.forerunners(key).next().map_or(0, |it| state.task(it).answered_at);
         let node = &state.nodes[key.node];
@@ -160,7 +161,7 @@ impl Candidate<'_> {
     /// A recorded answer stands only for the same text: an earlier step may have changed.
     fn standing(&self, stored: Option<&Stored>, text: &str) -> Option<Arc<TaskResult>> {
         let result = stored?.load().ok()?;
-        (result.task == text || result.task == self.secrets.mask(text)).then_some(result)
+        (result.task == text || result.task == self.folder.secrets.mask(text)).then_some(result)
     }
 
     fn reads_diff(&self) -> bool {
@@ -175,16 +176,32 @@ impl Candidate<'_> {
             Some(Some(Look { error: Some(error), .. })) => return Err(error.clone()),
             _ => {}
         }
-        let text = inputs::render(state, key)?;
+        let (mut text, mut finalists) = (inputs::render(state, key)?, None);
+        match state.graph.contest(key).map(|contest| (contest, contest.role(key))) {
+            Some((_, Role::Candidate | Role::Judge)) if extras.stub.is_some() => {
+                return Ok(self.settle(Status::NotNeeded, "its step is stubbed".to_owned()));
+            }
+            Some((contest, Role::Pick)) if extras.stub.is_none() => {
+                return self.pick(contest, text);
+            }
+            Some((contest, Role::Judge)) => {
+                let shown = contest::finalists(state, contest)?;
+                if let Some(needless) = self.without_judge(contest, shown.len())? {
+                    return Ok(needless);
+                }
+                text = contest::brief((state, self.folder), &text, &shown)?;
+                finalists = Some(shown.len());
+            }
+            _ => {}
+        }
         let command =
             extras.command.as_ref().map(|it| Invocation::new(state, key, it)).transpose()?;
         let has_same_input = extras.stub.is_some()
             || command.as_ref().is_none_or(|it| task.input.as_deref() == Some(&it.digest));
         let question = self.question(&text, command.as_ref())?;
         if has_same_input && self.standing(task.success.as_ref(), &text).is_some() {
-            return Ok(
-                question.map_or_else(|| self.record(Fact::TaskReused), |it| Move::Keep(key, it))
-            );
+            let keep = |question| Move::Keep(key, state.spec_index(key), question);
+            return Ok(question.map_or_else(|| self.record(Fact::TaskReused), keep));
         }
         let answer = self.standing(task.unjudged(state.graph.tree(key).is_some()), &text);
         let is_left_to_judge = command.is_some() && has_same_input && task.is_judged_again;
@@ -200,9 +217,72 @@ impl Candidate<'_> {
             let start = self.fresh_start(result, Work::Command(command), question);
             return Ok(Move::Start(Box::new(start)));
         } else {
-            return self.start(result, answer, question).map(|start| Move::Start(Box::new(start)));
+            let start = self.start(result, answer, (question, finalists))?;
+            return Ok(Move::Start(Box::new(start)));
         }
         Ok(self.finish(result))
+    }
+
+    /// A contest that the run has cut short is decided only once a resume has finished it.
+    fn unless_cut_short(&self, mut tasks: impl Iterator<Item = Key>) -> Result<(), Failure> {
+        let has_ended = |key| {
+            let status = self.state.task(key).result.as_ref().map(|result| result.status);
+            matches!(
+                status,
+                Some(Status::Ok | Status::Failed | Status::Timeout | Status::NotNeeded)
+            )
+        };
+        self.halt.clone().filter(|_| !tasks.all(has_ended)).map_or(Ok(()), Err)
+    }
+
+    /// What becomes of a judge that has nothing to decide.
+    fn without_judge(&self, contest: Contest, passed: usize) -> Result<Option<Move>, Failure> {
+        if self.state.is_decided(contest) && self.task().success.is_some() {
+            return Ok(Some(self.record(Fact::TaskReused)));
+        }
+        self.unless_cut_short(contest.candidates())?;
+        let reason = match passed {
+            0 => "no candidate passed",
+            1 => "only one candidate passed",
+            _ if self.state.graph.spec(self.key).route.backend == ECHO => {
+                "a rehearsal has no judge"
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(self.settle(Status::NotNeeded, reason.to_owned())))
+    }
+
+    fn pick(&self, contest: Contest, text: String) -> Result<Move, Failure> {
+        let Self { state, key, .. } = *self;
+        if state.is_decided(contest) {
+            if self.standing(self.task().success.as_ref(), &text).is_some() {
+                return Ok(self.record(Fact::TaskReused));
+            }
+            if let Some(answer) = self.standing(self.task().answer.as_ref(), &text) {
+                return Ok(self.finish(Arc::unwrap_or_clone(answer)));
+            }
+        }
+        if self.task().success.is_some() || self.task().answer.is_some() {
+            return Ok(self.record(Fact::AnswerDropped));
+        }
+        self.unless_cut_short(contest.keys().filter(|it| *it != key))?;
+        let mut result = state.blank_result(key, text);
+        let (winner, why) = match contest::decide(state, contest) {
+            Ok(decided) => decided,
+            Err(failure) => {
+                result.conclude(Some(failure));
+                return Ok(self.finish(result));
+            }
+        };
+        if !state.task(winner.key).is_picked {
+            return Ok(Move::Record(winner.key, Fact::Picked));
+        }
+        contest::hand_on(&mut result, &winner.result, &why);
+        let patches: Vec<_> = state.own_patches(winner.key).into_iter().cloned().collect();
+        if patches.is_empty() {
+            return Ok(self.finish(result));
+        }
+        Ok(Move::Start(Box::new(self.fresh_start(result, Work::Adoption(patches), None))))
     }
 
     fn attached(&self) -> Result<Vec<String>, Failure> {
@@ -229,6 +309,7 @@ impl Candidate<'_> {
             (&sources, self.attached()?),
             command.map(|it| it.digest.clone()),
         );
+        question.sample = state.graph.sample(key);
         if let Some(before) = state.forerunners(key).next() {
             question.conversation = state.task(before).entry.clone().unwrap_or_default().into();
             question.obstacle = (question.conversation.is_empty()).then(|| {
@@ -242,7 +323,7 @@ impl Candidate<'_> {
         &self,
         blank: TaskResult,
         answer: Option<Arc<TaskResult>>,
-        mut question: Option<Box<Question>>,
+        (mut question, finalists): (Option<Box<Question>>, Option<usize>),
     ) -> Result<Start, Failure> {
         let Self { state, key, .. } = *self;
         let has_answer = answer.is_some();
@@ -279,6 +360,7 @@ impl Candidate<'_> {
             attached: self.attached()?,
             feeds_list: state.feeds_list(key),
             is_continued: state.is_continued(key),
+            finalists,
             item_variables: check
                 .map(|it| item_variables(inputs::item(state, key), it))
                 .transpose()?
@@ -302,6 +384,7 @@ impl Candidate<'_> {
     ) -> Start {
         Start {
             key: self.key,
+            spec: self.state.spec_index(self.key),
             result,
             has_answer: false,
             has_lost_edits: false,
@@ -319,8 +402,9 @@ impl Candidate<'_> {
         // A command may have deployed something, which no file shows.
         let after_success =
             state.is_edited && !node.dependents.is_empty() && state.graph.spec(key).kind.is_agent();
-        let matters =
-            node.writes && (after_success || (has_failed && state.graph.looks_at_files()));
+        let matters = node.writes
+            && state.graph.contest(key).is_none()
+            && (after_success || (has_failed && state.graph.looks_at_files()));
         matters.then(|| Comparison { files: state.working_tree(), after_success })
     }
 
@@ -364,7 +448,8 @@ impl Candidate<'_> {
         let mut result = state.blank_result(key, inputs::render(state, key)?);
         let approval = node.approval.as_deref().cloned().unwrap_or_default();
         let changed = approval.shown.as_ref().and_then(|(text, tree)| {
-            let is_same_text = *text == result.task || *text == self.secrets.mask(&result.task);
+            let is_same_text =
+                *text == result.task || *text == self.folder.secrets.mask(&result.task);
             if is_same_text {
                 (*tree != sight.tree).then_some("files have")
             } else {

@@ -10,7 +10,7 @@ use super::errand::Purpose;
 use super::isolation::Stay;
 use super::run::Run;
 use super::shell::{Environment, environment};
-use crate::model::{Keeping, Key, Memory, Sandbox};
+use crate::model::{Keeping, Key, Memory, Sandbox, Spec};
 use crate::process::Confinement;
 use crate::support::{files, variables};
 use crate::workspace::{Exposure, ignores};
@@ -27,11 +27,10 @@ pub(super) struct Site<'a> {
 
 impl<'a> Site<'a> {
     pub(super) async fn new(
-        (run, key): (&'a Run<'a>, Key),
+        (run, key, spec): (&'a Run<'a>, Key, &'a Spec),
         id: &str,
         stay: Option<&'a Stay<'a>>,
     ) -> Result<Self> {
-        let spec = run.graph.spec(key);
         let cwd = stay.map_or(&spec.cwd, |stay| &stay.cwd);
         let mut env = environment(cwd, spec.isolate);
         env.push((variables::TASK_ID.to_owned(), Some(id.to_owned())));

@@ -19,6 +19,8 @@ pub(crate) struct Summary {
     pub(crate) not_needed: usize,
     /// Those that failed and may.
     pub(crate) tolerated: usize,
+    /// The candidates and judges, which are in no other count.
+    pub(crate) in_contests: usize,
     /// The ids of the approvals that wait.
     pub(crate) waiting: Vec<String>,
     /// The ids of the tasks whose `fail_if` holds.
@@ -71,6 +73,7 @@ impl Summary {
             timed_out: 0,
             not_needed: 0,
             tolerated: 0,
+            in_contests: 0,
             waiting: Vec::new(),
             matched: Vec::new(),
             is_cut_short: false,
@@ -95,8 +98,10 @@ impl Summary {
         });
         let last = state.answerer(last);
         for key in state.keys() {
-            let result = result(state, key, is_live);
-            if result.is_done() && (Some(key.node) == last || result.is_matched) {
+            let mut result = result(state, key, is_live);
+            result.is_picked = state.has_won(key);
+            let is_output = Some(key.node) == last || result.is_matched;
+            if is_output && result.is_done() && !result.is_in_contest {
                 summary.output.push(result.clone());
             }
             summary.add(result, graph.tree(key) == Some(TreePolicy::Own));
@@ -114,6 +119,11 @@ impl Summary {
         self.document.success &= stored.lets_run_succeed();
         self.document.saving =
             self.document.saving.into_iter().chain(stored.saving).reduce(Saving::plus);
+        self.has_changes |= stored.has_changes;
+        if stored.is_in_contest {
+            self.in_contests += 1;
+            return self.document.results.push(stored);
+        }
         let id = || stored.load().map(|result| result.id.clone()).unwrap_or_default();
         self.matched.extend(stored.is_matched.then(id));
         let is_failure = stored.status.is_failure() && !stored.is_tolerated;
@@ -131,7 +141,6 @@ impl Summary {
             self.document.stopped = self.document.stopped.max(Some(Stop::Budget));
         }
         let is_first_failure = is_failure && self.first_failure.is_none();
-        self.has_changes |= stored.has_changes;
         if (is_first_failure || (stored.has_changes && may_collide))
             && let Ok(result) = stored.load()
         {

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::OptionFuture;
+
 use super::agent::{Job, complete};
 use super::isolation::{Isolation, Stay};
 use super::moves::{Start, Work};
@@ -22,7 +24,8 @@ pub(super) async fn perform(
     query: Option<Arc<Query>>,
 ) {
     let isolation = isolation.filter(|_| run.graph.tree(start.key).is_some());
-    let reuse = Reuse::new(run, start.key, query, start.work.readers());
+    let reuse =
+        Reuse::new(run, (start.key, &run.graph.specs[start.spec]), query, start.work.readers());
     if let Some(reuse) = &reuse
         && reuse.finish_at_once(isolation, &start.result).await
     {
@@ -37,9 +40,18 @@ async fn perform_in_slot(
     start: Start,
     reuse: Option<&Reuse<'_>>,
 ) {
-    let Start { key, mut result, has_answer, has_lost_edits, patches, work, comparison, .. } =
-        start;
-    let spec = run.graph.spec(key);
+    let Start {
+        key,
+        spec: index,
+        mut result,
+        has_answer,
+        has_lost_edits,
+        patches,
+        work,
+        comparison,
+        ..
+    } = start;
+    let spec = &run.graph.specs[index];
     let finished = |result| Fact::TaskFinished { result: Arc::new(result), tree: None };
     if let (false, Way::Shut(refusal)) = (has_answer, run.quotas.way(spec, false)) {
         run.warn(None, refusal.message());
@@ -47,13 +59,18 @@ async fn perform_in_slot(
         return run.report(key, finished(result));
     }
     let starter = spec.kind.is_agent().then(|| run.stagger.enter(run.graph.limits.stagger()));
-    let waited = run.unless_halted(key, async {
+    let slot = async {
         if let Some(delay) = starter.as_ref().map(|it| it.delay).filter(|it| *it > Duration::ZERO) {
             tokio::time::sleep(delay).await;
         }
         run.runtime.slots.acquire().await
-    });
-    let _slot = match waited.await {
+    };
+    let waited = match work {
+        // It costs nothing, and delivers what has been paid for.
+        Work::Adoption(_) => Ok(slot.await),
+        _ => run.unless_halted(key, slot).await,
+    };
+    let _slot = match waited {
         Ok(slot) => slot,
         Err(halt) => {
             result.skip(halt);
@@ -80,7 +97,8 @@ async fn perform_in_slot(
                 run.warn(Some(key), message.to_owned());
             }
             run.blink();
-            do_work((run, key), (stay.as_ref(), reuse), (work, has_answer), &mut result).await;
+            do_work((run, key, index), (stay.as_ref(), reuse), (work, has_answer), &mut result)
+                .await;
             run.blink();
         }
         Err(halt) if halt.is_halt() => result.skip(halt.clone()),
@@ -99,13 +117,13 @@ async fn perform_in_slot(
 }
 
 async fn do_work(
-    (run, key): (&Run<'_>, Key),
+    (run, key, index): (&Run<'_>, Key, usize),
     (stay, reuse): (Option<&Stay<'_>>, Option<&Reuse<'_>>),
     (work, has_answer): (Work, bool),
     result: &mut TaskResult,
 ) {
-    let spec = run.graph.spec(key);
-    let site = match Site::new((run, key), &result.id, stay).await {
+    let spec = &run.graph.specs[index];
+    let site = match Site::new((run, key, spec), &result.id, stay).await {
         Ok(site) => site,
         Err(error) => {
             return result.conclude(Some(Failure::in_workspace(error, "cannot start the task")));
@@ -113,7 +131,7 @@ async fn do_work(
     };
     match work {
         Work::Agent(briefing) => {
-            let job = Job::new((run, key), result.id.clone(), (&site, reuse), *briefing);
+            let job = Job::new((run, key, index), result.id.clone(), (&site, reuse), *briefing);
             if let Some(reuse) = reuse {
                 let check = async |answer: &str| job.check(answer).await;
                 if Box::pin(job.untimed(reuse.conclude(stay, result, check))).await {
@@ -121,6 +139,16 @@ async fn do_work(
                 }
             }
             complete(&job, result, has_answer).await;
+        }
+        Work::Adoption(patches) => {
+            if let Some(Err(error)) =
+                OptionFuture::from(stay.map(|it| Box::pin(it.adopt(patches)))).await
+            {
+                result.conclude(Some(Failure::in_workspace(
+                    error,
+                    "cannot take the winner's changes",
+                )));
+            }
         }
         Work::Command(invocation) => {
             if let Some(reuse) = reuse

@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::condition::{self, WrittenCondition};
+use super::contest::{self, WrittenContest};
 use super::fault::InputFault;
 use super::source::{Source, Spot};
 use crate::agent::split_tools;
@@ -171,6 +172,7 @@ pub(crate) struct Manner {
     pub(crate) continues: Option<String>,
     pub(crate) may_fail: bool,
     pub(crate) fail_if: Option<WrittenCondition>,
+    pub(crate) contest: WrittenContest,
 }
 
 #[derive(JsonSchema)]
@@ -264,8 +266,10 @@ impl TaskEntry {
         let mut fields = fields_of(value)?;
         let entry = Self::read(&mut fields)?;
         let fail_if = condition::read(&mut fields, "fail_if")?;
+        let contest = contest::read(&mut fields)?;
         fields.deny_rest()?;
-        let manner = fail_if.map(|it| Box::new(Manner { fail_if: Some(it), ..Manner::default() }));
+        let manner = (fail_if.is_some() || contest.best_of.is_some())
+            .then(|| Box::new(Manner { fail_if, contest, ..Manner::default() }));
         Ok(Self { manner, ..entry })
     }
 

@@ -3,6 +3,7 @@
 mod batch;
 mod claims;
 mod condition;
+mod contest;
 mod draft;
 mod fault;
 mod library;
@@ -17,6 +18,7 @@ mod table;
 
 pub(crate) use batch::{fill_from_row, read_batch, read_chain};
 pub(crate) use condition::{WrittenCondition, parse_condition};
+pub(crate) use contest::{BestOf, WrittenContest};
 pub(crate) use draft::{Body, Draft, Repeat, Step, TaskEntry, TaskOptions, Text};
 pub(crate) use library::{BUNDLED, Library, Pipeline, bundled};
 pub(crate) use output::read_output;

@@ -6,13 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::condition;
 use super::draft::{
     Body, Header, Input, Manner, Repeat, Step, TaskEntry, TaskOptions, Text, fields_of,
 };
 use super::fault::InputFault;
 use super::rows::is_list_key;
 use super::source::{Source, Spot};
+use super::{condition, contest};
 use crate::config::{Declared, Limits, Settings};
 use crate::model::{OutputForm, StepKind};
 use crate::support::fault;
@@ -292,7 +292,12 @@ fn read_task(fields: &mut Fields) -> FieldResult<(TaskEntry, Manner)> {
         return Err(FieldError::new(key, "cannot change in a conversation")
             .advise(format!("remove it, since `continue` takes it from step `{source}`")));
     }
-    Ok((entry, Manner { continues, ..Manner::default() }))
+    let contest = contest::read(fields)?;
+    if contest.best_of.is_some() && continues.is_some() {
+        return Err(FieldError::new("best_of", "cannot be in one step with `continue`")
+            .advise("give it to the step that begins the conversation"));
+    }
+    Ok((entry, Manner { continues, contest, ..Manner::default() }))
 }
 
 fn read_without_agent(fields: &mut Fields, key: &'static str) -> FieldResult<TaskEntry> {

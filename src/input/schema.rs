@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::draft::{Input, TaskEntry};
 use super::pipeline::{COMMAND_SETTINGS, MAX_ROUNDS};
 use crate::config::{Declared, Limits, Settings};
-use crate::model::{Mode, OutputForm};
+use crate::model::{MAX_CANDIDATES, Mode, OutputForm};
 
 const DRAFT: &str = "https://json-schema.org/draft/2020-12/schema";
 const FLOW: [&str; 4] = ["needs", "if", "may_fail", "continue_on_error"];
@@ -26,12 +26,12 @@ pub(crate) fn file_schema(mode: Mode) -> Schema {
             "title": "Tasks for subagent parallel --file",
             "type": "array",
             "items": reference("Task"),
-            "$defs": {"Task": keys.task(&[]), "Condition": condition},
+            "$defs": {"Task": keys.task(&["best_of", "pick"]), "Condition": condition},
         });
     }
     let step = |own: &[&'static str]| [own, &FLOW].concat();
     let steps = [
-        keys.task(&step(&["each", "continue"])),
+        keys.task(&step(&["each", "continue", "best_of", "pick"])),
         keys.command(&step(&["each"])),
         keys.only(&step(&["approve", "id", "description"]), &["approve"]),
         keys.only(&step(&["parallel", "id"]), &["parallel"]),
@@ -104,6 +104,8 @@ impl Keys {
             "continue_on_error": flag("Later steps run after a failure, but the run still fails."),
             "each": about(id.clone(), "Another step, or `ID.FIELD`. The task runs once for each element of that JSON list."),
             "continue": about(id, "The step in whose conversation the task goes on."),
+            "best_of": about(json!({"type": ["integer", "string", "array"], "minimum": 1, "maximum": MAX_CANDIDATES, "items": {"type": "string"}}), "How many candidates try the task, or the BACKEND[:MODEL] of each."),
+            "pick": text("Chooses among the candidates that pass: `smallest`, `cheapest`, or an agent as judge."),
             "run": about(scalar.clone(), "A shell command. Data reaches it only by `env` and `stdin`."),
             "env": about(json!({"type": "object", "additionalProperties": scalar}), "Variables for the command, which may have placeholders."),
             "stdin": about(scalar, "The command's input, which may have placeholders."),

@@ -38,6 +38,41 @@ pub(crate) enum ErrorKind {
     /// A `repeat` ran out of rounds, or came no further.
     Repeat,
     Rejected,
+    /// No candidate has passed.
+    NoWinner,
+}
+
+impl ErrorKind {
+    /// Whether it tells how well an agent did, and is no trouble of the run, the machine or the provider.
+    pub(crate) fn is_verdict(self) -> bool {
+        match self {
+            Self::Request
+            | Self::Truncated
+            | Self::EmptyAnswer
+            | Self::Exit
+            | Self::Timeout
+            | Self::MaxTurns
+            | Self::Schema
+            | Self::Check
+            | Self::Denied
+            | Self::Agent
+            | Self::Condition
+            | Self::Repeat
+            | Self::NoWinner => true,
+            Self::Auth
+            | Self::RateLimit
+            | Self::Server
+            | Self::Signal
+            | Self::Protocol
+            | Self::Spawn
+            | Self::Budget
+            | Self::Cancelled
+            | Self::Skipped
+            | Self::Input
+            | Self::Workspace
+            | Self::Rejected => false,
+        }
+    }
 }
 
 impl fmt::Display for ErrorKind {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::condition::Condition;
+use super::contest::Seat;
 use super::failure::Failure;
 use super::template::{StepRef, Template};
 
@@ -23,6 +24,8 @@ pub(crate) enum StepKind {
     Run,
     Approve,
     Repeat,
+    /// It hands on the answer and the changes of the best candidate.
+    Pick,
 }
 
 impl StepKind {
@@ -33,7 +36,7 @@ impl StepKind {
 
     /// Whether its output is something for a later step or the user to read.
     pub(crate) fn gives_answer(self) -> bool {
-        matches!(self, Self::Agent | Self::Run)
+        matches!(self, Self::Agent | Self::Run | Self::Pick)
     }
 
     /// What reports call a task of this kind that has this agent.
@@ -43,6 +46,7 @@ impl StepKind {
             Self::Run => "run",
             Self::Approve => "approve",
             Self::Repeat => "repeat",
+            Self::Pick => "pick",
         }
     }
 }
@@ -54,7 +58,7 @@ impl fmt::Display for StepKind {
 }
 
 /// What few tasks have.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Extras {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -76,10 +80,15 @@ pub(crate) struct Extras {
     pub(crate) sources: Vec<Template>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) attachments: Vec<Attachment>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) seat: Option<Seat>,
+    /// If its conversation began in a contest, its spec for each candidate that may have won.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) specs_by_winner: Vec<usize>,
 }
 
 /// An image or a PDF, by its path from the task's directory.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Attachment {
     pub(crate) path: Template,
     /// The user has named it, so it need not be in the project.
@@ -96,6 +105,8 @@ impl Extras {
         item: None,
         sources: Vec::new(),
         attachments: Vec::new(),
+        seat: None,
+        specs_by_winner: Vec::new(),
     };
 
     pub(crate) fn boxed(self) -> Option<Box<Self>> {
@@ -110,14 +121,16 @@ impl Extras {
                 item: None,
                 sources,
                 attachments,
-            } if sources.is_empty() && attachments.is_empty()
+                seat: None,
+                specs_by_winner,
+            } if sources.is_empty() && attachments.is_empty() && specs_by_winner.is_empty()
         );
         (!is_plain).then(|| Box::new(self))
     }
 }
 
 /// What goes into a `run` step, and how its output is read. The command is the task's text.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Command {
     pub(crate) env: IndexMap<String, Template>,
     pub(crate) stdin: Option<Template>,

@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::condition::Condition;
+use super::contest::{Role, Rule, Seat};
 use super::conversation::Parent;
 use super::flow::{Checkpoint, Extras, StepKind, Turn, is_round_of};
 use super::outcome::{Mode, Shard, Status, TaskResult};
@@ -83,7 +84,8 @@ pub(crate) struct Node {
 pub(crate) enum TreePolicy {
     /// Each starts from the user's files, and sees no other task's changes.
     Own,
-    /// In the one worktree of all such nodes, on top of what was done there before.
+    /// In the one worktree of all such nodes, on top of what was done there before. A
+    /// candidate or a judge has a worktree of its own, which starts as a copy of that.
     Shared,
 }
 
@@ -92,6 +94,8 @@ pub(crate) enum TreePolicy {
 pub(crate) enum Fan {
     One(Task),
     Group(Vec<Task>),
+    /// The tasks of one contest, whose last gives the node's answer.
+    Contest(Vec<Task>),
     /// The task runs for each element of the list that `list` answers with.
     Each {
         list: StepRef,
@@ -99,7 +103,7 @@ pub(crate) enum Fan {
     },
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Task {
     pub(crate) id: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -125,6 +129,16 @@ impl Task {
         [&self.text].into_iter().chain(inputs).chain(&self.extras().sources).chain(attached)
     }
 
+    /// Whether it is a candidate or a judge, for which the pick speaks.
+    pub(crate) fn is_in_contest(&self) -> bool {
+        self.extras().seat.is_some_and(|seat| seat.role() != Role::Pick)
+    }
+
+    /// Every spec that it may run with.
+    pub(crate) fn specs(&self) -> impl Iterator<Item = usize> {
+        [self.spec].into_iter().chain(self.extras().specs_by_winner.iter().copied())
+    }
+
     pub(crate) fn uses(&self, slot: &Slot) -> bool {
         self.templates().any(|template| template.uses(slot))
     }
@@ -138,6 +152,48 @@ pub(crate) struct Key {
     pub(crate) node: NodeId,
     /// Its place in the node's group or list.
     pub(crate) element: usize,
+}
+
+/// Where the tasks of a contest are.
+#[derive(Clone, Copy)]
+pub(crate) struct Contest {
+    first: Key,
+    candidates: usize,
+    pub(crate) rule: Rule,
+}
+
+impl Contest {
+    fn seat(self, key: Key) -> Seat {
+        Seat {
+            place: key.element - self.first.element,
+            candidates: self.candidates,
+            rule: self.rule,
+        }
+    }
+
+    fn at(self, place: usize) -> Key {
+        Key { element: self.first.element + place, ..self.first }
+    }
+
+    pub(crate) fn role(self, key: Key) -> Role {
+        self.seat(key).role()
+    }
+
+    pub(crate) fn keys(self) -> impl Iterator<Item = Key> {
+        (0..self.seat(self.first).width()).map(move |place| self.at(place))
+    }
+
+    pub(crate) fn candidates(self) -> impl Iterator<Item = Key> {
+        self.keys().take(self.candidates)
+    }
+
+    pub(crate) fn judge(self) -> Option<Key> {
+        (self.rule == Rule::Judge).then(|| self.at(self.candidates))
+    }
+
+    pub(crate) fn pick(self) -> Key {
+        self.at(self.seat(self.first).width() - 1)
+    }
 }
 
 impl Node {
@@ -188,12 +244,31 @@ impl Node {
     pub(crate) fn tasks(&self) -> &[Task] {
         match &self.fan {
             Fan::One(task) | Fan::Each { task, .. } => std::slice::from_ref(task),
-            Fan::Group(tasks) => tasks,
+            Fan::Group(tasks) | Fan::Contest(tasks) => tasks,
         }
     }
 
+    /// Whether it gives one answer.
     pub(crate) fn is_one(&self) -> bool {
-        matches!(self.fan, Fan::One(_))
+        matches!(self.fan, Fan::One(_) | Fan::Contest(_))
+    }
+
+    /// Where one of its tasks works, if that is isolated.
+    pub(crate) fn tree_of(&self, task: &Task) -> TreePolicy {
+        if task.is_in_contest() { TreePolicy::Own } else { self.tree }
+    }
+
+    /// Whether every contest in it has all its tasks, in their order.
+    fn has_whole_contests(&self) -> bool {
+        let mut seats = self.tasks().iter().map(|task| task.extras().seat);
+        while let Some(seat) = seats.next() {
+            let Some(first) = seat else { continue };
+            let follows = |place| seats.next() == Some(Some(Seat { place, ..first }));
+            if first.place != 0 || first.candidates == 0 || !(1..first.width()).all(follows) {
+                return false;
+            }
+        }
+        true
     }
 
     pub(crate) fn list(&self) -> Option<&StepRef> {
@@ -213,24 +288,49 @@ impl Graph {
     }
 
     /// The tasks that a reference may mean, the one of the latest round first.
-    pub(crate) fn candidates(&self, step: &StepRef) -> impl Iterator<Item = Key> {
+    pub(crate) fn meanings(&self, step: &StepRef) -> impl Iterator<Item = Key> {
         let earlier = |node: &NodeId| {
             let earlier = self.nodes[*node].turn.as_ref()?.earlier?;
             (step.since? <= earlier).then_some(earlier)
         };
-        let element = step.element.unwrap_or(0);
+        let element = match &self.nodes[step.node].fan {
+            Fan::Contest(tasks) => tasks.len().saturating_sub(1),
+            _ => step.element.unwrap_or(0),
+        };
         std::iter::successors(Some(step.node), earlier).map(move |node| Key { node, element })
     }
 
     pub(crate) fn task(&self, key: Key) -> &Task {
         match &self.nodes[key.node].fan {
             Fan::One(task) | Fan::Each { task, .. } => task,
-            Fan::Group(tasks) => &tasks[key.element],
+            Fan::Group(tasks) | Fan::Contest(tasks) => &tasks[key.element],
         }
     }
 
     pub(crate) fn spec(&self, key: Key) -> &Spec {
         &self.specs[self.task(key).spec]
+    }
+
+    /// The contest that the task is in.
+    pub(crate) fn contest(&self, key: Key) -> Option<Contest> {
+        let Seat { place, candidates, rule } = self.task(key).extras().seat?;
+        Some(Contest { first: Key { element: key.element - place, ..key }, candidates, rule })
+    }
+
+    /// The task itself, or for a pick the candidates, one of which gives its answer.
+    pub(crate) fn speakers(&self, key: Key) -> Vec<Key> {
+        let contest = self.contest(key).filter(|contest| contest.pick() == key);
+        contest.map_or_else(|| vec![key], |contest| contest.candidates().collect())
+    }
+
+    /// What tells the task from the other tries at the same, for the cache. It is empty for the first.
+    pub(crate) fn sample(&self, key: Key) -> String {
+        let before =
+            self.contest(key).into_iter().flat_map(Contest::keys).take_while(|it| *it != key);
+        match before.filter(|other| self.task(*other).spec == self.task(key).spec).count() {
+            0 => String::new(),
+            alike => format!(" candidate {alike}"),
+        }
     }
 
     /// That of a group is that of its first task.
@@ -254,13 +354,15 @@ impl Graph {
 
     /// `None` for a task that works in the user's own files.
     pub(crate) fn tree(&self, key: Key) -> Option<TreePolicy> {
-        self.spec(key).isolate.then_some(self.nodes[key.node].tree)
+        self.spec(key).isolate.then(|| self.nodes[key.node].tree_of(self.task(key)))
     }
 
     /// The commands that set up a task's worktree. The shared one gets those of all its tasks.
     pub(crate) fn setups(&self, key: Key) -> Vec<String> {
-        if self.tree(key) != Some(TreePolicy::Shared) {
-            return Vec::from_iter(self.spec(key).setup.clone());
+        if self.tree(key).is_none() || self.nodes[key.node].tree == TreePolicy::Own {
+            // A judge and a pick take a worktree that a candidate has left.
+            let first = self.contest(key).map_or(key, |contest| contest.first);
+            return Vec::from_iter(self.spec(first).setup.clone());
         }
         let shared = self.tasks().filter(|(node, _)| node.tree == TreePolicy::Shared);
         let commands = shared.filter_map(|(_, task)| self.specs[task.spec].setup.as_ref());
@@ -294,7 +396,8 @@ impl Graph {
 
     /// Whether `--refresh` names a task, which reports call `id`, or its step.
     pub(crate) fn refreshes(&self, key: Key, id: &str) -> bool {
-        let names = [id, &self.task(key).id, &self.nodes[key.node].id];
+        let pick = self.contest(key).map_or(key, Contest::pick);
+        let names = [id, &self.task(key).id, &self.task(pick).id, &self.nodes[key.node].id];
         self.refresh.iter().any(|wanted| names.iter().any(|name| is_meant_by(name, wanted)))
     }
 
@@ -323,10 +426,11 @@ impl Graph {
                     earlier < index && self.nodes[earlier].tasks().len() == node.tasks().len()
                 })
                 && has_rounds_before
+                && node.has_whole_contests()
         };
         self.nodes.iter().enumerate().all(is_linked)
             && find_circle(&self.nodes).is_none()
-            && self.tasks().all(|(_, task)| task.spec < self.specs.len())
+            && self.tasks().flat_map(|(_, task)| task.specs()).all(|spec| spec < self.specs.len())
     }
 
     /// The keys in the environment, and those that the graph brings along.
@@ -345,13 +449,25 @@ impl Graph {
     }
 
     /// The result of a task that has not started.
-    pub(crate) fn blank_result(&self, key: Key, id: String, text: String) -> TaskResult {
-        let (task, spec) = (self.task(key), self.spec(key));
+    pub(crate) fn blank_result(
+        &self,
+        (key, spec): (Key, usize),
+        id: String,
+        text: String,
+    ) -> TaskResult {
+        let (task, spec) = (self.task(key), &self.specs[spec]);
+        let serves = |role| {
+            let contest = self.contest(key).filter(|contest| contest.role(key) == role)?;
+            Some(self.task(contest.pick()).id.clone())
+        };
         TaskResult {
             id,
             description: task.description.clone(),
             kind: spec.kind,
             round: self.nodes[key.node].turn.as_ref().map(|turn| turn.round),
+            candidate_of: serves(Role::Candidate),
+            picked: false,
+            judge_of: serves(Role::Judge),
             agent: spec.agent_name().map(str::to_owned),
             source: spec.agent.as_ref().map(|agent| agent.source),
             backend: spec.route.backend.clone(),

@@ -1,6 +1,7 @@
 //! What a run is made of, and what comes of it. Nothing here does I/O.
 
 mod condition;
+mod contest;
 mod conversation;
 mod failure;
 mod flow;
@@ -14,6 +15,7 @@ mod template;
 mod usage;
 
 pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
+pub(crate) use contest::{MAX_CANDIDATES, Role, Rule, Seat, letters};
 pub(crate) use conversation::{
     MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
 };
@@ -23,8 +25,8 @@ pub(crate) use flow::{
     is_round_of,
 };
 pub(crate) use graph::{
-    Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy, find_circle,
-    is_meant_by, is_valid_id,
+    Contest, Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy,
+    find_circle, is_meant_by, is_valid_id,
 };
 pub(crate) use guidance::{Guidance, Instructions, Skill};
 pub(crate) use memory::{Keeping, Memory};

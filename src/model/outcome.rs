@@ -171,6 +171,15 @@ pub(crate) struct TaskResult {
     /// That of the innermost `repeat` around it, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) round: Option<u32>,
+    /// The id of the task that it is one try at. Its failure is none of the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) candidate_of: Option<String>,
+    /// It is the candidate that has won.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) picked: bool,
+    /// The id of the task among whose candidates it chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) judge_of: Option<String>,
     /// Null when the task ran on the base prompt alone, or has no agent.
     pub(crate) agent: Option<String>,
     pub(crate) source: Option<Source>,
@@ -262,14 +271,30 @@ impl TaskResult {
         (self.error, self.reason) = (None, Some(reason));
     }
 
-    /// Whether it has come to a result that a resume keeps.
+    /// Whether it has an answer, or a failure that counts as one.
     pub(crate) fn is_done(&self) -> bool {
         self.status == Status::Ok || self.tolerated
     }
 
+    /// Whether a resume keeps it. A candidate that has lost on its merits gets no second try.
+    pub(crate) fn is_final(&self) -> bool {
+        let is_judged = self.error.as_ref().is_some_and(|failure| failure.kind.is_verdict());
+        self.is_done() || (is_judged && self.candidate_of.is_some())
+    }
+
+    /// Whether it is a candidate or a judge, for which the pick speaks.
+    pub(crate) fn is_in_contest(&self) -> bool {
+        self.candidate_of.is_some() || self.judge_of.is_some()
+    }
+
+    /// What it has used, with the cost that an answer from the cache once had.
+    pub(crate) fn worth(&self) -> Usage {
+        self.saved.map(Saving::as_usage).into_iter().chain([self.usage]).sum()
+    }
+
     /// Whether it keeps its run from succeeding.
     pub(crate) fn is_bad_news(&self) -> bool {
-        !(self.success || self.tolerated) || self.fail_if_matched
+        !(self.success || self.tolerated || self.is_in_contest()) || self.fail_if_matched
     }
 
     /// Zero for a task that missed the cache, and `None` for one that does not use it.
@@ -278,7 +303,7 @@ impl TaskResult {
     }
 
     pub(crate) fn has_answer(&self) -> bool {
-        self.is_done() && self.kind.gives_answer()
+        self.is_done() && self.kind.gives_answer() && !self.is_in_contest()
     }
 
     /// What reports call its agent, or what it has in place of one.

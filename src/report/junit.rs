@@ -19,7 +19,7 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
         let mut status = match result.status {
             Status::Ok if !result.fail_if_matched => TestCaseStatus::success(),
             // As a failure it would turn a run red that has succeeded.
-            _ if result.tolerated => TestCaseStatus::skipped(),
+            _ if result.tolerated || result.is_in_contest() => TestCaseStatus::skipped(),
             Status::Skipped
             | Status::NotNeeded
             | Status::Waiting
@@ -64,6 +64,10 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
         ));
         if result.cached {
             case.add_property(("cached", "true"));
+        }
+        if let Some(task) = &result.candidate_of {
+            case.add_property(("candidate_of", clean(task).as_str()));
+            case.add_property(("picked", result.picked.to_string().as_str()));
         }
         if let Some(round) = result.round {
             case.add_property(("round", round.to_string().as_str()));

@@ -73,7 +73,7 @@ impl Printer {
         let (report, done) = oneshot::channel();
         let screen = Screen {
             view,
-            progress: Progress::new(view, graph.mode, folder.secrets.clone()),
+            progress: Progress::new(view, &graph, folder.secrets.clone()),
             graph,
             run_id: folder.id.clone(),
             events: 0,
@@ -196,7 +196,7 @@ impl Observer for Teller {
             output.get(self.delivered).filter(|task| task.progress == TaskProgress::Settled)
         {
             self.delivered += 1;
-            let answer = task.result.clone().filter(Stored::is_done);
+            let answer = task.outcome().cloned().filter(Stored::is_done);
             let _ = answer.map(|answer| self.messages.send(Message::Answer(answer)));
         }
     }
@@ -350,7 +350,7 @@ impl Screen {
             && (!self.view.quiet || !document.success || !document.overlaps.is_empty())
         {
             self.progress.add(&task::verdict(summary, painter));
-        } else if document.saving.is_some() && !self.view.quiet {
+        } else if (document.saving.is_some() || summary.in_contests > 0) && !self.view.quiet {
             self.progress.add(&format!("{}\n", task::total(summary)));
         }
         for hint in hints {

@@ -13,7 +13,7 @@ use super::table::{align, fit, fit_end};
 use super::view::View;
 use super::{forms, harmless, task};
 use crate::engine::Tally;
-use crate::model::{Mode, Status, StepKind, TaskResult, Usage, is_round_of};
+use crate::model::{Graph, Mode, Status, StepKind, TaskResult, Usage, is_round_of};
 use crate::store::Fact;
 use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
 
@@ -48,6 +48,8 @@ pub(super) struct Progress {
     /// The time of the last entry.
     latest: Timestamp,
     mode: Mode,
+    /// The run has more than one task.
+    names_tasks: bool,
     pub(super) tally: Tally,
     active: IndexMap<String, Active>,
     /// The ids of the steps to come, as far as a line has room for them.
@@ -61,7 +63,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(view: View, mode: Mode, secrets: Secrets) -> Self {
+    pub(super) fn new(view: View, graph: &Graph, secrets: Secrets) -> Self {
         Self {
             view,
             secrets,
@@ -70,7 +72,8 @@ impl Progress {
             pending: String::new(),
             drawn: Instant::now(),
             latest: Timestamp::now(),
-            mode,
+            mode: graph.mode,
+            names_tasks: graph.mode != Mode::Single || graph.tasks().nth(1).is_some(),
             tally: Tally::default(),
             active: IndexMap::new(),
             upcoming: Vec::new(),
@@ -236,11 +239,7 @@ impl Progress {
 
     fn activate(&mut self, id: &str, name: &str) -> &mut Active {
         let name = self.secrets.mask(name);
-        let label = harmless::line(&if self.mode == Mode::Single {
-            name
-        } else {
-            format!("[{id}] {name}")
-        });
+        let label = harmless::line(&if self.names_tasks { format!("[{id}] {name}") } else { name });
         let now = Instant::now();
         let fresh = Active {
             label,
@@ -303,10 +302,7 @@ impl Progress {
     }
 
     pub(super) fn warn(&mut self, id: Option<&str>, message: &str) {
-        let task = id
-            .filter(|_| self.mode != Mode::Single)
-            .map(|id| format!("[{id}] "))
-            .unwrap_or_default();
+        let task = id.filter(|_| self.names_tasks).map(|id| format!("[{id}] ")).unwrap_or_default();
         self.pending += &console::labelled(NOTABLE, "warning:", &format!("{task}{message}"));
     }
 

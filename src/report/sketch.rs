@@ -81,7 +81,7 @@ impl<'a> Sketch<'a> {
             (0..graph.nodes.len()).filter(can_run).map(of_node).sum()
         };
         Self {
-            max_tasks: most(StepKind::gives_answer),
+            max_tasks: most(|kind| matches!(kind, StepKind::Agent | StepKind::Run)),
             max_agent_tasks: most(|kind| kind.is_agent()),
             steps,
             has_each: graph.nodes.iter().any(|node| node.list().is_some()),
@@ -133,6 +133,9 @@ impl<'a> Step<'a> {
 
         let labels = node.tasks().iter().map(|task| graph.specs[task.spec].label());
         let mut about = vec![match node.tasks() {
+            [first, ..] if let Some(seat) = first.extras().seat.filter(|_| node.is_one()) => {
+                format!("{}, best of {}", graph.specs[first.spec].label(), seat.candidates)
+            }
             [_, _, ..] => format!(
                 "{} at once ({})",
                 node.tasks().len(),

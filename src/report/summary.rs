@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::masked::MaskedRun;
 use super::{forms, harmless, task};
 use crate::model::{Status, StepKind, TaskResult};
-use crate::support::text::{count, head, shorten};
+use crate::support::text::{self, count, head, shorten};
 
 /// GitHub drops a summary of more than 1 MiB.
 const TABLE_BYTES: usize = 250_000;
@@ -93,16 +93,14 @@ fn section(result: &TaskResult, share: usize) -> String {
     text
 }
 
-/// The fence is longer than any inside, so the text cannot close it.
 fn fenced(text: &str, limit: usize) -> String {
     let kept = harmless::text(head(text, limit));
-    let fence = "`".repeat(kept.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
     let cut = if text.len() > limit {
         format!("\n[{} more bytes]", text.len() - limit)
     } else {
         String::new()
     };
-    format!("\n{fence}text\n{}{cut}\n{fence}\n", kept.trim_end())
+    format!("\n{}\n", text::fenced(&(kept.trim_end().to_owned() + &cut)))
 }
 
 fn escape(text: &str) -> String {

@@ -112,6 +112,7 @@ pub(super) fn icon(result: &TaskResult) -> (Style, &'static str) {
         Status::NotNeeded => (FAINT, "–"),
         Status::Waiting => (NOTABLE, "⏸"),
         Status::Running => (Style::new(), "⏳"),
+        _ if result.is_in_contest() => (NOTABLE, "✗"),
         _ => (BAD, "✗"),
     }
 }
@@ -121,6 +122,8 @@ pub(super) fn status(result: &TaskResult) -> String {
     match (result.tolerated, result.fail_if_matched) {
         (true, _) => format!("{} (may fail)", result.status),
         (_, true) => format!("{} (fail_if holds)", result.status),
+        _ if result.picked => format!("{} (picked)", result.status),
+        _ if result.candidate_of.is_some() => format!("{} (candidate)", result.status),
         _ if result.cached => format!("{} (cached)", result.status),
         _ => result.status.to_string(),
     }
@@ -131,6 +134,8 @@ fn header(result: &TaskResult, mode: Mode, painter: Painter) -> String {
     let icon = painter.paint(style, icon);
     let mut details = Vec::new();
     match mode {
+        _ if result.candidate_of.is_some() => details.push(format!("candidate {}", result.id)),
+        _ if result.judge_of.is_some() => details.push(format!("judge {}", result.id)),
         Mode::Single => {}
         Mode::Parallel => details.push(format!("task {}", result.id)),
         Mode::Chain => details.push(format!("step {}", result.id)),
@@ -139,6 +144,7 @@ fn header(result: &TaskResult, mode: Mode, painter: Painter) -> String {
     details.extend(result.description.as_deref().or(command).map(|text| shorten(text, 60)));
     details.extend(match result.status {
         _ if result.tolerated => Some("may fail".to_owned()),
+        _ if result.picked => Some("picked".to_owned()),
         Status::NotNeeded => Some("not needed".to_owned()),
         _ => None,
     });
@@ -182,9 +188,10 @@ pub(crate) fn denial_warning(result: &TaskResult) -> Option<String> {
 /// `◐ parallel 2/3 tasks, 1 failed`, and the total.
 pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
     let document = &summary.document;
-    let (planned, mode) = (document.results.len(), document.mode);
+    let (planned, mode) = (document.results.len() - summary.in_contests, document.mode);
+    let counted = || document.results.iter().filter(|result| !result.is_in_contest);
     let [running, queued] = [Status::Running, Status::Queued]
-        .map(|status| document.results.iter().filter(|result| result.status == status).count());
+        .map(|status| counted().filter(|result| result.status == status).count());
     let icon = match (document.success, mode, summary.succeeded) {
         _ if running + queued > 0 => "⏳".to_owned(),
         (true, ..) => painter.paint(GOOD, "✓"),

@@ -14,7 +14,7 @@ use super::tuning::{provider, tune};
 use crate::agent::Agent;
 use crate::backend;
 use crate::config::{Project, Settings};
-use crate::model::{Graph, Route, Spec};
+use crate::model::{Graph, Role, Route, Spec, Task};
 use crate::setup::{Setup, look_up_servers};
 use crate::support::variables;
 
@@ -51,7 +51,9 @@ pub(crate) fn amend(
     );
     let asked = graph.tasks().filter(|(_, task)| task.extras().stub.is_none());
     let mut warnings = IndexSet::new();
-    for index in asked.map(|(_, task)| task.spec).collect::<IndexSet<_>>() {
+    let is_judge = |task: &Task| task.extras().seat.is_some_and(|it| it.role() == Role::Judge);
+    let specs = asked.flat_map(|(_, task)| task.specs().map(|spec| (spec, is_judge(task))));
+    for (index, is_judge) in specs.collect::<IndexSet<_>>() {
         let spec = &mut graph.specs[index];
         if spec.kind.gives_answer() {
             enclose_further(spec, setup, given, &mut warnings)?;
@@ -59,7 +61,7 @@ pub(crate) fn amend(
         if !spec.kind.is_agent() {
             continue;
         }
-        spec.check = given.check.clone().or(spec.check.take());
+        spec.check = given.check.clone().filter(|_| !is_judge).or(spec.check.take());
         spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
         if let Some(name) =
             given.backend.as_ref().filter(|it| !it.eq_ignore_ascii_case(&spec.route.backend))

@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use indexmap::IndexMap;
 
+use super::contest::{Lineup, best_of};
 use super::fault::ResolveFault;
 use super::links::unknown_input;
 use super::options::Options;
 use super::outline::{Outline, Target};
 use super::spec::Resolver;
 use super::stubs::Stubs;
+use super::twist::Twist;
 use crate::agent::LookupError;
 use crate::config::Declared;
 use crate::input::{Draft, Spot, TaskEntry, TaskOptions};
@@ -18,28 +20,57 @@ use crate::model::StepKind;
 use crate::support::fault::{self, OrFault};
 use crate::support::text::{some_of, suggest};
 
-/// A task's agent and its options.
-type Arrangement<'a> = (Option<&'a str>, Option<TaskOptions>);
+/// The entry that has begun a task's conversation, and so names its agent, and the task's options.
+type Arrangement<'a> = (&'a TaskEntry, Option<TaskOptions>);
 
-/// By step and task, the index of its spec. A loop has one for itself.
-pub(super) fn specs<'a>(
+/// Indexes into the specs.
+#[derive(Default)]
+pub(super) struct Cast {
+    /// By step and task. A loop has one for itself, and a contest that of its first candidate.
+    pub(super) specs: Vec<Vec<usize>>,
+    pub(super) lineups: HashMap<Target, Lineup>,
+    /// For a task that goes on from a contest, one for each candidate.
+    pub(super) by_winner: HashMap<Target, Vec<usize>>,
+}
+
+pub(super) fn cast<'a>(
     outline: &Outline<'a>,
-    resolver: &mut Resolver<'_>,
+    (resolver, flags): (&mut Resolver<'_>, &Options),
     stubs: &Stubs<'_>,
-) -> Result<Vec<Vec<usize>>> {
-    let (mut all, mut known) = (Vec::with_capacity(outline.items.len()), HashMap::new());
+) -> Result<Cast> {
+    let (mut cast, mut known) = (Cast::default(), HashMap::new());
     for (index, item) in outline.items.iter().enumerate() {
         if item.repeat().is_some() {
-            all.push(vec![resolver.without_agent(StepKind::Repeat, None)?]);
+            cast.specs.push(vec![resolver.without_agent(StepKind::Repeat, None)?]);
             continue;
         }
         let spec = |(element, entry): (usize, &'a TaskEntry)| {
             let task = Target { item: index, element: item.is_group().then_some(element) };
             let outcome = if entry.kind().is_agent() {
-                let (agent, options) = arrangement(outline, (task, entry), &known)?;
-                let spec = resolver.spec(agent, options.as_ref(), stubs.cover(task));
+                let (first, options) = arrangement(outline, (task, entry), &known)?;
+                let (agent, is_stubbed) = (first.agent.as_deref(), stubs.cover(task));
+                let mut spec = || {
+                    let is_one = !item.is_group() && item.step.each.is_none();
+                    ensure!(
+                        is_one || best_of(entry, flags).is_none(),
+                        ResolveFault::ContestAmongSeveral
+                    );
+                    let plain = Twist::default();
+                    if let Some(lineup) = Lineup::of(entry, (resolver, flags), &plain, is_stubbed)?
+                    {
+                        return Ok(cast.lineups.entry(task).or_insert(lineup).specs[0]);
+                    }
+                    let Some(candidates) = best_of(first, flags) else {
+                        return resolver.spec(agent, options.as_ref(), is_stubbed);
+                    };
+                    let heir =
+                        |it| resolver.twisted(agent, options.as_ref(), is_stubbed, Some(&it));
+                    let specs = candidates.twists(&plain).map(heir).collect::<Result<_>>()?;
+                    Ok(cast.by_winner.entry(task).or_insert(specs)[0])
+                };
+                let spec = spec();
                 if entry.manner.as_ref().is_some_and(|it| it.continues.is_some()) {
-                    known.insert(task, (agent, options));
+                    known.insert(task, (first, options));
                 }
                 spec
             } else {
@@ -54,9 +85,10 @@ pub(super) fn specs<'a>(
                 outcome,
             )
         };
-        all.push(item.step.entries().iter().enumerate().map(spec).collect::<Result<_>>()?);
+        let specs = item.step.entries().iter().enumerate().map(spec).collect::<Result<_>>()?;
+        cast.specs.push(specs);
     }
-    Ok(all)
+    Ok(cast)
 }
 
 /// A step with `continue` is set up like the one that began the conversation. What judged that
@@ -87,11 +119,11 @@ fn arrangement<'a>(
         let (read_only, settings) = (read_only || own.read_only, own.settings.or(settings));
         (at, first, options) =
             (source, earlier, Some(TaskOptions { cwd, tools, read_only, settings }));
-        if let Some((agent, _)) = whole {
-            return Ok((*agent, options));
+        if let Some((first, _)) = whole {
+            return Ok((*first, options));
         }
     }
-    Ok((first.agent.as_deref(), options))
+    Ok((first, options))
 }
 
 fn conversation<'a>(

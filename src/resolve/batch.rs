@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
+use super::contest::Lineup;
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::outline::check_id;
 use super::shape::Shape;
 use super::spec::Resolver;
+use super::twist::Twist;
 use crate::input::{
     Body, Draft, TaskEntry, TaskOptions, Text, WrittenCondition, fill_from_row, place,
 };
@@ -25,9 +27,9 @@ pub(super) fn nodes(
     let mut ids = HashSet::new();
     let mut task = |mut entry: TaskEntry, number: usize| {
         let attached = resolver.attached(&entry)?;
-        let id = entry.id.unwrap_or_else(|| number.to_string());
+        let id = entry.id.take().unwrap_or_else(|| number.to_string());
         check_id(&id, ids.insert(id.clone()))?;
-        let text = match entry.task {
+        let text = match std::mem::take(&mut entry.task) {
             Text::Ready(template) => template,
             Text::Written(text) => {
                 ensure!(!text.trim().is_empty(), ResolveFault::EmptyTask);
@@ -40,7 +42,11 @@ pub(super) fn nodes(
             settings.attach = None;
             own_sources = settings.sources.as_mut().map(std::mem::take).unwrap_or_default();
         }
-        let spec = resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?;
+        let lineup = Lineup::of(&entry, (resolver, options), &Twist::default(), false)?;
+        let spec = match &lineup {
+            Some(lineup) => lineup.specs[0],
+            None => resolver.spec(entry.agent.as_deref(), entry.options.as_deref(), false)?,
+        };
         let resolved = &resolver.specs()[spec];
         let keeps_row = resolved.check.is_some() || options.keeps_rows;
         let is_row_needed = keeps_row || resolved.cache.is_some() || !attached.is_empty();
@@ -58,20 +64,27 @@ pub(super) fn nodes(
             sources,
             ..Extras::default()
         };
-        Ok(Task { id, description: entry.description, spec, text, extras: extras.boxed() })
+        let task = Task { id, description: entry.description, spec, text, extras: extras.boxed() };
+        let Some(lineup) = lineup else { return Ok(vec![task]) };
+        let tasks = lineup.tasks(&task, |name| format!("{}.{name}", task.id));
+        for Task { id, .. } in tasks.iter().filter(|it| it.is_in_contest()) {
+            ensure!(ids.insert(id.clone()), ResolveFault::RepeatedId { id: id.clone() });
+        }
+        anyhow::Ok(tasks)
     };
     let noun = if draft.file.is_some() { "entry" } else { "task" };
     let node = |body| {
         let (id, fan) = match body {
             Body::Task(entry) => {
-                task(entry, 1).map(|task: Task| (task.id.clone(), Fan::One(task)))?
+                let fan = <[Task; 1]>::try_from(task(entry, 1)?);
+                ("1".to_owned(), fan.map_or_else(Fan::Contest, |[task]| Fan::One(task)))
             }
             Body::Group(entries) => {
                 let mut tasks = Vec::with_capacity(entries.len());
                 for (entry, number) in entries.into_iter().zip(1..) {
                     let line = entry.line;
                     let place = || place(draft.file.as_deref(), noun, number, line);
-                    tasks.push(task(entry, number).with_context(place)?);
+                    tasks.extend(task(entry, number).with_context(place)?);
                 }
                 ("1".to_owned(), Fan::Group(tasks))
             }

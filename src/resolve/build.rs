@@ -2,15 +2,15 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::fault::ResolveFault;
 use super::options::Options;
 use super::spec::Resolver;
-use super::{batch, caching, commands, pipeline, sandbox};
+use super::{batch, caching, commands, contest, pipeline, sandbox};
 use crate::backend;
 use crate::config::Declared;
-use crate::input::Draft;
+use crate::input::{Draft, WrittenContest};
 use crate::model::{Fan, Graph, Mode, Node, Shard, Task, TreePolicy};
 use crate::setup::Setup;
 use crate::support::schema::Schema;
@@ -54,7 +54,10 @@ pub(crate) fn build(
         parent: None,
         refresh: options.refresh.clone(),
     };
+    let has_contest = graph.tasks().any(|(_, task)| task.is_in_contest());
+    ensure!(has_contest || options.contest == WrittenContest::default(), ResolveFault::NoContest);
     caching::check_refresh(&graph)?;
+    warnings.extend(contest::warn_of_idleness(&graph));
     warnings.extend(idle_cache_flag(&graph, options));
     warnings.extend(sandbox::idle_flag(&graph, &options.settings));
     graph.shard = options.shard.and_then(|share| take_shard(&mut graph, share));
@@ -119,8 +122,13 @@ fn take_shard(graph: &mut Graph, (index, count): (usize, usize)) -> Option<Shard
         ))
     };
     let batch = all.iter().fold(String::new(), |so_far, task| digest(so_far + &identity(task)));
-    let tasks = all.len();
-    *all = std::mem::take(all).into_iter().skip(index - 1).step_by(count).collect();
+    // A contest stays together, and counts as one task.
+    let mut tasks = 0;
+    all.retain(|task| {
+        let is_own = tasks % count == index - 1;
+        tasks += usize::from(!task.is_in_contest());
+        is_own
+    });
     Some(Shard { index, count, tasks, batch })
 }
 
@@ -129,7 +137,7 @@ fn warn_of_writers(graph: &Graph) -> Option<String> {
         let mut folders = HashSet::new();
         for task in node.tasks() {
             let spec = &graph.specs[task.spec];
-            let shares_folder = !spec.isolate || node.tree == TreePolicy::Shared;
+            let shares_folder = !spec.isolate || node.tree_of(task) == TreePolicy::Shared;
             let writes = spec.kind.is_agent()
                 && backend::may_write(&spec.route)
                 && spec.route.grant.tools().any(|tool| !tool.is_read_only());

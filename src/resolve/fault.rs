@@ -223,5 +223,13 @@ faults!(
         #[cause("{{item}} has a value only in an `each` step")]
         #[hint("add `each`, or write {{{{item}}}} for the text itself")]
         ItemOutsideEach,
+        #[cause("no task of this run has candidates")]
+        #[hint("--pick needs --best-of, which is for the tasks of agents")]
+        NoContest,
+        #[cause(
+            "`best_of` is for a step that is one task, and not for `each` or a `parallel` group"
+        )]
+        #[hint("make it a step of its own, or use `subagent parallel --best-of`")]
+        ContestAmongSeveral,
     }
 );

@@ -7,6 +7,7 @@ mod batch;
 mod build;
 mod caching;
 mod commands;
+mod contest;
 mod depth;
 mod fault;
 mod guidance;
@@ -23,6 +24,7 @@ mod shape;
 mod spec;
 mod stubs;
 mod tuning;
+mod twist;
 
 pub(crate) use amend::{amend, amendment};
 pub(crate) use build::build;

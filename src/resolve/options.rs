@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::stubs::StubFlag;
 use crate::agent::Scope;
 use crate::config::{Limits, Settings};
-use crate::input::{FileFormat, WrittenCondition};
+use crate::input::{FileFormat, WrittenCondition, WrittenContest};
 
 /// A record stores them, so a new one must do with its default.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -28,6 +28,7 @@ pub(crate) struct Options {
     pub(crate) sets: IndexMap<String, String>,
     pub(crate) stubs: Vec<StubFlag>,
     pub(crate) fail_if: Option<WrittenCondition>,
+    pub(crate) contest: WrittenContest,
     pub(crate) context: IndexMap<String, String>,
     pub(crate) fail_on_denied: bool,
     /// Of a reply, and not of those after it.

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use indexmap::IndexSet;
 
+use super::arrange::{self, Cast};
+use super::commands;
 use super::fault::ResolveFault;
 use super::links::{Links, Names};
 use super::options::Options;
 use super::outline::{ItemId, Outline, Target};
 use super::spec::Resolver;
 use super::stubs::Stubs;
-use super::{arrange, commands};
 use crate::input::{Draft, Repeat, TaskEntry, Text};
 use crate::model::{
     Checkpoint, Command, Condition, Extras, Fan, Node, NodeId, Slot, StepKind, Task, Template,
@@ -29,16 +30,26 @@ pub(super) fn nodes(
     let outline = Outline::new(draft)?;
     let stubs = Stubs::read(&options.stubs, &outline)?;
     let inputs = arrange::inputs(draft, options)?;
-    let spec_of = arrange::specs(&outline, resolver, &stubs)?;
+    let cast = arrange::cast(&outline, (resolver, options), &stubs)?;
+    for (target, lineup) in &cast.lineups {
+        let id = &outline.items[target.item].id;
+        let mut own = lineup.names().map(|name| format!("{id}.{name}"));
+        if let Some(taken) = own.find(|own| outline.names.contains_key(own)) {
+            let (at, fault) =
+                (outline.names[&taken], ResolveFault::IdNeeded { taken, id: id.clone() });
+            return outline.at(at, "id", None, Err(fault.into()));
+        }
+    }
     let names = Names {
         outline: &outline,
         specs: resolver.specs(),
-        spec_of: &spec_of,
+        spec_of: &cast.specs,
         input: options.input.as_deref(),
         inputs: inputs.as_ref(),
     };
     let mut builder = Builder {
         names: &names,
+        cast: &cast,
         resolver,
         stubs: &stubs,
         options,
@@ -56,6 +67,7 @@ pub(super) fn nodes(
 
 struct Builder<'a> {
     names: &'a Names<'a>,
+    cast: &'a Cast,
     stubs: &'a Stubs<'a>,
     resolver: &'a Resolver<'a>,
     options: &'a Options,
@@ -217,6 +229,14 @@ impl Builder<'_> {
             links.own.element = item.is_group().then_some(element);
             tasks.push(self.task(entry, rounds, links)?);
         }
+        if let (Some(lineup), [task]) = (self.cast.lineups.get(&links.own), &tasks[..]) {
+            let tasks =
+                lineup.tasks(task, |name| with_rounds(&format!("{}.{name}", item.id), rounds));
+            let more = tasks.iter().filter(|it| it.is_in_contest() && !rounds.is_empty());
+            let counted = more.into_iter().try_for_each(|it| self.count_repeated(it));
+            self.names.outline.at(links.own, "best_of", None, counted)?;
+            return Ok(Fan::Contest(tasks));
+        }
         Ok(match (tasks.pop_if(|_| !item.is_group()), list) {
             (Some(task), Some(list)) => Fan::Each { list, task },
             (Some(task), None) => Fan::One(task),
@@ -264,6 +284,7 @@ impl Builder<'_> {
             stub: self.stubs.of((own, rounds), entry, &specs[spec])?,
             sources,
             attachments,
+            specs_by_winner: self.cast.by_winner.get(&own).cloned().unwrap_or_default(),
             ..Extras::default()
         };
         if let Some(manner) = &entry.manner {

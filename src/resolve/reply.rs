@@ -11,15 +11,15 @@ use super::sandbox::{enclose_further, idle_flag};
 use super::tuning::tune;
 use crate::input::{Body, Draft, Text};
 use crate::model::{
-    Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Route, Spec, Task,
-    Template, TreePolicy,
+    Attachment, Condition, Contest, Extras, Fan, Graph, Key, Mode, Node, Parent, Role, Route, Spec,
+    Task, Template, TreePolicy,
 };
 use crate::setup::Setup;
 
-/// Makes it from the parent's graph, and returns warnings about it. The options can only narrow its tools.
+/// Makes it from the parent's graph, key and spec, and returns warnings about it. The options can only narrow its tools.
 pub(crate) fn reply_to(
     mut graph: Graph,
-    (key, mut parent): (Key, Parent),
+    (key, index, mut parent): (Key, usize, Parent),
     (setup, options): (&Setup, &Options),
     message: Draft,
 ) -> Result<(Graph, Vec<String>)> {
@@ -31,11 +31,11 @@ pub(crate) fn reply_to(
         },
         _ => bail!(ResolveFault::EmptyReply),
     };
-    let (setups, index) = (graph.setups(key), graph.task(key).spec);
-    let Extras { fail_if, item, .. } = graph.task(key).extras();
+    let (setups, item) = (graph.setups(key), graph.task(key).extras().item.clone());
+    let pick = graph.contest(key).filter(|it| it.role(key) == Role::Candidate).map(Contest::pick);
     // What it says of other steps means nothing without them.
-    let (fail_if, item) =
-        (fail_if.clone().filter(|it| it.references().next().is_none()), item.clone());
+    let fail_if = graph.task(pick.unwrap_or(key)).extras().fail_if.clone();
+    let fail_if = fail_if.filter(|it| it.references().next().is_none());
     let mut spec = graph.specs.swap_remove(index);
     let holds_it = |route: &mut Route| parent.session.as_ref().is_some_and(|it| it.is_on(route));
     if !holds_it(&mut spec.route)

@@ -16,6 +16,7 @@ use super::layers::{Layer, Layers, Origin, layers};
 use super::options::Options;
 use super::router::{Router, narrow_tools};
 use super::sandbox::enclose;
+use super::twist::Twist;
 use crate::agent::{Agent, BASE_PROMPT, Entry, Grant, Hooks, LookupError, Source, Workflow};
 use crate::backend::{self, ECHO, Tools, Turns};
 use crate::config::{Claim, Profile, Project, Settings};
@@ -109,11 +110,24 @@ impl<'a> Resolver<'a> {
         own: Option<&TaskOptions>,
         is_stubbed: bool,
     ) -> Result<usize> {
+        self.twisted(agent, own, is_stubbed, None)
+    }
+
+    /// The same for one of several versions of a task.
+    pub(super) fn twisted(
+        &mut self,
+        agent: Option<&str>,
+        own: Option<&TaskOptions>,
+        is_stubbed: bool,
+        twist: Option<&Twist>,
+    ) -> Result<usize> {
         let agent =
             [agent, self.options.agent.as_deref()].into_iter().flatten().find(|it| !it.is_empty());
-        self.remember(serde_json::to_string(&(agent, own, is_stubbed))?, |resolver| {
+        self.remember(serde_json::to_string(&(agent, own, is_stubbed, twist))?, |resolver| {
             let entry = agent.map(|name| resolver.find_agent(name)).transpose()?.flatten();
-            resolver.resolve(entry.as_ref(), &own.cloned().unwrap_or_default(), is_stubbed)
+            let (own, twist) =
+                (own.cloned().unwrap_or_default(), twist.cloned().unwrap_or_default());
+            resolver.resolve(entry.as_ref(), (&own, &twist), is_stubbed)
         })
     }
 
@@ -154,7 +168,7 @@ impl<'a> Resolver<'a> {
         let mut spec = Spec {
             is_writing_command,
             schema: schema.map(|it| load_schema(it, &folder, files::read_named)).transpose()?,
-            isolate: self.isolates(&layers),
+            isolate: kind == StepKind::Pick || self.isolates(&layers),
             cache: caching(self.setup, &layers, (kind, &own.settings))?,
             ..Spec::without_agent(kind, backend, self.place(own)?.cwd, timeout)
         };
@@ -197,7 +211,7 @@ impl<'a> Resolver<'a> {
     fn resolve(
         &mut self,
         entry: Option<&Entry>,
-        own: &TaskOptions,
+        (own, twist): (&TaskOptions, &Twist),
         is_stubbed: bool,
     ) -> Result<Spec> {
         let setup = self.setup;
@@ -206,7 +220,7 @@ impl<'a> Resolver<'a> {
         let agent_file = entry.and_then(|entry| entry.path.as_deref()).unwrap_or(Path::new(""));
         let in_project = entry.is_some_and(|entry| entry.source == Source::Project);
         let (folder, defaults) = (self.folder.clone(), self.defaults.clone());
-        let mut flags = self.options.settings.clone();
+        let mut flags = twist.over(&self.options.settings);
         flags.backend = is_stubbed.then(|| ECHO.to_owned()).or(flags.backend);
         let of_agent = Layer::of_file(Origin::Agent, &agent.settings, agent_file, in_project);
         let mut layers = layers(setup, [&flags, &own.settings, &defaults], &folder, Some(of_agent));
@@ -281,7 +295,11 @@ impl<'a> Resolver<'a> {
             max_turns: layers.get(|s| &s.max_turns).filter(|turns| *turns > 0),
             retries: layers.get(|s| &s.retries).unwrap_or(1),
             schema,
-            check: layers.approved(setup, "check", |s| &s.check)?,
+            check: if twist.is_judge {
+                None
+            } else {
+                layers.approved(setup, "check", |s| &s.check)?
+            },
             check_rounds: layers.get(|s| &s.check_rounds).unwrap_or(0),
             isolate: self.isolates(&layers),
             sandbox: None,

@@ -227,6 +227,8 @@ pub(crate) enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         tree: Option<Tree>,
     },
+    /// The candidate has won its contest. That counts once the pick has finished.
+    Picked,
     /// A resumed run keeps the task's recorded result.
     TaskReused,
     /// What the task's worktree held when its run was killed.

@@ -41,6 +41,11 @@ pub(crate) struct Stored {
     /// Its `fail_if` holds.
     pub(crate) is_matched: bool,
     pub(crate) is_cached: bool,
+    /// A resume keeps it.
+    pub(crate) is_final: bool,
+    pub(crate) is_in_contest: bool,
+    /// Its contest has made it the winner, which its line does not know.
+    pub(crate) is_picked: bool,
     pub(crate) saving: Option<Saving>,
     body: Body,
 }
@@ -65,19 +70,22 @@ impl Stored {
             is_tolerated: result.tolerated,
             is_matched: result.fail_if_matched,
             is_cached: result.cached,
+            is_final: result.is_final(),
+            is_in_contest: result.is_in_contest(),
+            is_picked: result.picked,
             saving: result.saving(),
             body: place.cloned().map_or_else(|| Body::Memory(Arc::clone(result)), Body::Disk),
         }
     }
 
-    /// Whether it has come to a result that a resume keeps.
+    /// Whether it has an answer, or a failure that counts as one.
     pub(crate) fn is_done(&self) -> bool {
         self.status == Status::Ok || self.is_tolerated
     }
 
     /// Whether the task has gone as a run that succeeds needs it to, but for its `fail_if`.
     pub(crate) fn is_fine(&self) -> bool {
-        self.is_done() || self.status == Status::NotNeeded
+        self.is_done() || self.status == Status::NotNeeded || self.is_in_contest
     }
 
     pub(crate) fn lets_run_succeed(&self) -> bool {
@@ -85,10 +93,14 @@ impl Stored {
     }
 
     pub(crate) fn load(&self) -> io::Result<Arc<TaskResult>> {
-        match &self.body {
-            Body::Memory(result) => Ok(Arc::clone(result)),
-            Body::Disk(place) => place.read().map(|Line { result }| result),
+        let mut result = match &self.body {
+            Body::Memory(result) => Arc::clone(result),
+            Body::Disk(place) => place.read::<Line>()?.result,
+        };
+        if self.is_picked {
+            Arc::make_mut(&mut result).picked = true;
         }
+        Ok(result)
     }
 }
 

@@ -38,6 +38,12 @@ pub(crate) fn shorten(text: &str, chars: usize) -> String {
     }
 }
 
+/// A markdown code block. The fence is longer than any inside, so the text cannot close it.
+pub(crate) fn fenced(text: &str) -> String {
+    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
+    format!("{fence}text\n{}\n{fence}", text.trim_end())
+}
+
 /// A key without the differences between `maxTurns`, `max_turns` and `Max Turns`.
 pub(crate) fn fold_key(key: &str) -> String {
     folded(key).collect()

@@ -129,15 +129,22 @@ impl Worktree {
     /// Puts back what earlier tasks had changed. From there on, what changes in it is a task's
     /// work. [`Self::relabel`] stores that.
     pub(crate) fn open(&mut self, patches: &[Vec<u8>]) -> Result<()> {
-        let tree = self.put_back(patches).context("cannot put back the edits of earlier steps")?;
+        let start = self.watch()?.tree.clone();
+        let tree =
+            self.put_on(start, patches).context("cannot put back the edits of earlier steps")?;
         self.refs = Refs::read(&self.git(), &[])?.with_settings(&self.watch()?.shared_folder());
         self.saved = Some(tree);
         Ok(())
     }
 
+    /// Applies patches on top of what is saved, as a task's work. Nothing is written unless all fit.
+    pub(crate) fn adopt(&mut self, patches: &[Vec<u8>]) -> Result<()> {
+        self.put_on(self.saved()?, patches).map(drop)
+    }
+
     /// The files are written whole, since the setup may have changed what a patch is about.
-    fn put_back(&mut self, patches: &[Vec<u8>]) -> Result<String> {
-        let (git, start) = (self.git(), self.watch()?.tree.clone());
+    fn put_on(&mut self, start: String, patches: &[Vec<u8>]) -> Result<String> {
+        let git = self.git();
         if patches.is_empty() {
             return Ok(start);
         }

@@ -41,21 +41,25 @@ pub(crate) struct Job<'a> {
     pub(super) inbox: Rc<Inbox>,
     /// An `each` step goes through its answer.
     pub(super) feeds_list: bool,
+    /// How many candidates it is shown, if it is a judge.
+    pub(super) finalists: Option<usize>,
 }
 
 impl<'a> Job<'a> {
     pub(in crate::engine) fn new(
-        (run, key): (&'a Run<'a>, Key),
+        (run, key, spec_index): (&'a Run<'a>, Key, usize),
         id: String,
         (site, reuse): (&'a Site<'a>, Option<&'a Reuse<'a>>),
         briefing: Briefing,
     ) -> Self {
-        let Briefing { mut thread, parent, feeds_list, item_variables, attached, .. } = briefing;
+        let Briefing {
+            mut thread, parent, feeds_list, finalists, item_variables, attached, ..
+        } = briefing;
         let in_this_run = |mut parent: Parent| {
             parent.task.run_id.clone_from(&run.folder.id);
             Box::new(parent)
         };
-        let (spec_index, spec) = (run.graph.task(key).spec, run.graph.spec(key));
+        let spec = &run.graph.specs[spec_index];
         let timer = Timer::start(&run.runtime.supervisor, spec.timeout.limit());
         let (stash, inbox) =
             (Stash::new(run.conversations.as_deref(), &run.folder.secrets), run.inbox(key));
@@ -79,6 +83,7 @@ impl<'a> Job<'a> {
             stash,
             inbox,
             feeds_list,
+            finalists,
         }
     }
 

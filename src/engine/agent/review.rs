@@ -5,7 +5,7 @@ use crate::agent::Tool;
 use crate::backend::is_writer;
 use crate::cache::BOOKKEEPING;
 use crate::engine::inputs::holds_list;
-use crate::model::{ErrorKind, Failure, TaskResult, ToolCall, TreePolicy};
+use crate::model::{ErrorKind, Failure, TaskResult, ToolCall, TreePolicy, letters};
 use crate::support::answer::{NoPick, UNCLEAR, pick_json};
 use crate::support::text::fold_key;
 
@@ -126,6 +126,11 @@ impl Reviewer<'_> {
             Err(NoPick::Unclear) => return Err(UNCLEAR.to_owned()),
         };
         schema.check(&value)?;
+        // The schema also has the letters of the candidates that have failed.
+        let shown: Vec<_> = letters().take(self.job.finalists.unwrap_or(0)).collect();
+        if !shown.is_empty() && !shown.iter().any(|letter| value["winner"] == *letter) {
+            return Err(format!("`winner` must be one of {}", shown.join(", ")));
+        }
         if self.result.output.trim().is_empty() {
             self.result.output = value.to_string();
         }

@@ -18,7 +18,7 @@ pub(super) struct Checkout {
     worktree: Arc<std::sync::Mutex<Worktree>>,
     pub(super) path: PathBuf,
     /// Lowest first.
-    pile: Vec<Patch>,
+    pub(super) pile: Vec<Patch>,
     /// The git tree below the top patch, if that was made here and so can be replaced.
     below_top: Option<String>,
     /// The tasks that are at work in it, with their ids.

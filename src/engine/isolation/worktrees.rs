@@ -95,6 +95,8 @@ impl Isolation {
         let entered = async {
             let checkout = if run.graph.tree(key) == Some(TreePolicy::Shared) {
                 Rc::clone(self.shared(run, key).await?)
+            } else if patches.is_empty() && run.graph.nodes[key.node].tree == TreePolicy::Shared {
+                self.provide(run, key, self.shared_pile().await).await?
             } else {
                 self.provide(run, key, patches).await?
             };
@@ -120,6 +122,14 @@ impl Isolation {
         self.shared.get_or_try_init(build).await
     }
 
+    /// What the shared worktree holds, or would if it were made now.
+    async fn shared_pile(&self) -> Vec<Patch> {
+        if let Some(shared) = self.shared.get() {
+            return shared.lock().await.pile.clone();
+        }
+        self.pretence.lock().await.as_ref().map_or(&self.kept, |pretence| &pretence.pile).clone()
+    }
+
     /// `None` if only a real worktree can tell what the task would find.
     pub(crate) async fn unbuilt(
         &self,
@@ -130,6 +140,8 @@ impl Isolation {
         let (taken, mut shared) = (self.taken?, None);
         if run.graph.tree(key) == Some(TreePolicy::Shared) {
             shared = Some(MutexGuard::try_map(self.pretence.lock().await, Option::as_mut).ok()?);
+        } else if !self.shared_pile().await.is_empty() {
+            return None;
         }
         Some(Unbuilt { base: &self.base, taken, users_files, shared, own: Pretence::default() })
     }
@@ -232,6 +244,14 @@ impl Stay<'_> {
         self.record(&mut checkout, result, answered, true).await.map_err(|error| failure(&error))
     }
 
+    /// Makes the changes of another worktree here, as this task's own.
+    pub(crate) async fn adopt(&self, patches: Vec<Patch>) -> Result<()> {
+        let patches: Vec<_> =
+            patches.iter().map(|patch| self.run.folder.read_patch(patch)).collect::<Result<_>>()?;
+        let (checkout, errands) = (self.checkout.lock().await, self.run.errands(Some(self.key)));
+        checkout.with(errands, Purpose::Saving, move |it| it.adopt(&patches)).await
+    }
+
     /// It is the same for the same files.
     pub(crate) async fn tree(&self) -> Option<String> {
         let (checkout, errands) = (self.checkout.lock().await, self.run.errands(Some(self.key)));
@@ -261,7 +281,10 @@ impl Stay<'_> {
         checkout.tasks.retain(|(other, _)| *other != key);
         let finished = |result, tree| Fact::TaskFinished { result, tree };
         let is_own = run.graph.tree(key) == Some(TreePolicy::Own);
-        let is_as_answered = is_own && result.success && run.graph.spec(key).check.is_none();
+        let is_as_answered = is_own
+            && result.success
+            && result.kind.is_agent()
+            && run.graph.spec(key).check.is_none();
         if result.error.as_ref().is_some_and(|error| error.kind == ErrorKind::Workspace) {
             run.report(key, finished(Arc::new(result), None));
         } else if let Err(error) =

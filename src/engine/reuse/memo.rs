@@ -52,13 +52,13 @@ impl Memo {
     /// Tasks must come here in the order of the schedule, those that a resume keeps included.
     pub(crate) fn query(
         &self,
-        key: Key,
+        index: usize,
         question: Question,
         secrets: &Secrets,
     ) -> Option<Arc<Query>> {
-        let (graph, spec) = (&*self.graph, self.graph.spec(key));
+        let (graph, spec) = (&*self.graph, &self.graph.specs[index]);
         let Caching { folder, max_bytes, .. } = spec.cache.as_ref()?;
-        let setting = self.settings[graph.task(key).spec].get_or_init(|| {
+        let setting = self.settings[index].get_or_init(|| {
             let open = || Arc::new(Folder::new(folder, *max_bytes, *folder == self.home.cache()));
             let folder =
                 Arc::clone(self.folders.borrow_mut().entry(folder.clone()).or_insert_with(open));

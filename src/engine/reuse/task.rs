@@ -11,7 +11,7 @@ use crate::cache::{
 };
 use crate::engine::isolation::{Isolation, Stay};
 use crate::engine::run::Run;
-use crate::model::{ErrorKind, Failure, Key, Speaker, TaskResult, TreePolicy};
+use crate::model::{ErrorKind, Failure, Key, Speaker, Spec, TaskResult, TreePolicy};
 use crate::store::Fact;
 use crate::support::fault::Wording;
 use crate::support::text::some_of;
@@ -28,6 +28,7 @@ pub(crate) struct Reuse<'a> {
     run: &'a Run<'a>,
     memo: &'a Memo,
     key: Key,
+    spec: &'a Spec,
     /// `None` for a task without the cache, of which the others only need to know what it writes.
     query: Option<Arc<Query>>,
     feeds_list: bool,
@@ -43,16 +44,16 @@ pub(crate) struct Reuse<'a> {
 impl<'a> Reuse<'a> {
     pub(crate) fn new(
         run: &'a Run<'a>,
-        key: Key,
+        (key, spec): (Key, &'a Spec),
         query: Option<Arc<Query>>,
         (feeds_list, is_continued): (bool, bool),
     ) -> Option<Box<Self>> {
-        let memo =
-            run.memo.as_ref().filter(|_| query.is_some() || is_writer(run.graph.spec(key)))?;
+        let memo = run.memo.as_ref().filter(|_| query.is_some() || is_writer(spec))?;
         Some(Box::new(Self {
             run,
             memo,
             key,
+            spec,
             query,
             feeds_list,
             is_continued,
@@ -136,8 +137,7 @@ impl<'a> Reuse<'a> {
         blank: &TaskResult,
     ) -> bool {
         let (run, key) = (self.run, self.key);
-        let Some(query) = self.query.as_ref().filter(|_| run.graph.spec(key).check.is_none())
-        else {
+        let Some(query) = self.query.as_ref().filter(|_| self.spec.check.is_none()) else {
             return false;
         };
         let Some(isolation) = isolation else {
@@ -184,8 +184,7 @@ impl<'a> Reuse<'a> {
                 Err(reason) => result.cache_miss = Some(self.run.folder.secrets.mask(&reason)),
             }
         }
-        let footprint =
-            Footprint::new(self.run.graph.spec(self.key), view.clone(), || self.company(&view));
+        let footprint = Footprint::new(self.spec, view.clone(), || self.company(&view));
         self.footprint.replace(Some(footprint));
         if let Some(query) = self.query.clone() {
             let place = self.place();

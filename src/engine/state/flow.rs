@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fold::{State, Tally};
-use super::node::{Approval, Course, Hold, Look};
+use super::node::{Approval, Course, Hold, Look, NodeState};
 use super::queue::{Lane, Queue};
 use super::task::TaskProgress;
 use crate::model::{Key, NodeId, Status, TreePolicy};
@@ -50,13 +50,18 @@ impl State {
     pub(super) fn advance(&mut self, index: NodeId) {
         let mut changed = vec![index];
         while let Some(index) = changed.pop() {
+            let can_go = |element: &usize| {
+                let key = Key { node: index, element: *element };
+                self.task(key).progress == TaskProgress::Queued && !self.awaits_contest(key)
+            };
+            let NodeState { next, width, .. } = self.nodes[index];
+            self.nodes[index].next = (next..width).find(can_go).unwrap_or(width);
             let node = &mut self.nodes[index];
-            node.skip_claimed();
             if node.next == node.width {
                 self.queue.remove(index, node.lane);
             }
             if node.course == Course::Open && node.settled == node.width {
-                let result = node.tasks().first().and_then(|task| task.result.as_ref());
+                let result = node.tasks().last().and_then(|task| task.result.as_ref());
                 let is_needless = result.is_some_and(|result| result.status == Status::NotNeeded);
                 node.course = if is_needless { Course::NotNeeded } else { Course::Done };
             } else if node.course != Course::NotNeeded || node.settled > 0 {
@@ -136,6 +141,14 @@ impl State {
         node.settled += 1;
         if let Some(approval) = node.approval.as_mut().filter(|_| status != Status::Skipped) {
             approval.decision = None;
+        }
+        if let Some(contest) = self.graph.contest(key) {
+            let due = contest.keys().find(|it| self.task(*it).progress == TaskProgress::Queued);
+            if let Some(due) = due.filter(|due| !self.awaits_contest(*due)) {
+                let node = &mut self.nodes[key.node];
+                node.next = node.next.min(due.element);
+                self.queue.insert(key.node, node.lane);
+            }
         }
         self.advance(key.node);
     }

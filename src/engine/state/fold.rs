@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use jiff::Timestamp;
 
 use super::node::NodeState;
 use super::past::Past;
@@ -12,7 +13,9 @@ use super::queue::Queue;
 use super::task::{Mark, TaskState};
 use super::thread::Thread;
 use crate::backend::is_writer;
-use crate::model::{Checkpoint, Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
+use crate::model::{
+    Checkpoint, Graph, Key, Node, NodeId, StepKind, Stop, TaskResult, TreePolicy, Usage,
+};
 use crate::resolve::Recipe;
 use crate::store::{Entry, Fact, Patch, Place, Retired, Tree};
 use crate::workspace::{Head, Snapshot};
@@ -24,6 +27,8 @@ pub(crate) struct State {
     pub(crate) queue: Queue,
     /// That of the last entry.
     pub(crate) seq: u64,
+    /// The time of the first.
+    pub(crate) began: Option<Timestamp>,
     /// Whether entries are missing between those that it was made from.
     pub(crate) has_holes: bool,
     /// How often the run has been started.
@@ -97,11 +102,11 @@ impl State {
         }
         let lists = graph.nodes.iter().filter_map(Node::list).filter(|list| list.field.is_none());
         let sources = graph.tasks().filter_map(|(_, task)| task.extras().continues.as_ref());
-        let sources = sources.flat_map(|source| graph.candidates(source));
+        let speakers = |step| graph.meanings(step).flat_map(|key| graph.speakers(key));
         Self {
             tally: Tally { planned: graph.first_tasks().count(), ..Tally::default() },
-            lists: lists.flat_map(|list| graph.candidates(list)).collect(),
-            threads: sources.map(|key| (key, Thread::default())).collect(),
+            lists: lists.flat_map(speakers).collect(),
+            threads: sources.flat_map(speakers).map(|key| (key, Thread::default())).collect(),
             founders: HashMap::new(),
             kept_approvals: Vec::new(),
             own_files: Vec::new(),
@@ -112,6 +117,7 @@ impl State {
             nodes,
             queue: Queue::default(),
             seq: 0,
+            began: None,
             starts: 0,
             ending: None,
             recipe: None,
@@ -180,7 +186,7 @@ impl State {
     /// `place` is where the entry can be read back. An entry about no task of the graph is ignored.
     pub(crate) fn apply(&mut self, entry: &Entry, place: Option<&Place>) {
         self.has_holes |= entry.seq > self.seq.saturating_add(1);
-        self.seq = entry.seq;
+        (self.seq, self.began) = (entry.seq, self.began.or(Some(entry.at)));
         match (&entry.fact, entry.key) {
             (Fact::Base(snapshot), _) => self.base = Some(snapshot.clone()),
             (Fact::Planned { recipe }, _) => self.recipe = Some(recipe.clone()),
@@ -241,15 +247,18 @@ impl State {
                     self.mark(key, tree);
                 }
                 self.note_founder(key);
+                self.close_contest(key);
                 self.settle(key);
             }
             Fact::TaskReused => {
-                self.tally.reused += usize::from(self.graph.spec(key).kind.gives_answer());
+                let kind = self.graph.spec(key).kind;
+                self.tally.reused += usize::from(matches!(kind, StepKind::Agent | StepKind::Run));
                 self.settle(key);
             }
             Fact::ConversationDropped => {
                 self.pasts.entry(key).and_modify(|past| past.apply(fact));
             }
+            Fact::Picked => self.note_winner(key),
             Fact::Rescued { tree } => self.rescue(key, tree),
             _ => self.apply_to_node(key, fact),
         }
@@ -366,7 +375,7 @@ impl State {
             attempts,
             duration_ms,
             usage,
-            ..self.graph.blank_result(key, self.id(key), text)
+            ..self.graph.blank_result((key, self.spec_index(key)), self.id(key), text)
         }
     }
 }

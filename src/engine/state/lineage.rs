@@ -12,7 +12,7 @@ const STEPS_RETOLD: usize = 20;
 impl State {
     /// The task that a reference means. `None` if the step was not needed.
     pub(crate) fn meant_by(&self, step: &StepRef) -> Option<Key> {
-        self.graph.candidates(step).find(|key| self.nodes[key.node].course != Course::NotNeeded)
+        self.graph.meanings(step).find(|key| self.nodes[key.node].course != Course::NotNeeded)
     }
 
     /// The node itself, or the last before it, that is neither an approval, a loop nor needless.
@@ -29,7 +29,8 @@ impl State {
     pub(crate) fn forerunners(&self, key: Key) -> impl Iterator<Item = Key> {
         let before = |key: &Key| {
             let source = self.graph.task(*key).extras().continues.as_ref()?;
-            self.meant_by(source).or_else(|| self.graph.candidates(source).next())
+            let meant = self.meant_by(source).or_else(|| self.graph.meanings(source).next())?;
+            Some(self.winner(meant).unwrap_or(meant))
         };
         let has_spoken = |key: &Key| {
             self.nodes[key.node].course != Course::NotNeeded

@@ -1,5 +1,6 @@
 //! What is known of a run: the fold of its entries. Running, resuming and every report read it.
 
+mod contests;
 mod flow;
 mod fold;
 mod lineage;

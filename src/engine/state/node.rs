@@ -20,7 +20,7 @@ pub(crate) struct NodeState {
     pub(crate) items: Option<Vec<Value>>,
     /// A list is known, if only from an earlier start.
     pub(super) is_expanded: bool,
-    /// The first task that is still queued.
+    /// The first task that is still queued, and waits for no other of its contest.
     pub(crate) next: usize,
     /// The node that keeps this one from running, and why it does.
     pub(crate) blocker: Option<(NodeId, Hold)>,
@@ -106,15 +106,6 @@ impl NodeState {
     pub(super) fn resize(&mut self, width: usize, is_expanded: bool) {
         (self.width, self.is_expanded) = (width, is_expanded);
         self.tasks.resize_with(self.tasks.len().max(width), TaskState::default);
-    }
-
-    pub(super) fn skip_claimed(&mut self) {
-        while self.tasks[..self.width]
-            .get(self.next)
-            .is_some_and(|task| task.progress != TaskProgress::Queued)
-        {
-            self.next += 1;
-        }
     }
 
     /// The tasks that it stands for now.

@@ -20,7 +20,7 @@ pub(crate) struct TaskState {
     pub(crate) duration_ms: u64,
     /// The latest result, unless the task has started again since.
     pub(crate) result: Option<Stored>,
-    /// The latest result that succeeded or may fail. A resume may have skipped the task since.
+    /// The latest result that a resume keeps. A resume may have skipped the task since.
     pub(crate) success: Option<Stored>,
     /// An answer that has had no verdict.
     pub(crate) answer: Option<Stored>,
@@ -39,6 +39,8 @@ pub(crate) struct TaskState {
     pub(super) start: u32,
     /// Its answer is judged once more, which makes it no newer.
     pub(crate) is_judged_again: bool,
+    /// It is the candidate that was last picked.
+    pub(crate) is_picked: bool,
     check_timed_out: bool,
     in_attempt: bool,
     backend: String,
@@ -100,7 +102,7 @@ impl TaskState {
                 if result.cached {
                     self.worked_at = seq;
                 }
-                if result.is_done() {
+                if result.is_final() {
                     self.note_answer(seq);
                     self.success.clone_from(&self.result);
                 }
@@ -108,6 +110,11 @@ impl TaskState {
             Fact::TaskReused => self.result.clone_from(&self.success),
             _ => {}
         }
+    }
+
+    /// Its result, unless a pick speaks for it.
+    pub(crate) fn outcome(&self) -> Option<&Stored> {
+        self.result.as_ref().filter(|result| !result.is_in_contest)
     }
 
     /// Whether `result` says anything about the task's answer.

@@ -63,23 +63,36 @@ impl State {
         Some(self.pile(Some(self.task(key).tree?)).into_iter().cloned().collect())
     }
 
-    /// The topmost of those.
+    /// Those of them that the task has made itself.
+    pub(crate) fn own_patches(&self, key: Key) -> Vec<&Patch> {
+        let mut pile = self.pile(self.task(key).tree);
+        pile.retain(|patch| patch.by == key && patch.from_run.is_none());
+        pile
+    }
+
+    /// The topmost of all.
     pub(crate) fn patch_after(&self, key: Key) -> Option<&Patch> {
         Some(&self.patches[self.task(key).tree?.top?])
     }
 
     /// Every worktree as the last task that succeeded there left it, in input order.
     pub(crate) fn succeeded_patches(&self) -> Vec<&Patch> {
-        let pile =
-            |worktree| self.pile(self.latest(worktree, |key| self.task(key).success.is_some()));
-        self.worktrees().flat_map(pile).collect()
+        let counts = |key| {
+            let kept = self.task(key).success.as_ref();
+            kept.is_some_and(|result| result.is_done() && !result.is_in_contest)
+        };
+        self.worktrees().flat_map(|worktree| self.pile(self.latest(worktree, counts))).collect()
     }
 
     /// Every worktree as it was left, in input order.
     pub(crate) fn all_patches(&self) -> Vec<&Patch> {
-        let mark =
-            |worktree: Option<Key>| worktree.map_or(self.shared.0, |key| self.task(key).tree);
-        self.worktrees().flat_map(|worktree| self.pile(mark(worktree))).collect()
+        let pile = |worktree: Option<Key>| match worktree {
+            // It may lie on top of the shared one's.
+            Some(key) if self.graph.task(key).is_in_contest() => self.own_patches(key),
+            Some(key) => self.pile(self.task(key).tree),
+            None => self.pile(self.shared.0),
+        };
+        self.worktrees().flat_map(pile).collect()
     }
 
     /// The last recorded tree of the worktree that a task used.

@@ -13,7 +13,7 @@ use crate::engine::{State, Summary};
 use crate::model::{
     ErrorKind, Failure, Fan, Graph, Key, Node, Part, Slot, StepRef, Task, Template, TreePolicy,
 };
-use crate::store::{Entry, Fact, Patch, Tree};
+use crate::store::{Entry, Fact, Patch, RunFolder, Tree};
 use crate::support::secrets::Secrets;
 use crate::support::seeded_with;
 use crate::support::text::digest;
@@ -89,7 +89,8 @@ impl Simulation {
         let (mut running, mut settled) = (Vec::new(), HashSet::new());
         loop {
             while running.len() < jobs
-                && let Some(next) = schedule::next(&self.state, None, &Secrets::default())
+                && let Some(next) =
+                    schedule::next(&self.state, None, &RunFolder::new(Secrets::default()))
             {
                 match next {
                     Move::Record(key, fact) => {

@@ -17,7 +17,7 @@ use crate::input::{TaskFile, read_chain};
 use crate::model::{ErrorKind, Failure, Graph, Key, Status, StepKind, TaskResult};
 use crate::resolve::{Options, build};
 use crate::setup::Setup;
-use crate::store::{Decision, Entry, Fact};
+use crate::store::{Decision, Entry, Fact, RunFolder};
 use crate::support::secrets::Secrets;
 use crate::support::seeded_with;
 use crate::support::text::digest;
@@ -159,7 +159,8 @@ impl Simulation {
         let mut running: Vec<(Key, Vec<Fact>)> = Vec::new();
         loop {
             while running.len() < self.rules.jobs
-                && let Some(next) = schedule::next(&self.state, None, &Secrets::default())
+                && let Some(next) =
+                    schedule::next(&self.state, None, &RunFolder::new(Secrets::default()))
             {
                 let (key, first, rest) = match next {
                     Move::Record(key, fact) => (key, fact, Vec::new()),
@@ -214,6 +215,7 @@ impl Simulation {
             Work::Command(it) => {
                 vec![Fact::CommandStarted { command: text, attempt, input: it.digest }]
             }
+            Work::Adoption(_) => Vec::new(),
             Work::Agent(_) => vec![
                 Fact::TaskStarted { backend: "scripted".into(), model: None, attempt },
                 Fact::Asked { digest: digest(&text), text },

@@ -123,8 +123,9 @@ impl Translator {
             }
             // It does not say whether the agent had succeeded, so the text is only shown.
             Line::Answer { output } => {
-                let text = self.graph.task(key?).text.preview(None);
-                let mut result = self.graph.blank_result(key?, id?.to_owned(), text);
+                let task = self.graph.task(key?);
+                let text = task.text.preview(None);
+                let mut result = self.graph.blank_result((key?, task.spec), id?.to_owned(), text);
                 result.output = output;
                 result.conclude(Some(Failure::unfinished()));
                 Fact::Answered { result: Arc::new(result), tree: None }
