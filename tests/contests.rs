@@ -314,6 +314,8 @@ fn another_rule_or_one_more_candidate_pays_only_for_what_is_new() {
     assert_eq!(world.cmd("resume -f p.yaml").ok().stdout, "start\nbest\nof\nall\n");
     plan("best_of: 3, pick: critic, may_fail: true");
     assert_eq!(world.cmd("resume -f p.yaml").ok().stdout, "start\nbest\nof\nall\n");
+    world.file("p.yaml", world.read("p.yaml").replace("! grep", "grep"));
+    assert_eq!(world.cmd("resume -f p.yaml").ok().stdout, "start\nwrong\n");
     assert_eq!(asked(&world)[2..], ["build.3", "build.judge"]);
 }
 

@@ -17,6 +17,7 @@ mod detached;
 mod diagnostics;
 mod docs;
 mod effort;
+mod evals;
 mod files;
 mod format_1;
 mod hooks;

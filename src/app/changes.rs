@@ -99,6 +99,10 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
     let (root, id) = (record.header.project.clone(), &record.header.id);
     let mut patches = select(&record, state, tasks)?;
     if tasks.is_empty() {
+        ensure!(
+            !state.graph.is_eval() || patches.is_empty(),
+            AppFault::ApplyOfEval { id: id.clone() }
+        );
         let all = std::mem::replace(&mut patches, state.succeeded_patches());
         let has_failed = |key| {
             let pick = state.graph.contest(key).map_or(key, Contest::pick);

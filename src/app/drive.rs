@@ -162,7 +162,8 @@ pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) ->
         } else {
             ""
         };
-        hints.push(format!("{untouched}See the changes with `subagent runs diff {id}`, and take them with `subagent runs apply {id}`."));
+        let (what, task) = if state.graph.is_eval() { ("a task's", " TASK") } else { ("them", "") };
+        hints.push(format!("{untouched}See the changes with `subagent runs diff {id}`, and take {what} with `subagent runs apply {id}{task}`."));
     }
     if state.checkpoint.is_some() {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));

@@ -237,5 +237,10 @@ faults!(
         #[cause("`{task}` is a task of the latest run, but the run comes first")]
         #[hint("write `latest {task}`")]
         TaskForRun { task: String },
+        #[cause("run {id} is an eval, and its patches are tries at the same work")]
+        #[hint(
+            "choose among `subagent runs diff {id} --stat` with `subagent runs apply {id} TASK`"
+        )]
+        ApplyOfEval { id: String },
     }
 );

@@ -59,13 +59,17 @@ pub(crate) fn log(
     Ok(Ending::Success)
 }
 
-/// One task, or those of a step in all its rounds.
+/// One task, or those of a step in all its rounds, of a contest or of an eval's case.
 fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
     let is_member = |key: &Key| {
         let node = &state.graph.nodes[key.node];
         let is_round = node.turn.is_some() && is_round_of(&node.id, id);
         let pick = state.graph.contest(*key).map(|contest| &*state.graph.task(contest.pick()).id);
-        pick == Some(id) || (state.graph.mode == Mode::Chain && (node.id == id || is_round))
+        let task = state.graph.task(*key);
+        let is_of_case = task.extras().cell.is_some() && is_round_of(&task.id, id);
+        pick == Some(id)
+            || is_of_case
+            || (state.graph.mode == Mode::Chain && (node.id == id || is_round))
     };
     let members: Vec<_> = state.keys().filter(is_member).collect();
     if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }

@@ -11,7 +11,7 @@ use super::fault::AppFault;
 use crate::engine::Summary;
 use crate::model::{DOCUMENT_VERSION, Document, Mode, Shard, TaskResult};
 use crate::report::console::{self, Painter};
-use crate::report::{Format, answers, task};
+use crate::report::{Format, answers, scores, task};
 use crate::support::fault::OrFault;
 use crate::support::files::{self, MIB};
 use crate::support::json::read_own;
@@ -58,6 +58,7 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
     if !output.view.quiet {
         console::log(&task::verdict(&summary, painter));
     }
+    console::log(&scores::render(&summary.document.variants));
     Ok(exit)
 }
 

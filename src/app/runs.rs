@@ -15,7 +15,7 @@ use crate::config::{Home, Project};
 use crate::engine::{RunState, State, Summary};
 use crate::model::{Mode, Status, Usage};
 use crate::report::console::{self, Painter};
-use crate::report::{Format, View, answers, forms, harmless, table, task};
+use crate::report::{Format, View, answers, forms, harmless, scores, table, task};
 use crate::store::Record;
 use crate::support::fault::Wording;
 use crate::support::files;
@@ -234,6 +234,7 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
                 console::print_exact(text.as_bytes())?;
             }
             console::write(|out| out.write_all(task::verdict(&summary, painter).as_bytes()))?;
+            console::print(&scores::render(&summary.document.variants))?;
             ways_to_answer(&summary).try_for_each(|hint| console::print(&format!("{hint}\n")))?;
         }
         Format::Json | Format::Jsonl => {}

@@ -170,8 +170,9 @@ impl Question {
             attachments: _,
             continues: _,
             specs_by_winner: _,
-            // Candidates that are set up alike are counted in `sample`.
+            // Repeats, and candidates that are set up alike, are counted in `sample`.
             seat: _,
+            cell: _,
             // These are for the verdict.
             may_fail: _,
             fail_if: _,

@@ -12,7 +12,7 @@ use super::settings::{Choice, ForNewRun, SettingFlags, heading, key_value};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
 use crate::config::Topic;
-use crate::input::{BestOf, WrittenContest, parse_condition};
+use crate::input::{Axis, BestOf, WrittenContest, parse_condition};
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
 use crate::setup::Setup;
@@ -231,6 +231,25 @@ impl RunFlags {
         let contest = WrittenContest { best_of, pick: pick.filter(|it| !it.trim().is_empty()) };
         let options = Options { agent, contest, refresh, ..new.options()? };
         Ok(start.request(options, &new.task, output.output()?, discovery.discovery()))
+    }
+}
+
+/// What makes an eval of `run` or `parallel`.
+#[derive(clap::Args)]
+#[command(next_help_heading = COMPARING)]
+pub(super) struct EvalFlags {
+    /// Run each task with every value of model, backend, profile, agent or effort (repeatable)
+    #[arg(long, value_name = "KEY=A,B")]
+    matrix: Vec<Axis>,
+    /// Run each task this often, and give the pass rate
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeat: Option<u32>,
+}
+
+impl EvalFlags {
+    pub(super) fn over(self, mut request: StartRequest) -> StartRequest {
+        (request.options.matrix, request.options.repeat) = (self.matrix, self.repeat);
+        request
     }
 }
 

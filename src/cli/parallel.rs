@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
 use super::completions;
-use super::flags::RunFlags;
+use super::flags::{EvalFlags, RunFlags};
 use crate::app::{Ending, Tasks};
 use crate::input::FileFormat;
 use crate::model::Mode;
@@ -39,11 +39,13 @@ pub(super) struct Args {
     shard: Option<(usize, usize)>,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    eval: EvalFlags,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        let mut request = self.flags.request()?;
+        let mut request = self.eval.over(self.flags.request()?);
         request.options.shard = self.shard;
         request.start(match self.file {
             Some(path) => Tasks::Batch { path, format: self.file_format, template: self.template },

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::flags::RunFlags;
+use super::flags::{EvalFlags, RunFlags};
 use crate::app::{Ending, Tasks};
 
 /// Run one agent on one task
@@ -22,10 +22,14 @@ pub(super) struct Args {
     task_file: Option<PathBuf>,
     #[command(flatten)]
     flags: RunFlags,
+    #[command(flatten)]
+    eval: EvalFlags,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<Ending> {
-        self.flags.request()?.start(self.task_file.map_or(Tasks::Text(self.text), Tasks::TextFile))
+        self.eval
+            .over(self.flags.request()?)
+            .start(self.task_file.map_or(Tasks::Text(self.text), Tasks::TextFile))
     }
 }

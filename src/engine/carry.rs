@@ -53,7 +53,11 @@ fn written(graph: &Graph) -> Vec<Written<'_>> {
             let attached: Vec<_> =
                 extras.attachments.iter().map(|it| own_words(&it.path)).collect();
             let specs: Vec<_> = task.specs().map(|spec| &definitions[spec]).collect();
+            // Another check may make another winner.
             let contest = extras.seat.filter(|seat| seat.role() == Role::Pick);
+            let contest = contest.map(|seat| {
+                (seat, &graph.spec(Key { node: index, element: element - seat.place }).check)
+            });
             let setting = serde_json::json!([specs, output, stub, continues, attached, contest]);
             all.push(Written {
                 key: Key { node: index, element },
@@ -159,14 +163,16 @@ impl Carry {
         }
     }
 
-    /// An answer that has failed a check goes to the one that `new` has in its place.
+    /// An answer that has failed a check goes to the one that `new` has in its place. In an eval
+    /// all do, so that one check has judged the whole table.
     pub(crate) fn judge_failures_again(&mut self, old: &State, new: &Graph) {
         let differs =
             |(task, heir): &(&Key, &Key)| old.graph.spec(**task).check != new.spec(**heir).check;
         for (task, _) in self.heirs.iter().filter(differs) {
             let is_open = |key: &Key| {
                 let is_decided = old.graph.contest(*key).is_some_and(|it| old.is_decided(it));
-                !is_decided && !old.task(*key).success.as_ref().is_some_and(Stored::is_done)
+                let has_passed = old.task(*key).success.as_ref().is_some_and(Stored::is_done);
+                new.is_eval() || !(is_decided || has_passed)
             };
             for key in instances(old, *task).filter(is_open) {
                 self.news.entry(key).or_insert_with(|| judged_again(old, key));
@@ -238,6 +244,8 @@ impl Carry {
             let named = new.blank_result((heir, task.spec), id, String::new());
             (result.id, result.description) = (named.id, named.description);
             (result.candidate_of, result.judge_of) = (named.candidate_of, named.judge_of);
+            (result.case, result.variant, result.repeat) =
+                (named.case, named.variant, named.repeat);
         }
         Some(Entry { key: Some(heir), ..entry })
     }

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::state::{State, TaskProgress};
 use crate::model::{
-    DOCUMENT_VERSION, Document, ErrorKind, Failure, Key, Mode, Overlap, Saving, Shard, Status,
-    Stop, TreePolicy, Usage,
+    DOCUMENT_VERSION, Document, ErrorKind, Evidence, Failure, Key, Mode, Overlap, Saving, Shard,
+    Status, Stop, TreePolicy, Usage,
 };
 use crate::store::{Record, Stored};
 
@@ -40,6 +40,8 @@ pub(crate) struct Summary {
     /// Each changed file, and the tasks that changed it without seeing each other.
     pub(super) changed_by: BTreeMap<String, Vec<String>>,
     pub(crate) users_files: UsersFiles,
+    /// Empty unless the run is an eval.
+    pub(crate) evidence: Evidence,
 }
 
 /// What an isolated run did to the working tree that it was to leave alone.
@@ -64,6 +66,7 @@ impl Summary {
             stopped: None,
             overlaps: Vec::new(),
             shard,
+            variants: Vec::new(),
             parent: None,
         };
         Self {
@@ -84,6 +87,7 @@ impl Summary {
             has_changes: false,
             changed_by: BTreeMap::new(),
             users_files: UsersFiles::NotLookedAt,
+            evidence: Evidence::default(),
         }
     }
 
@@ -120,6 +124,11 @@ impl Summary {
         self.document.saving =
             self.document.saving.into_iter().chain(stored.saving).reduce(Saving::plus);
         self.has_changes |= stored.has_changes;
+        if let Some(Ok(result)) = stored.is_in_eval.then(|| stored.load()) {
+            self.evidence.add(&result);
+        }
+        // Tries at one task are meant to change the same files.
+        let may_collide = may_collide && !stored.is_in_eval;
         if stored.is_in_contest {
             self.in_contests += 1;
             return self.document.results.push(stored);
@@ -127,7 +136,8 @@ impl Summary {
         let id = || stored.load().map(|result| result.id.clone()).unwrap_or_default();
         self.matched.extend(stored.is_matched.then(id));
         let is_failure = stored.status.is_failure() && !stored.is_tolerated;
-        self.has_mendable |= is_failure && !matches!(stored.error, Some(ErrorKind::Repeat));
+        self.has_mendable |=
+            is_failure && !stored.is_final && !matches!(stored.error, Some(ErrorKind::Repeat));
         match stored.status {
             _ if stored.is_tolerated => self.tolerated += 1,
             Status::NotNeeded => self.not_needed += 1,
@@ -167,7 +177,7 @@ impl Summary {
 
     /// Whether a plain resume could get any further.
     pub(crate) fn can_resume(&self) -> bool {
-        let has_reason = self.failed + self.matched.len() + self.waiting.len() > 0;
+        let has_reason = self.failed + self.timed_out + self.matched.len() + self.waiting.len() > 0;
         !self.document.success && (self.has_mendable || self.is_cut_short || !has_reason)
     }
 
@@ -177,6 +187,7 @@ impl Summary {
         let changed = std::mem::take(&mut self.changed_by).into_iter();
         let overlap =
             |(path, tasks): (_, Vec<_>)| (tasks.len() > 1).then_some(Overlap { path, tasks });
+        document.variants = self.evidence.scores();
         document.overlaps = changed.filter_map(overlap).collect();
         self
     }

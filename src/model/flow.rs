@@ -14,6 +14,7 @@ use super::condition::Condition;
 use super::contest::Seat;
 use super::failure::Failure;
 use super::template::{StepRef, Template};
+use super::trial::Cell;
 
 /// What a task does. The names are the keys of a pipeline's file.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -82,6 +83,8 @@ pub(crate) struct Extras {
     pub(crate) attachments: Vec<Attachment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) seat: Option<Seat>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cell: Option<Cell>,
     /// If its conversation began in a contest, its spec for each candidate that may have won.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) specs_by_winner: Vec<usize>,
@@ -106,25 +109,27 @@ impl Extras {
         sources: Vec::new(),
         attachments: Vec::new(),
         seat: None,
+        cell: None,
         specs_by_winner: Vec::new(),
     };
 
     pub(crate) fn boxed(self) -> Option<Box<Self>> {
         let is_plain = matches!(
-            &self,
-            Self {
-                may_fail: false,
-                fail_if: None,
-                continues: None,
-                command: None,
-                stub: None,
-                item: None,
-                sources,
-                attachments,
-                seat: None,
-                specs_by_winner,
-            } if sources.is_empty() && attachments.is_empty() && specs_by_winner.is_empty()
-        );
+                    &self,
+                    Self {
+                        may_fail: false,
+                        fail_if: None,
+                        continues: None,
+                        command: None,
+                        stub: None,
+                        item: None,
+                        sources,
+                        attachments,
+                        seat: None,
+        cell: None,
+                        specs_by_winner,
+                    } if sources.is_empty() && attachments.is_empty() && specs_by_winner.is_empty()
+                );
         (!is_plain).then(|| Box::new(self))
     }
 }

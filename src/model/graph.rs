@@ -327,9 +327,10 @@ impl Graph {
     pub(crate) fn sample(&self, key: Key) -> String {
         let before =
             self.contest(key).into_iter().flat_map(Contest::keys).take_while(|it| *it != key);
-        match before.filter(|other| self.task(*other).spec == self.task(key).spec).count() {
-            0 => String::new(),
-            alike => format!(" candidate {alike}"),
+        let alike = before.filter(|other| self.task(*other).spec == self.task(key).spec).count();
+        match (self.task(key).extras().cell.as_ref().map_or(1, |cell| cell.repeat), alike) {
+            (1, 0) => String::new(),
+            (repeat, alike) => format!(" {repeat} {alike}"),
         }
     }
 
@@ -388,6 +389,10 @@ impl Graph {
     /// As a record would give it back, without what the preflight has found.
     pub(crate) fn duplicate(&self) -> serde_json::Result<Self> {
         read_own(&serde_json::to_vec(self)?)
+    }
+
+    pub(crate) fn is_eval(&self) -> bool {
+        self.tasks().next().is_some_and(|(_, task)| task.extras().cell.is_some())
     }
 
     pub(crate) fn caches(&self) -> bool {
@@ -456,6 +461,7 @@ impl Graph {
         text: String,
     ) -> TaskResult {
         let (task, spec) = (self.task(key), &self.specs[spec]);
+        let cell = task.extras().cell.as_ref();
         let serves = |role| {
             let contest = self.contest(key).filter(|contest| contest.role(key) == role)?;
             Some(self.task(contest.pick()).id.clone())
@@ -465,6 +471,9 @@ impl Graph {
             description: task.description.clone(),
             kind: spec.kind,
             round: self.nodes[key.node].turn.as_ref().map(|turn| turn.round),
+            case: cell.map(|cell| cell.case.clone()),
+            variant: cell.map(|cell| cell.variant.clone()),
+            repeat: cell.map(|cell| cell.repeat),
             candidate_of: serves(Role::Candidate),
             picked: false,
             judge_of: serves(Role::Judge),

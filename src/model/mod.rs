@@ -3,6 +3,7 @@
 mod condition;
 mod contest;
 mod conversation;
+mod evidence;
 mod failure;
 mod flow;
 mod graph;
@@ -12,6 +13,7 @@ mod outcome;
 mod sandbox;
 mod spec;
 mod template;
+mod trial;
 mod usage;
 
 pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
@@ -19,6 +21,7 @@ pub(crate) use contest::{MAX_CANDIDATES, Role, Rule, Seat, letters};
 pub(crate) use conversation::{
     MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
 };
+pub(crate) use evidence::Evidence;
 pub(crate) use failure::{ErrorKind, Failure};
 pub(crate) use flow::{
     Attachment, Checkpoint, Command, Extras, OutputForm, Passage, STUB, StepKind, Stub, Turn,
@@ -37,4 +40,5 @@ pub(crate) use outcome::{
 pub(crate) use sandbox::Sandbox;
 pub(crate) use spec::{AgentOrigin, Caching, CustomProgram, Route, Spec};
 pub(crate) use template::{Part, Slot, StepRef, Template, is_name};
+pub(crate) use trial::{Cell, Score, Variant};
 pub(crate) use usage::{CostBasis, Tokens, Usage, round_cost};

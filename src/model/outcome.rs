@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::conversation::TaskRef;
 use super::failure::{ErrorKind, Failure};
 use super::flow::StepKind;
+use super::trial::{Score, Variant};
 use super::usage::{CostBasis, Usage};
 use crate::agent::Source;
 use crate::support::secrets::shorten_unmasked;
@@ -171,6 +172,15 @@ pub(crate) struct TaskResult {
     /// That of the innermost `repeat` around it, from 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) round: Option<u32>,
+    /// In an eval, the id of the task as it was written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) case: Option<String>,
+    /// In an eval, its value for each key of `--matrix`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) variant: Option<Variant>,
+    /// In an eval, which repeat it is, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repeat: Option<u32>,
     /// The id of the task that it is one try at. Its failure is none of the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) candidate_of: Option<String>,
@@ -276,10 +286,12 @@ impl TaskResult {
         self.status == Status::Ok || self.tolerated
     }
 
-    /// Whether a resume keeps it. A candidate that has lost on its merits gets no second try.
+    /// Whether a resume keeps it. A second try for a candidate or in an eval would skew the comparison.
     pub(crate) fn is_final(&self) -> bool {
         let is_judged = self.error.as_ref().is_some_and(|failure| failure.kind.is_verdict());
-        self.is_done() || (is_judged && self.candidate_of.is_some())
+        let is_compared =
+            self.candidate_of.is_some() || (self.case.is_some() && self.judge_of.is_none());
+        self.is_done() || (is_judged && is_compared)
     }
 
     /// Whether it is a candidate or a judge, for which the pick speaks.
@@ -368,6 +380,9 @@ pub(crate) struct Document<Results> {
     pub(crate) overlaps: Vec<Overlap>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) shard: Option<Shard>,
+    /// How each variant of an eval has done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) variants: Vec<Score>,
     /// The task that this run is a reply to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) parent: Option<TaskRef>,

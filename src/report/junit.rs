@@ -69,6 +69,9 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
             case.add_property(("candidate_of", clean(task).as_str()));
             case.add_property(("picked", result.picked.to_string().as_str()));
         }
+        if let Some(variant) = &result.variant {
+            case.add_property(("variant", clean(&variant.to_string()).as_str()));
+        }
         if let Some(round) = result.round {
             case.add_property(("round", round.to_string().as_str()));
         }

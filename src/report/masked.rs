@@ -1,12 +1,13 @@
 //! A run as it may go into a file. Every report is made from this, and so holds no key.
 
 use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::console::Painter;
 use super::task;
 use crate::engine::Summary;
-use crate::model::{Mode, TaskResult};
-use crate::store::Stored;
+use crate::model::{Mode, Score, TaskResult};
 use crate::support::secrets::Secrets;
 
 /// Keys are masked before a report escapes or cuts the text, after which they would not be found.
@@ -32,11 +33,15 @@ impl<'a> MaskedRun<'a> {
         self.secrets.mask(&task::verdict(self.run, Painter::PLAIN))
     }
 
+    pub(super) fn scores(&self) -> Result<Vec<Score>> {
+        self.masked(&self.run.document.variants)
+    }
+
+    fn masked<T: DeserializeOwned>(&self, value: &impl Serialize) -> Result<T> {
+        Ok(serde_json::from_value(self.secrets.mask_value(&serde_json::to_value(value)?))?)
+    }
+
     pub(super) fn results(&self) -> impl ExactSizeIterator<Item = Result<TaskResult>> {
-        let masked = |stored: &Stored| {
-            let result = self.secrets.mask_value(&serde_json::to_value(stored)?);
-            Ok(serde_json::from_value(result)?)
-        };
-        self.run.document.results.iter().map(masked)
+        self.run.document.results.iter().map(|stored| self.masked(stored))
     }
 }

@@ -17,6 +17,7 @@ pub(crate) mod outlook;
 pub(crate) mod plan;
 mod printer;
 mod progress;
+pub(crate) mod scores;
 mod sketch;
 mod summary;
 pub(crate) mod table;

@@ -16,7 +16,7 @@ use super::events::{Event, EventLine, Told};
 use super::fault::ReportFault;
 use super::progress::Progress;
 use super::view::{Format, View};
-use super::{answers, task};
+use super::{answers, scores, task};
 use crate::engine::{Answer, Course, NodeState, Observer, State, Summary, Tally, TaskProgress};
 use crate::model::{Graph, Key, Mode, Speaker, StepKind, TaskResult};
 use crate::store::{Decision, Entry, Fact, Place, RunFolder, Stored};
@@ -353,6 +353,7 @@ impl Screen {
         } else if (document.saving.is_some() || summary.in_contests > 0) && !self.view.quiet {
             self.progress.add(&format!("{}\n", task::total(summary)));
         }
+        self.progress.add(&scores::render(&document.variants));
         for hint in hints {
             self.progress.add(&format!("{}\n", painter.paint(FAINT, hint)));
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::masked::MaskedRun;
-use super::{forms, harmless, task};
-use crate::model::{Status, StepKind, TaskResult};
+use super::{forms, harmless, scores, task};
+use crate::model::{Score, Status, StepKind, TaskResult};
 use crate::support::text::{self, count, head, shorten};
 
 /// GitHub drops a summary of more than 1 MiB.
@@ -19,10 +19,8 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
     let mut lines = verdict.lines();
     let mut page = format!("## {}\n\n", escape(lines.next().unwrap_or_default()));
     page.extend(lines.rev().take(200).map(|line| format!("- {}\n", escape(&shorten(line, 200)))));
-    page += &format!(
-        "- Run: {}\n\n| Task | Agent | Status | Time | Usage |\n|---|---|---|---|---|\n",
-        escape(run.id())
-    );
+    page += &format!("- Run: {}\n\n{}", escape(run.id()), variants(&run.scores()?));
+    page += "| Task | Agent | Status | Time | Usage |\n|---|---|---|---|---|\n";
 
     let share = (ANSWERS_BYTES / run.results().len().max(1)).max(SHORTEST_SHARE);
     let (mut answers, mut left_out) = (String::new(), 0);
@@ -50,6 +48,19 @@ pub(super) fn render(run: &MaskedRun<'_>) -> Result<String> {
         );
     }
     Ok(page + &answers)
+}
+
+fn variants(all: &[Score]) -> String {
+    if all.is_empty() {
+        return String::new();
+    }
+    let line =
+        |cells: [String; 7]| format!("| {} |\n", cells.map(|cell| escape(&cell)).join(" | "));
+    let rows: String = all.iter().map(scores::row).map(line).collect();
+    let caveats = scores::caveats(all.iter()).into_iter().map(|caveat| escape(&caveat) + "\n\n");
+    let (heading, rule) =
+        (line(scores::HEADING.map(str::to_owned)), "|---".repeat(scores::HEADING.len()));
+    format!("{heading}{rule}|\n{rows}\n{}", caveats.collect::<String>())
 }
 
 fn title(result: &TaskResult) -> String {

@@ -43,6 +43,9 @@ pub(crate) fn amend(
     setup: &Setup,
     given: &Settings,
 ) -> Result<IndexSet<String>> {
+    let Settings { backend, model, effort, params, .. } = given;
+    let reroutes = backend.is_some() || model.is_some() || effort.is_some() || params.is_some();
+    ensure!(!reroutes || !graph.is_eval(), ResolveFault::EvalAmended);
     let has_rows =
         graph.tasks().any(|(node, task)| node.list().is_some() || task.extras().item.is_some());
     ensure!(

@@ -55,9 +55,8 @@ pub(super) fn cast<'a>(
                         is_one || best_of(entry, flags).is_none(),
                         ResolveFault::ContestAmongSeveral
                     );
-                    let plain = Twist::default();
-                    if let Some(lineup) = Lineup::of(entry, (resolver, flags), &plain, is_stubbed)?
-                    {
+
+                    if let Some(lineup) = Lineup::of(entry, (resolver, flags), None, is_stubbed)? {
                         return Ok(cast.lineups.entry(task).or_insert(lineup).specs[0]);
                     }
                     let Some(candidates) = best_of(first, flags) else {
@@ -65,7 +64,8 @@ pub(super) fn cast<'a>(
                     };
                     let heir =
                         |it| resolver.twisted(agent, options.as_ref(), is_stubbed, Some(&it));
-                    let specs = candidates.twists(&plain).map(heir).collect::<Result<_>>()?;
+                    let specs =
+                        candidates.twists(&Twist::default()).map(heir).collect::<Result<_>>()?;
                     Ok(cast.by_winner.entry(task).or_insert(specs)[0])
                 };
                 let spec = spec();

@@ -22,7 +22,8 @@ pub(crate) fn build(
     options: &Options,
     mut draft: Draft,
 ) -> Result<(Graph, Vec<String>)> {
-    let (mode, own_limits) = (draft.mode, draft.header.limits);
+    let mode = if options.is_eval() { Mode::Parallel } else { draft.mode };
+    let own_limits = draft.header.limits;
     let (mut warnings, columns) =
         (std::mem::take(&mut draft.warnings), std::mem::take(&mut draft.columns));
     let mut resolver = Resolver::new(setup, options, &draft);

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
+use super::matrix::check_candidates;
 use super::options::Options;
 use super::spec::Resolver;
 use super::twist::Twist;
@@ -45,10 +46,12 @@ impl Lineup {
     pub(super) fn of(
         entry: &TaskEntry,
         (resolver, options): (&mut Resolver<'_>, &Options),
-        base: &Twist,
+        base: Option<&Twist>,
         is_stubbed: bool,
     ) -> Result<Option<Self>> {
         let Some(best_of) = best_of(entry, options) else { return Ok(None) };
+        let base = &base.cloned().unwrap_or_default();
+        check_candidates(base, best_of)?;
         let (agent, own) = (entry.agent.as_deref(), entry.options.as_deref());
         let candidate = |twist| resolver.twisted(agent, own, is_stubbed, Some(&twist));
         let mut specs = best_of.twists(base).map(candidate).collect::<Result<Vec<_>>>()?;
@@ -64,8 +67,11 @@ impl Lineup {
         let place = TaskOptions { cwd, ..TaskOptions::default() };
         if rule == Rule::Judge {
             let schema = Some(verdict_schema(specs.len()));
-            let twist =
-                Twist { settings: Settings { schema, ..Settings::default() }, is_judge: true };
+            let twist = Twist {
+                settings: Settings { schema, ..Settings::default() },
+                is_judge: true,
+                ..Twist::default()
+            };
             let settings = Settings { timeout, cache, sources, cache_dir, ..Settings::default() };
             let own = TaskOptions { read_only: true, settings, ..place.clone() };
             let judge =
@@ -95,14 +101,14 @@ impl Lineup {
         let seated = |(place, spec): (usize, &usize)| {
             let seat = Seat { place, candidates, rule: self.rule };
             let written = task.extras().clone();
-            let Extras { may_fail, fail_if, stub, sources, .. } = written.clone();
+            let Extras { may_fail, fail_if, stub, sources, cell, .. } = written.clone();
             let id = names.next().map_or_else(|| task.id.clone(), |name| id(&name));
             let extras = match seat.role() {
                 Role::Candidate => Extras { may_fail: false, fail_if: None, ..written },
                 Role::Judge => Extras { stub, sources, ..Extras::default() },
                 Role::Pick => Extras { may_fail, fail_if, stub, ..Extras::default() },
             };
-            let extras = Extras { seat: Some(seat), ..extras }.boxed();
+            let extras = Extras { seat: Some(seat), cell, ..extras }.boxed();
             Task { id, spec: *spec, extras, ..task.clone() }
         };
         self.specs.iter().enumerate().map(seated).collect()

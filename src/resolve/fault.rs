@@ -231,5 +231,34 @@ faults!(
         )]
         #[hint("make it a step of its own, or use `subagent parallel --best-of`")]
         ContestAmongSeveral,
+        #[cause("--matrix has `{value}` twice for `{key}`")]
+        #[hint("use --repeat to run a variant more often")]
+        RepeatedValue { key: String, value: String },
+        #[cause(
+            "the backend or the model is chosen twice, among the lists of --matrix and --best-of"
+        )]
+        #[hint("keep it in one of them")]
+        ChosenTwice,
+        #[cause("--matrix makes more than {limit} variants")]
+        #[hint("give fewer values")]
+        TooManyVariants { limit: usize },
+        #[cause(
+            "--matrix and --repeat make {factor} tasks of each of {written}, which is over the limit of {limit} in all"
+        )]
+        #[hint("split the cases, or repeat them less often")]
+        TooManyTrials { written: usize, factor: usize, limit: usize },
+        #[cause(
+            "the tasks come to more than {limit} MiB with all their candidates, variants and repeats"
+        )]
+        #[hint("name long texts by their files, or split the batch")]
+        CopiesTooLarge { limit: usize },
+        #[cause(
+            "the agent may write, so each of its tries needs a worktree, and {root} is no git repository"
+        )]
+        #[hint("add --read-only, or run `git init` there")]
+        EvalWithoutRepository { root: PathBuf },
+        #[cause("this run is an eval, whose table would then mix two set-ups")]
+        #[hint("start a new run with these flags, and use `subagent runs compare`")]
+        EvalAmended,
     }
 );

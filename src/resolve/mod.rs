@@ -13,6 +13,7 @@ mod fault;
 mod guidance;
 mod layers;
 mod links;
+mod matrix;
 mod options;
 mod outline;
 mod pipeline;

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::stubs::StubFlag;
 use crate::agent::Scope;
 use crate::config::{Limits, Settings};
-use crate::input::{FileFormat, WrittenCondition, WrittenContest};
+use crate::input::{Axis, FileFormat, WrittenCondition, WrittenContest};
 
 /// A record stores them, so a new one must do with its default.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -29,6 +29,8 @@ pub(crate) struct Options {
     pub(crate) stubs: Vec<StubFlag>,
     pub(crate) fail_if: Option<WrittenCondition>,
     pub(crate) contest: WrittenContest,
+    pub(crate) matrix: Vec<Axis>,
+    pub(crate) repeat: Option<u32>,
     pub(crate) context: IndexMap<String, String>,
     pub(crate) fail_on_denied: bool,
     /// Of a reply, and not of those after it.
@@ -41,6 +43,12 @@ pub(crate) struct Options {
     /// Tasks keep their rows for a check that is yet to be given.
     #[serde(skip)]
     pub(crate) keeps_rows: bool,
+}
+
+impl Options {
+    pub(crate) fn is_eval(&self) -> bool {
+        !self.matrix.is_empty() || self.repeat.is_some()
+    }
 }
 
 /// All that it takes to plan a run again from another file.

@@ -10,6 +10,10 @@ use crate::config::{Declared, Settings};
 pub(super) struct Twist {
     /// They go over the flags.
     pub(super) settings: Settings,
+    /// It goes over the task's own.
+    pub(super) agent: Option<String>,
+    /// It is one of an eval, and so may leave nothing for the others to find.
+    pub(super) is_trial: bool,
     /// A judge takes no check, and always a schema of its own.
     pub(super) is_judge: bool,
 }

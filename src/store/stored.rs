@@ -44,6 +44,7 @@ pub(crate) struct Stored {
     /// A resume keeps it.
     pub(crate) is_final: bool,
     pub(crate) is_in_contest: bool,
+    pub(crate) is_in_eval: bool,
     /// Its contest has made it the winner, which its line does not know.
     pub(crate) is_picked: bool,
     pub(crate) saving: Option<Saving>,
@@ -72,6 +73,7 @@ impl Stored {
             is_cached: result.cached,
             is_final: result.is_final(),
             is_in_contest: result.is_in_contest(),
+            is_in_eval: result.case.is_some(),
             is_picked: result.picked,
             saving: result.saving(),
             body: place.cloned().map_or_else(|| Body::Memory(Arc::clone(result)), Body::Disk),

@@ -9,6 +9,7 @@ pub(crate) mod repository;
 pub(crate) mod schema;
 pub(crate) mod secrets;
 pub(crate) mod span;
+pub(crate) mod statistics;
 pub(crate) mod text;
 pub(crate) mod variables;
 pub(crate) mod yaml;

@@ -24,12 +24,12 @@ impl State {
         self.graph.contest(key).is_some_and(|it| self.winner(it.pick()) == Some(key))
     }
 
-    /// Whether the pick has a result that a resume keeps, and no candidate has answered since.
+    /// Whether the pick has a result that a resume keeps, and no candidate has had another since.
     pub(crate) fn is_decided(&self, contest: Contest) -> bool {
         let pick = self.task(contest.pick());
         let stands = |key| {
             let task = self.task(key);
-            task.success.is_some() && task.answered_at <= pick.answered_at
+            task.success.is_some() && task.judged_at <= pick.judged_at
         };
         (pick.success.is_some() || pick.is_judged_again) && contest.candidates().all(stands)
     }

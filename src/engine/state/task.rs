@@ -27,6 +27,8 @@ pub(crate) struct TaskState {
     /// The entries in which it last began to work, and last gave an answer.
     pub(super) worked_at: u64,
     pub(crate) answered_at: u64,
+    /// The entry of the result that a resume keeps.
+    pub(super) judged_at: u64,
     /// `worked_at` before its latest job slot.
     worked_before: u64,
     /// The digest of what its command was last given.
@@ -104,7 +106,7 @@ impl TaskState {
                 }
                 if result.is_final() {
                     self.note_answer(seq);
-                    self.success.clone_from(&self.result);
+                    (self.success, self.judged_at) = (self.result.clone(), seq);
                 }
             }
             Fact::TaskReused => self.result.clone_from(&self.success),
