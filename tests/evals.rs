@@ -167,7 +167,7 @@ fn mistakes_are_refused_before_anything_is_spent() {
         (
             &format!(
                 "--repeat 1000 --matrix model={}",
-                Vec::from_iter((0..51).map(|it| it.to_string())).join(",")
+                (0..51).map(|it| it.to_string()).collect::<Vec<_>>().join(",")
             ),
             "limit of 100000",
         ),

@@ -10,6 +10,7 @@ mod backends;
 mod batches;
 mod cache;
 mod commands;
+mod comparisons;
 mod conditions;
 mod contests;
 mod continuation;

@@ -256,8 +256,7 @@ fn find_with_changes(run: Option<&str>) -> Result<Record> {
     let Some(name) = run.filter(|_| !Record::means_latest(run)) else {
         return latest.map_or_else(|| Record::find(&home, &root, run), Ok);
     };
-    recorded::refuse_task_for_run(name, latest.as_ref())?;
-    Record::find(&home, &root, run)
+    recorded::find_named(&home, &root, name, latest.as_ref())
 }
 
 /// The patches of these tasks, or of all, in input order.

@@ -242,5 +242,18 @@ faults!(
             "choose among `subagent runs diff {id} --stat` with `subagent runs apply {id} TASK`"
         )]
         ApplyOfEval { id: String },
+        #[cause("that is the latest run, which it would be compared with")]
+        #[hint("name the earlier run, or both")]
+        ComparedWithItself,
+        #[cause(
+            "the two runs have no task in common: one begins with {before}, and the other with {after}"
+        )]
+        #[hint(
+            "tasks are paired by their id and their variant, so run both with the same --matrix"
+        )]
+        NothingInCommon { before: String, after: String },
+        #[cause("`{name}` is neither a file nor a run")]
+        #[hint("check the path, or see `subagent runs list`")]
+        NoFileOrRun { name: String },
     }
 );

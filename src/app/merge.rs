@@ -5,18 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use super::documents;
 use super::drive::Output;
 use super::ending::Ending;
 use super::fault::AppFault;
 use crate::engine::Summary;
-use crate::model::{DOCUMENT_VERSION, Document, Mode, Shard, TaskResult};
+use crate::model::{Document, Mode, Shard, TaskResult};
 use crate::report::console::{self, Painter};
 use crate::report::{Format, answers, scores, task};
 use crate::support::fault::OrFault;
-use crate::support::files::{self, MIB};
-use crate::support::json::read_own;
 
-const MAX_FILE_BYTES: usize = 2048 * MIB;
 const MISSING_NAMED: usize = 20;
 
 struct Part<'a> {
@@ -29,6 +27,7 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
     let parts = read_all(paths)?;
     let ids: Vec<_> = parts.iter().map(|part| part.document.run_id.as_str()).collect();
     let mut summary = Summary::new(ids.join("+"), Mode::Parallel, None);
+    summary.document.label = parts.iter().find_map(|part| part.document.label.clone());
     let stopped = parts.iter().filter_map(|part| part.document.stopped).max();
     let total = parts.first().map_or(0, |part| part.shard.tasks);
     let mut shares: Vec<_> =
@@ -98,15 +97,7 @@ fn read_all(paths: &[PathBuf]) -> Result<Vec<Part<'_>>> {
 }
 
 fn read(path: &Path) -> Result<Part<'_>> {
-    let text = files::read_named(path, MAX_FILE_BYTES)?;
-    let last_line = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
-    let mut document: Document<Vec<TaskResult>> = read_own(text.as_bytes())
-        .or_else(|error| read_own(last_line.as_bytes()).map_err(|_| error))
-        .or_fault(|| AppFault::NotAResult { path: path.to_path_buf() })?;
-    ensure!(
-        document.version <= DOCUMENT_VERSION,
-        AppFault::NewerResult { path: path.to_path_buf() }
-    );
+    let mut document = documents::read(path)?;
     let shard =
         document.shard.take().or_fault(|| AppFault::NotAShard { path: path.to_path_buf() })?;
     let expected = (1..=shard.count)

@@ -54,8 +54,10 @@ pub(crate) fn profiles() -> Result<Vec<Offer>> {
 
 /// This project's latest runs.
 pub(crate) fn runs() -> Result<Vec<Offer>> {
-    let offer =
-        |Record { header, .. }| Offer { word: header.id, about: Some(header.mode.to_string()) };
+    let offer = |Record { header, .. }| Offer {
+        word: header.id,
+        about: header.label.or_else(|| Some(header.mode.to_string())),
+    };
     let (home, project) = (Home::locate()?, Project::locate(None)?);
     Ok(Record::of_project(&home, &project.root)?.take(RUNS_OFFERED).map(offer).collect())
 }

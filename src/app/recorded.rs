@@ -16,17 +16,27 @@ use crate::support::text::suggest;
 
 /// For a command that takes a run and then a task.
 pub(super) fn find(home: &Home, root: &Path, run: Option<&str>) -> Result<Record> {
-    if let Some(name) = run.filter(|_| !Record::means_latest(run)) {
-        refuse_task_for_run(name, Record::of_project(home, root)?.next().as_ref())?;
-    }
-    Record::find(home, root, run)
+    let Some(name) = run.filter(|_| !Record::means_latest(run)) else {
+        return Record::find(home, root, run);
+    };
+    find_named(home, root, name, Record::of_project(home, root)?.next().as_ref())
 }
 
-/// `2` is also the start of every run's id.
-pub(super) fn refuse_task_for_run(name: &str, latest: Option<&Record>) -> Result<()> {
+/// Refuses the id of a task of `latest`, since `2` is also the start of every run's id.
+pub(super) fn find_named(
+    home: &Home,
+    root: &Path,
+    name: &str,
+    latest: Option<&Record>,
+) -> Result<Record> {
+    let found = Record::find(home, root, Some(name));
+    let is_label = found.as_ref().is_ok_and(|record| record.header.label.as_deref() == Some(name));
     let has_task = |record| read(record).is_ok_and(|state| state.find(name).is_some());
-    ensure!(!latest.is_some_and(has_task), AppFault::TaskForRun { task: name.to_owned() });
-    Ok(())
+    ensure!(
+        is_label || !latest.is_some_and(has_task),
+        AppFault::TaskForRun { task: name.to_owned() }
+    );
+    found
 }
 
 pub(super) fn task(record: &Record, state: &State, task: &str) -> Result<Key> {

@@ -26,6 +26,8 @@ use crate::workspace::Pins;
 #[derive(Serialize)]
 struct Row {
     run_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
     started: Timestamp,
     project: PathBuf,
     mode: Mode,
@@ -95,6 +97,7 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
         let succeeded = successes.filter(|result| result.status == Status::Ok).count();
         rows.push(Row {
             run_id: header.id,
+            label: header.label,
             started: header.started,
             project: header.project,
             mode: header.mode,
@@ -120,6 +123,7 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
             "STATUS",
             "TASKS",
             "COST",
+            if rows.iter().any(|row| row.label.is_some()) { "LABEL" } else { "" },
             if project.is_some() { "" } else { "PROJECT" },
         ]
         .map(str::to_owned);
@@ -135,6 +139,7 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
                 row.status.to_string(),
                 tasks,
                 forms::cost(&row.usage),
+                row.label.clone().unwrap_or_default(),
                 place,
             ]
         };
@@ -217,7 +222,8 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
             let parent =
                 parent.map(|it| format!("In reply to task {} of run {}\n", it.id, it.run_id));
             let (place, parent) = (forms::path(&graph.root), parent.unwrap_or_default());
-            console::print(&format!("Run {id} in {place}: {status}\n{parent}\n"))?;
+            let label = graph.label.as_ref().map(|label| format!(" ({label})")).unwrap_or_default();
+            console::print(&format!("Run {id}{label} in {place}: {status}\n{parent}\n"))?;
             for stored in &summary.document.results {
                 let result = stored.load()?;
                 let block =

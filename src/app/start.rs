@@ -280,6 +280,8 @@ impl StartRequest {
             tasks: 0,
             batch: String::new(),
         });
-        self.output.deliver(&Summary::new(RunFolder::new(Secrets::default()).id, mode, shard))
+        let mut summary = Summary::new(RunFolder::new(Secrets::default()).id, mode, shard);
+        summary.document.label.clone_from(&self.options.label);
+        self.output.deliver(&summary)
     }
 }

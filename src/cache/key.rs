@@ -33,6 +33,7 @@ impl Definition {
             fail_on_denied: _,
             // These say which tasks run, how fast, and what is kept of them.
             mode: _,
+            label: _,
             limits: _,
             checkpoint: _,
             shard: _,

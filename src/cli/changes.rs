@@ -12,7 +12,7 @@ use crate::app::{Ending, changes};
     after_help = "Examples:\n  subagent runs diff --stat\n  subagent runs diff latest 2 | git apply --stat"
 )]
 pub(super) struct Diff {
-    /// The run's id, or its start or end [default: the latest isolated or checkpointed run]
+    /// The run's label or id, or the id's start or end [default: the latest isolated or checkpointed run]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Only the patches of these tasks
@@ -29,7 +29,7 @@ pub(super) struct Diff {
     after_help = "Examples:\n  subagent runs apply\n  subagent runs apply latest 2 5\n  subagent runs apply --undo"
 )]
 pub(super) struct Apply {
-    /// The run's id, or its start or end [default: the latest isolated or checkpointed run]
+    /// The run's label or id, or the id's start or end [default: the latest isolated or checkpointed run]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Only the patches of these tasks, even if they failed
@@ -47,7 +47,7 @@ pub(super) struct Apply {
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  subagent runs restore\n  subagent runs restore --undo")]
 pub(super) struct Restore {
-    /// The run's id, or its start or end [default: this project's latest]
+    /// The run's label or id, or the id's start or end [default: this project's latest]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     pub(super) run: Option<String>,
     /// Go back to the state from before the last restore

@@ -16,6 +16,7 @@ use crate::input::{Axis, BestOf, WrittenContest, parse_condition};
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
 use crate::setup::Setup;
+use crate::store::Record;
 use crate::support::fault::faults;
 use crate::support::variables;
 
@@ -271,6 +272,9 @@ pub(super) struct StartFlags {
     /// Snapshot the working tree first, for `runs diff` and `runs restore`
     #[arg(long, env = variables::CHECKPOINT, help_heading = heading(Topic::Record), value_parser = BoolishValueParser::new())]
     pub(super) checkpoint: bool,
+    /// Name the run, so that other commands take this name for its id
+    #[arg(long, value_name = "NAME", help_heading = heading(Topic::Record), value_parser = label)]
+    label: Option<String>,
 }
 
 impl StartFlags {
@@ -281,9 +285,9 @@ impl StartFlags {
         output: Output,
         discovery: Discovery,
     ) -> StartRequest {
-        let Self { dry_run, confirm, skip_empty, detach, checkpoint } = self;
+        let Self { dry_run, confirm, skip_empty, detach, checkpoint, label } = self;
         StartRequest {
-            options: Options { checkpoint, ..options },
+            options: Options { checkpoint, label, ..options },
             discovery,
             trust: task.trust,
             recording: task.recording(),
@@ -292,6 +296,19 @@ impl StartFlags {
             confirm,
             skip_empty,
         }
+    }
+}
+
+fn label(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        name if Record::means_latest(Some(name)) => Err("that word already means the latest run"),
+        name if name.is_empty()
+            || name.chars().count() > 100
+            || name.contains(char::is_control) =>
+        {
+            Err("write one line of 1 to 100 characters")
+        }
+        name => Ok(name.to_owned()),
     }
 }
 

@@ -26,7 +26,7 @@ pub(super) enum Command {
   cargo test 2>&1 | subagent runs send 20260131-090000-123abcd 3 -"
     )]
     Send {
-        /// The run's id, its start or end, or `latest`
+        /// The run's label or id, the id's start or end, or `latest`
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: String,
         /// The task's id [default: the only one that is at work]
@@ -37,7 +37,7 @@ pub(super) enum Command {
     /// Stop a live run or one of its tasks, and wait until it has ended
     #[command(after_help = "Examples:\n  subagent runs cancel\n  subagent runs cancel latest 3")]
     Cancel {
-        /// The run's id, or its start or end [default: this project's latest]
+        /// The run's label or id, or the id's start or end [default: this project's latest]
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
         /// Only this task
@@ -47,7 +47,7 @@ pub(super) enum Command {
 
 #[derive(clap::Args)]
 pub(super) struct Follow {
-    /// The run's id, or its start or end [default: this project's latest]
+    /// The run's label or id, or the id's start or end [default: this project's latest]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     run: Option<String>,
     #[command(flatten)]

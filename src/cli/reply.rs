@@ -26,7 +26,7 @@ pub(super) struct Args {
     /// Read the message from a file
     #[arg(long, value_name = "FILE", conflicts_with = "text")]
     task_file: Option<PathBuf>,
-    /// The run's id, or its start or end [default: this project's latest]
+    /// The run's label or id, or the id's start or end [default: this project's latest]
     #[arg(long, value_name = "RUN", add = ArgValueCandidates::new(completions::runs))]
     to: Option<String>,
     /// The task's id [default: the only one, or the last step of a chain]

@@ -20,7 +20,7 @@ use crate::support::variables;
   subagent resume --model opus
   subagent resume 20260131-090000-123abcd --timeout 30m --max-cost 10")]
 pub(super) struct Args {
-    /// The run's id, or its start or end [default: this project's latest unfinished run]
+    /// The run's label or id, or the id's start or end [default: this project's latest unfinished run]
     #[arg(add = ArgValueCandidates::new(completions::runs))]
     run: Option<String>,
     /// Plan the run again from this edited file, and keep the steps that are unchanged

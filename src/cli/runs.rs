@@ -3,7 +3,7 @@ use clap_complete::ArgValueCandidates;
 
 use super::flags::{ListFlags, OutputFlags};
 use super::{changes, completions, live, merge};
-use crate::app::{Ending, log, runs};
+use crate::app::{Ending, compare, log, runs};
 use crate::support::span::Span;
 
 /// Look at runs and at what they changed, and steer those that are live
@@ -24,7 +24,7 @@ pub(super) enum Command {
         after_help = "Examples:\n  subagent runs show\n  subagent runs show 20260131-090000-123abcd --format json"
     )]
     Show {
-        /// The run's id, or its start or end [default: this project's latest]
+        /// The run's label or id, or the id's start or end [default: this project's latest]
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
         #[command(flatten)]
@@ -35,7 +35,7 @@ pub(super) enum Command {
         after_help = "Examples:\n  subagent runs log\n  subagent runs log latest 3 --format json"
     )]
     Log {
-        /// The run's id, or its start or end [default: this project's latest]
+        /// The run's label or id, or the id's start or end [default: this project's latest]
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
         /// Only this task, or the tasks of this step
@@ -43,6 +43,20 @@ pub(super) enum Command {
         /// Show all that is kept of each call and result
         #[arg(short = 'v', long = "verbose")]
         whole: bool,
+        #[command(flatten)]
+        flags: ListFlags,
+    },
+    /// List the cases that broke or were mended between two runs; exit with 1 if any broke
+    #[command(
+        after_help = "Examples:\n  subagent runs compare before after\n  subagent runs compare baseline.json"
+    )]
+    Compare {
+        /// A run's id or label, or a file from --format json
+        #[arg(add = ArgValueCandidates::new(completions::runs))]
+        before: String,
+        /// The same for the later run [default: this project's latest]
+        #[arg(add = ArgValueCandidates::new(completions::runs))]
+        after: Option<String>,
         #[command(flatten)]
         flags: ListFlags,
     },
@@ -71,6 +85,9 @@ impl Command {
             Self::Show { run, output } => runs::show(run.as_deref(), &output.output()?),
             Self::Log { run, task, whole, flags } => {
                 log(run.as_deref(), task.as_deref(), flags.is_json(), whole)
+            }
+            Self::Compare { before, after, flags } => {
+                compare(&before, after.as_deref(), flags.is_json())
             }
             Self::Live(command) => command.run(),
             Self::Diff(args) => args.run(),

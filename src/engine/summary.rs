@@ -58,6 +58,7 @@ impl Summary {
         let document = Document {
             version: DOCUMENT_VERSION,
             run_id,
+            label: None,
             mode,
             success: true,
             results: Vec::new(),
@@ -113,6 +114,7 @@ impl Summary {
         summary.is_headed =
             summary.output.len() > 1 || last.is_some_and(|node| !graph.nodes[node].is_one());
         summary.is_cut_short |= state.ending.is_none() && state.tally.settled < state.tally.planned;
+        summary.document.label.clone_from(&graph.label);
         summary.document.usage = state.usage();
         summary.document.parent = graph.parent.as_ref().map(|parent| parent.task.clone());
         summary

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use super::outcome::{Status, TaskResult};
 use super::trial::{Score, Trial};
 use super::usage::Usage;
+use crate::support::secrets::shorten_unmasked;
 
 #[derive(Default)]
 pub(crate) struct Evidence {
@@ -44,9 +45,18 @@ impl Evidence {
             (Some(failure), _) => failure.kind.is_verdict().then_some(false),
             (None, status) => (status == Status::Ok).then_some(!result.fail_if_matched),
         };
+        let objection = match &result.error {
+            Some(failure) => Some(format!("{}: {}", failure.kind, failure.cause)),
+            None => result.reason.clone().filter(|_| passed != Some(true)),
+        };
+        let words = |text: String| text.split_whitespace().take(100).collect::<Vec<_>>().join(" ");
         self.trials.push(Trial {
+            id: result.id.clone(),
+            case: result.case.clone().unwrap_or_else(|| result.id.clone()),
+            description: result.description.clone(),
             variant: result.variant.clone().unwrap_or_default(),
             passed,
+            objection: objection.map(|text| shorten_unmasked(&words(text), 200)),
             worth: contest.worth.followed_by(result.worth()),
             duration_ms: contest.duration_ms.saturating_add(result.duration_ms),
             is_cached: result.cached || contest.has_cached,

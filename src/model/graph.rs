@@ -29,6 +29,9 @@ pub(crate) const MAX_ID_BYTES: usize = 200;
 pub(crate) struct Graph {
     /// A label for reports. It decides nothing.
     pub(crate) mode: Mode,
+    /// What `--label` has named the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
     /// The project's root.
     pub(crate) root: PathBuf,
     pub(crate) limits: Limits,

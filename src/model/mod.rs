@@ -1,5 +1,6 @@
 //! What a run is made of, and what comes of it. Nothing here does I/O.
 
+mod comparison;
 mod condition;
 mod contest;
 mod conversation;
@@ -16,6 +17,7 @@ mod template;
 mod trial;
 mod usage;
 
+pub(crate) use comparison::{Case, Comparison, Shift};
 pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
 pub(crate) use contest::{MAX_CANDIDATES, Role, Rule, Seat, letters};
 pub(crate) use conversation::{

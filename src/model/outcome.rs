@@ -366,6 +366,9 @@ pub(crate) const DOCUMENT_VERSION: u32 = 1;
 pub(crate) struct Document<Results> {
     pub(crate) version: u32,
     pub(crate) run_id: String,
+    /// What `--label` has named the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
     pub(crate) mode: Mode,
     pub(crate) success: bool,
     /// One entry for each planned task, in input order.

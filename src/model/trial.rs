@@ -33,13 +33,25 @@ pub(crate) struct Cell {
 
 /// What one task, or one contest, has shown.
 pub(crate) struct Trial {
+    pub(crate) id: String,
+    pub(crate) case: String,
+    pub(crate) description: Option<String>,
     pub(crate) variant: Variant,
     /// `None` if it was not judged.
     pub(crate) passed: Option<bool>,
+    /// The gist of why it did not pass.
+    pub(crate) objection: Option<String>,
     /// With the cost that an answer from the cache once had.
     pub(crate) worth: Usage,
     pub(crate) duration_ms: u64,
     pub(crate) is_cached: bool,
+}
+
+impl Trial {
+    pub(super) fn count(trials: &[&Self]) -> Count {
+        let with = |passed| trials.iter().filter(|trial| trial.passed == Some(passed)).count();
+        Count { passed: with(true), failed: with(false) }
+    }
 }
 
 /// How a variant has done.
@@ -68,8 +80,7 @@ pub(crate) struct Score {
 
 impl Score {
     pub(crate) fn of(variant: Variant, trials: &[&Trial]) -> Self {
-        let with = |passed| trials.iter().filter(move |trial| trial.passed == passed).count();
-        let count = Count { passed: with(Some(true)), failed: with(Some(false)) };
+        let count = Trial::count(trials);
         let worth: Usage = trials.iter().map(|trial| trial.worth).sum();
         let each =
             |tasks: usize| Some(round_cost(worth.cost_usd.filter(|_| tasks > 0)? / tasks as f64));
@@ -77,7 +88,7 @@ impl Score {
         Self {
             variant,
             count,
-            unjudged: with(None),
+            unjudged: trials.len() - count.total(),
             cached: trials.iter().filter(|it| it.is_cached && it.passed == Some(true)).count(),
             pass_rate: count.rate(),
             interval: count.interval(),

@@ -1,6 +1,7 @@
 //! The only code that prints. Text from agents, files and servers stays text in all of it.
 
 pub(crate) mod answers;
+pub(crate) mod comparison;
 pub(crate) mod console;
 pub(crate) mod debug;
 mod events;

@@ -42,6 +42,7 @@ pub(crate) fn build(
     warnings.extend(lowered);
     let mut graph = Graph {
         mode,
+        label: options.label.clone(),
         root: setup.project.root.clone(),
         limits,
         specs,

@@ -36,6 +36,7 @@ pub(crate) struct Options {
     /// Of a reply, and not of those after it.
     pub(crate) skips_check: bool,
     pub(crate) checkpoint: bool,
+    pub(crate) label: Option<String>,
     /// The tasks and steps that run in spite of the cache. An empty id is all.
     pub(crate) refresh: Vec<String>,
     /// Index, from 1, and count.

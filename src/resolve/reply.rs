@@ -77,6 +77,7 @@ pub(crate) fn reply_to(
     let fan = Fan::One(Task { id: id.clone(), description: None, spec: 0, text, extras });
     let graph = Graph {
         mode: Mode::Single,
+        label: options.label.clone(),
         specs: vec![spec],
         nodes: vec![Node::new(id, Vec::new(), tree, fan)],
         stdin: None,

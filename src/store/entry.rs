@@ -29,6 +29,8 @@ pub(crate) struct Header {
     pub(crate) started: Timestamp,
     pub(crate) project: PathBuf,
     pub(crate) mode: Mode,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) label: Option<String>,
 }
 
 /// The second line.

@@ -110,6 +110,7 @@ impl Journal {
             started: Timestamp::now(),
             project: graph.root.clone(),
             mode: graph.mode,
+            label: graph.label.as_deref().map(|label| self.folder.secrets.mask(label)),
         };
         let file = self.file.insert(Appender::new(file, 0));
         let graph = serde_json::to_vec(&GraphLine { graph })?;

@@ -70,11 +70,17 @@ impl Record {
         matches!(id, None | Some("latest" | "last"))
     }
 
-    /// The run with this id, or with this start or end of an id. `None` is the project's latest.
+    /// The run with this id, the project's latest with this label, or the one with this start or end of
+    /// an id. `None` is the project's latest.
     pub(crate) fn find(home: &Home, root: &Path, id: Option<&str>) -> Result<Self> {
         let Some(id) = id.filter(|_| !Self::means_latest(id)) else {
             return Self::of_project(home, root)?.next().or_fault(|| StoreFault::NoRuns);
         };
+        let is_whole_id = !id.contains('/') && home.runs().join(id).join(JOURNAL).exists();
+        let is_labelled = |record: &Self| record.header.label.as_deref() == Some(id);
+        if !is_whole_id && let Some(record) = Self::of_project(home, root)?.find(is_labelled) {
+            return Ok(record);
+        }
         let fits = |folder: &PathBuf| {
             let name = folder.file_name().unwrap_or_default().to_string_lossy();
             !id.is_empty() && (name.starts_with(id) || name.ends_with(id))

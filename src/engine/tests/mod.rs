@@ -26,6 +26,7 @@ fn graph(nodes: Vec<Node>) -> Graph {
     .unwrap();
     Graph {
         mode: Mode::Chain,
+        label: None,
         root: "/".into(),
         limits: Limits { stagger: "0".parse().ok(), ..Limits::default() },
         specs: vec![spec],
