@@ -14,6 +14,7 @@ mod comparisons;
 mod conditions;
 mod contests;
 mod continuation;
+mod costs;
 mod detached;
 mod diagnostics;
 mod docs;

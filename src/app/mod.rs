@@ -6,6 +6,7 @@ mod blocking;
 mod cache;
 pub(crate) mod changes;
 mod compare;
+pub(crate) mod cost;
 mod detached;
 mod discovery;
 mod doctor;

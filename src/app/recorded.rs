@@ -9,8 +9,9 @@ use super::fault::AppFault;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
 use crate::model::Key;
+use crate::report::console;
 use crate::store::{Journal, Record};
-use crate::support::fault::OrFault;
+use crate::support::fault::{OrFault, Wording};
 use crate::support::secrets::Secrets;
 use crate::support::text::suggest;
 
@@ -54,6 +55,23 @@ pub(super) fn task(record: &Record, state: &State, task: &str) -> Result<Key> {
 pub(super) fn read(record: &Record) -> Result<State> {
     let secrets = Secrets::default();
     Ok(State::replay(Arc::new(record.graph(&secrets)?), record.entries(&secrets)?))
+}
+
+/// The runs that are wanted, newest first, with a warning for each that cannot be read whole.
+pub(super) fn all(
+    home: &Home,
+    is_wanted: impl Fn(&Record) -> bool,
+) -> Result<impl Iterator<Item = (Record, State)>> {
+    Ok(Record::folders(home)?.filter_map(move |folder| {
+        let open =
+            |record: Record| is_wanted(&record).then(|| Ok((read(&record)?, record))).transpose();
+        let opened = Record::open(&folder).and_then(open);
+        let (state, record) = opened
+            .inspect_err(|error| console::warning(&Wording::of(error).to_string()))
+            .ok()??;
+        doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+        Some((record, state))
+    }))
 }
 
 /// The keys in the environment, and those that the run's graph names.

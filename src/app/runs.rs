@@ -17,7 +17,6 @@ use crate::model::{Mode, Status, Usage};
 use crate::report::console::{self, Painter};
 use crate::report::{Format, View, answers, forms, harmless, scores, table, task};
 use crate::store::Record;
-use crate::support::fault::Wording;
 use crate::support::files;
 use crate::support::span::Span;
 use crate::support::text::count;
@@ -71,20 +70,9 @@ pub(crate) fn list(all: bool, as_json: bool) -> Result<Ending> {
         time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
     };
     let (mut rows, mut totals) = (Vec::new(), Totals::default());
-    for folder in Record::folders(home)? {
-        let read = |record: Record| {
-            let is_wanted = project.is_none_or(|root| record.header.project == *root);
-            is_wanted.then(|| Ok((recorded::read(&record)?, record))).transpose()
-        };
-        let (state, record) = match Record::open(&folder).and_then(read) {
-            Ok(Some(run)) => run,
-            Ok(None) => continue,
-            Err(error) => {
-                console::warning(&Wording::of(&error).to_string());
-                continue;
-            }
-        };
-        recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+    for (record, state) in
+        recorded::all(home, |record| project.is_none_or(|root| record.header.project == *root))?
+    {
         if state.ending.is_none() {
             record.tidy();
         }

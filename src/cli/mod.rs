@@ -6,6 +6,7 @@ mod cache;
 mod chain;
 mod changes;
 mod completions;
+mod cost;
 mod doctor;
 mod exit;
 mod flags;

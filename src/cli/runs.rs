@@ -2,7 +2,7 @@ use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
 use super::flags::{ListFlags, OutputFlags};
-use super::{changes, completions, live, merge};
+use super::{changes, completions, cost, live, merge};
 use crate::app::{Ending, compare, log, runs};
 use crate::support::span::Span;
 
@@ -60,6 +60,7 @@ pub(super) enum Command {
         #[command(flatten)]
         flags: ListFlags,
     },
+    Cost(cost::Args),
     #[command(flatten)]
     Live(live::Command),
     Diff(changes::Diff),
@@ -89,6 +90,7 @@ impl Command {
             Self::Compare { before, after, flags } => {
                 compare(&before, after.as_deref(), flags.is_json())
             }
+            Self::Cost(args) => args.run(),
             Self::Live(command) => command.run(),
             Self::Diff(args) => args.run(),
             Self::Apply(args) => args.run(),

@@ -3,6 +3,7 @@
 pub(crate) mod answers;
 pub(crate) mod comparison;
 pub(crate) mod console;
+pub(crate) mod costs;
 pub(crate) mod debug;
 mod events;
 mod fault;

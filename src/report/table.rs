@@ -30,15 +30,19 @@ pub(super) fn fit_end(text: &str, columns: usize) -> String {
 }
 
 /// A line for each row. A column with nothing in it takes no room.
-pub(super) fn align<const N: usize>(rows: &[[String; N]]) -> impl Iterator<Item = String> {
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        let widths = rows.iter().map(|row| row[column].width());
+pub(super) fn align(rows: &[impl AsRef<[String]>]) -> impl Iterator<Item = String> {
+    let width = |column: usize| {
+        let widths = rows.iter().filter_map(|row| Some(row.as_ref().get(column)?.width()));
         widths.filter(|width| *width <= WIDEST_COLUMN).max().unwrap_or(0)
-    });
+    };
+    let widths: Vec<_> = (0..rows.first().map_or(0, |row| row.as_ref().len())).map(width).collect();
     rows.iter().map(move |row| {
         let mut line = String::new();
-        for (cell, width) in
-            row.iter().zip(widths).filter(|(cell, width)| *width > 0 || !cell.is_empty())
+        for (cell, width) in row
+            .as_ref()
+            .iter()
+            .zip(widths.iter().copied())
+            .filter(|(cell, width)| *width > 0 || !cell.is_empty())
         {
             line += cell;
             line.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 
 use super::entry::{Entry, GraphLine, Header, JOURNAL, VERSION};
 use super::fault::StoreFault;
@@ -94,6 +95,11 @@ impl Record {
 
     pub(super) fn journal(&self) -> PathBuf {
         self.folder.join(JOURNAL)
+    }
+
+    /// When its journal was last written to, if the file system says.
+    pub(crate) fn last_written(&self) -> Option<Timestamp> {
+        self.journal().metadata().ok()?.modified().ok()?.try_into().ok()
     }
 
     pub(crate) fn is_running(&self) -> bool {
