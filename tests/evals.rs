@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{World, assert_has};
+use crate::support::{World, assert_has, repository};
 
 const EVAL: &str =
     "parallel -f ../cases.csv --template '{sum}' --check 'grep -qx \"$SUBAGENT_ITEM_EXPECTED\"'";
@@ -178,4 +178,16 @@ fn mistakes_are_refused_before_anything_is_spent() {
     eval(&world, "--matrix model=a,b --dry-run")
         .ok()
         .prints(&["4 tasks", "[large@b] base on pi, model b"]);
+}
+
+#[test]
+fn the_example_runs_as_it_is_and_its_check_takes_only_the_right_answer() {
+    let world = World::with_pi(
+        "case $task in *'-7 // 2'*) answer 'It rounds down.\n\n**`-4`**';; *) answer 'Perhaps 2, 4, 5 or 6';; esac",
+    );
+    let run =
+        |flags| world.sh(&format!("'{}' {flags}", repository("examples/evals/run").display()));
+    run("--backend echo").ok().says(&["agent=direct   0/24", "agent=careful  0/24"]);
+    run("").ok().says(&["agent=direct   3/24", "expected ngb, got"]);
+    run("--matrix model=").exits(2);
 }
