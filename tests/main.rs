@@ -34,6 +34,7 @@ mod memory;
 mod modes;
 mod named_pipelines;
 mod ordinary;
+mod pages;
 mod pipelines;
 mod planted;
 mod power;

@@ -12,10 +12,10 @@ use super::fault::AppFault;
 use super::launch::{self, Origin};
 use crate::backend::{self, Prices};
 use crate::config::Home;
-use crate::engine::{Control, Runtime, State, Summary, UsersFiles, execute};
+use crate::engine::{Control, Ledger, Runtime, State, Summary, UsersFiles, execute};
 use crate::model::{Graph, StepKind, Stop};
 use crate::process::Signals;
-use crate::report::{Files, Format, Printer, View, console, harmless};
+use crate::report::{Files, Format, History, Printer, View, console, harmless};
 use crate::resolve::{Checked, Recipe};
 use crate::store::Fact;
 use crate::support::fault::{Fault, Wording};
@@ -44,9 +44,13 @@ impl Output {
     }
 
     /// Writes the document and the reports of a run that is not happening now.
-    pub(super) fn deliver(&self, summary: &Summary) -> Result<Ending> {
+    pub(super) fn deliver(
+        &self,
+        summary: &Summary,
+        history: Option<&History<'_>>,
+    ) -> Result<Ending> {
         self.files.check()?;
-        self.files.write(summary, &Secrets::from_environment())?;
+        self.files.write(summary, history, &Secrets::from_environment())?;
         self.format().print_document(summary, 0)?;
         Ok(Ending::of(summary))
     }
@@ -96,6 +100,9 @@ impl<'a> Drive<'a> {
             (Err(_), Some(stop)) => return Ok((None, Ending::Stopped(stop))),
             (opened, _) => opened?,
         };
+        if output.files.html.is_some() {
+            ledger.journal.keep_annals();
+        }
         if let Some(recipe) = recipe {
             ledger.record(None, Fact::Planned { recipe });
         }
@@ -118,7 +125,10 @@ impl<'a> Drive<'a> {
             never = runtime.obey_signals(&mut signals, &control, &on_stop, &on_resume) => match never {},
             summary = execute(&mut ledger, warnings, (&runtime, &control), &mut teller) => Arc::new(summary),
         };
-        let reported = output.files.write(&summary, &ledger.journal.folder.secrets);
+        let Ledger { journal, state } = &ledger;
+        let annals = output.files.html.as_ref().and_then(|_| journal.annals());
+        let history = annals.map(|annals| History { state, folder: &journal.folder, annals });
+        let reported = output.files.write(&summary, history.as_ref(), &journal.folder.secrets);
         if let Err(error) = &reported {
             ledger.record(None, Fact::ReportFailed { message: Wording::of(error).to_string() });
         }

@@ -15,8 +15,8 @@ use super::runs::locate;
 use super::steer::{self, INTERVAL};
 use crate::engine::{Observer, State, Summary};
 use crate::process::HeldSignals;
-use crate::report::{Printer, View, console};
-use crate::store::{Entry, Fact, Order, Piece, Place, Record};
+use crate::report::{History, Printer, View, console};
+use crate::store::{Annals, Entry, Fact, Order, Piece, Place, Record};
 use crate::support::fault::Wording;
 
 pub(crate) fn watch(run: Option<&str>, output: &Output) -> Result<Ending> {
@@ -138,7 +138,9 @@ fn follow(
     let Follower { state, report_failure, .. } = follower;
     let stopped = state.ending.and_then(|(_, stopped)| stopped);
     let summary = Arc::new(Summary::of(&state, &folder.id, false).finish(stopped));
-    let reported = output.files.write(&summary, &folder.secrets);
+    let history =
+        History { state: &state, folder: &folder, annals: Annals::Record(record.clone()) };
+    let reported = output.files.write(&summary, Some(&history), &folder.secrets);
     let printed =
         block_on(printer.finish(Arc::clone(&summary), next_steps(&summary, &state, true)));
 

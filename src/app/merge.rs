@@ -53,7 +53,7 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
     if output.format() == Format::Text {
         summary.document.results.iter().try_for_each(|result| answers::print(result, true))?;
     }
-    let exit = output.deliver(&summary)?;
+    let exit = output.deliver(&summary, None)?;
     if !output.view.quiet {
         console::log(&task::verdict(&summary, painter));
     }

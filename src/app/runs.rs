@@ -15,9 +15,10 @@ use crate::config::{Home, Project};
 use crate::engine::{RunState, State, Summary};
 use crate::model::{Mode, Status, Usage};
 use crate::report::console::{self, Painter};
-use crate::report::{Format, View, answers, forms, harmless, scores, table, task};
-use crate::store::Record;
+use crate::report::{Format, History, View, answers, forms, harmless, scores, table, task};
+use crate::store::{Annals, Record};
 use crate::support::files;
+use crate::support::secrets::Secrets;
 use crate::support::span::Span;
 use crate::support::text::count;
 use crate::workspace::Pins;
@@ -233,8 +234,10 @@ pub(crate) fn show(run: Option<&str>, output: &Output) -> Result<Ending> {
         }
         Format::Json | Format::Jsonl => {}
     }
+    let folder = &record.files(Secrets::NONE);
+    let history = History { state: &state, folder, annals: Annals::Record(record.clone()) };
     // Showing a run that failed is no failure.
-    output.deliver(&summary).map(|_| Ending::Success)
+    output.deliver(&summary, Some(&history)).map(|_| Ending::Success)
 }
 
 /// The user's folders and this project's root, with what killed runs have left recovered.

@@ -282,6 +282,6 @@ impl StartRequest {
         });
         let mut summary = Summary::new(RunFolder::new(Secrets::default()).id, mode, shard);
         summary.document.label.clone_from(&self.options.label);
-        self.output.deliver(&summary)
+        self.output.deliver(&summary, None)
     }
 }

@@ -176,6 +176,9 @@ pub(super) struct OutputFlags {
     /// Write a markdown report, fit for a CI job summary
     #[arg(long, value_name = "FILE")]
     summary: Option<PathBuf>,
+    /// Write a web page with the timeline, answers, transcripts and changes
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Write each answer to DIR/ID.md
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     output_dir: Option<PathBuf>,
@@ -183,7 +186,8 @@ pub(super) struct OutputFlags {
 
 impl OutputFlags {
     pub(super) fn output(&self) -> Result<Output> {
-        let Self { format, partial, quiet, verbose, junit, summary, output_dir } = self.clone();
+        let Self { format, partial, quiet, verbose, junit, summary, html, output_dir } =
+            self.clone();
         ensure!(!partial || format == Format::Jsonl, FlagFault::PartialWithoutEvents);
         let verbose = verbose > 0;
         let view = View {
@@ -195,7 +199,7 @@ impl OutputFlags {
         };
         Ok(Output {
             view,
-            files: Files { junit, summary, output_dir, ..Files::default() },
+            files: Files { junit, summary, html, output_dir, ..Files::default() },
             is_detached: false,
         })
     }

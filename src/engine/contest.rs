@@ -193,10 +193,7 @@ fn lack_of_winner(state: &State, contest: Contest) -> Failure {
         }
         _ => ErrorKind::NoWinner,
     };
-    let line = |(id, failure): &(String, Failure)| {
-        let cause = shorten(failure.cause.lines().next().unwrap_or_default(), 200);
-        format!("\n{id}: {}: {cause}", failure.kind)
-    };
+    let line = |(id, failure): &(String, Failure)| format!("\n{id}: {}", failure.gist());
     Failure::new(
         kind,
         format!("no candidate passed{}", failures.iter().map(line).collect::<String>()),

@@ -4,10 +4,10 @@ use std::hash::Hash;
 
 use indexmap::IndexMap;
 
+use super::failure::Failure;
 use super::outcome::{Status, TaskResult};
 use super::trial::{Score, Trial};
 use super::usage::Usage;
-use crate::support::secrets::shorten_unmasked;
 
 #[derive(Default)]
 pub(crate) struct Evidence {
@@ -45,18 +45,14 @@ impl Evidence {
             (Some(failure), _) => failure.kind.is_verdict().then_some(false),
             (None, status) => (status == Status::Ok).then_some(!result.fail_if_matched),
         };
-        let objection = match &result.error {
-            Some(failure) => Some(format!("{}: {}", failure.kind, failure.cause)),
-            None => result.reason.clone().filter(|_| passed != Some(true)),
-        };
-        let words = |text: String| text.split_whitespace().take(100).collect::<Vec<_>>().join(" ");
+        let reason = || result.reason.clone().filter(|_| passed != Some(true));
         self.trials.push(Trial {
             id: result.id.clone(),
             case: result.case.clone().unwrap_or_else(|| result.id.clone()),
             description: result.description.clone(),
             variant: result.variant.clone().unwrap_or_default(),
             passed,
-            objection: objection.map(|text| shorten_unmasked(&words(text), 200)),
+            objection: result.error.as_ref().map(Failure::gist).or_else(reason),
             worth: contest.worth.followed_by(result.worth()),
             duration_ms: contest.duration_ms.saturating_add(result.duration_ms),
             is_cached: result.cached || contest.has_cached,

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::support::fault::{Wording, joined, without_hint};
-use crate::support::secrets::Secrets;
+use crate::support::secrets::{Secrets, shorten_unmasked};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -160,6 +160,13 @@ impl Failure {
     /// The cause and the hint as one text.
     pub(crate) fn message(&self) -> String {
         self.hint.as_ref().map_or_else(|| self.cause.clone(), |hint| joined(&self.cause, hint))
+    }
+
+    /// Its kind and the line that says most, which for a check is the last that it printed.
+    pub(crate) fn gist(&self) -> String {
+        let mut lines = self.cause.lines().map(str::trim).filter(|line| !line.is_empty());
+        let line = if self.kind == ErrorKind::Check { lines.next_back() } else { lines.next() };
+        format!("{}: {}", self.kind, shorten_unmasked(line.unwrap_or_default(), 200))
     }
 
     /// A reply that broke off before its end.

@@ -42,5 +42,5 @@ pub(crate) use outcome::{
 pub(crate) use sandbox::Sandbox;
 pub(crate) use spec::{AgentOrigin, Caching, CustomProgram, Route, Spec};
 pub(crate) use template::{Part, Slot, StepRef, Template, is_name};
-pub(crate) use trial::{Cell, Score, Variant};
+pub(crate) use trial::{Cell, Score, Trial, Variant};
 pub(crate) use usage::{CostBasis, Tokens, Usage, round_cost};

@@ -48,7 +48,7 @@ pub(crate) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn count(trials: &[&Self]) -> Count {
+    pub(crate) fn count(trials: &[&Self]) -> Count {
         let with = |passed| trials.iter().filter(|trial| trial.passed == Some(passed)).count();
         Count { passed: with(true), failed: with(false) }
     }

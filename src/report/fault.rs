@@ -9,7 +9,7 @@ faults!(
         #[cause("no report is written, since a link made during the run leads {path} elsewhere")]
         #[hint("remove the link, and get the reports with `subagent runs show`")]
         Redirected { path: PathBuf },
-        #[cause("--junit and --summary name the same file")]
+        #[cause("two reports name the same file")]
         #[hint("give each its own")]
         SameReportFile,
         #[cause("cannot start a thread")]

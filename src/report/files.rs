@@ -1,4 +1,4 @@
-//! The reports that go to files: `--junit`, `--summary` and `--output-dir`.
+//! The reports that go to files: `--junit`, `--summary`, `--html` and `--output-dir`.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 use anyhow::Result;
 
 use super::fault::ReportFault;
-use super::masked::MaskedRun;
-use super::{junit, summary};
+use super::masked::{History, MaskedRun};
+use super::{html, junit, summary};
 use crate::engine::Summary;
 use crate::support::files::{real, save, write_error};
 use crate::support::secrets::Secrets;
@@ -20,35 +20,38 @@ use crate::support::text::slug;
 pub(crate) struct Files {
     pub(crate) junit: Option<PathBuf>,
     pub(crate) summary: Option<PathBuf>,
+    pub(crate) html: Option<PathBuf>,
     pub(crate) output_dir: Option<PathBuf>,
     /// Where each led before the run.
     pub(crate) checked: OnceLock<Vec<PathBuf>>,
 }
 
 impl Files {
+    fn single(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.junit, &self.summary, &self.html].into_iter().flatten()
+    }
+
     /// Where the reports and this process's own output go, as far as that is to files.
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         let streams = ["/dev/stdout", "/dev/stderr"].map(PathBuf::from);
-        let reports = [&self.junit, &self.summary, &self.output_dir].into_iter().flatten();
+        let reports = self.single().chain(&self.output_dir);
         reports.chain(streams.iter().filter(|stream| stream.is_file())).map(|it| real(it)).collect()
     }
 
     /// A stream's name leads elsewhere once a run is detached.
     fn named(&self) -> impl Iterator<Item = &PathBuf> {
-        let all = [&self.junit, &self.summary, &self.output_dir].into_iter().flatten();
+        let all = self.single().chain(&self.output_dir);
         all.filter(|path| !path.starts_with("/dev") && !path.starts_with("/proc"))
     }
 
     /// Finds out before anything is spent whether the reports can be written.
     pub(crate) fn check(&self) -> Result<()> {
-        anyhow::ensure!(
-            self.junit.is_none() || self.junit != self.summary,
-            ReportFault::SameReportFile
-        );
+        let mut taken = HashSet::new();
+        anyhow::ensure!(self.single().all(|path| taken.insert(path)), ReportFault::SameReportFile);
         self.checked.get_or_init(|| self.named().map(|path| destination(path)).collect());
         let probe_folder =
             |folder: &Path| fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
-        for path in [&self.junit, &self.summary].into_iter().flatten() {
+        for path in self.single() {
             let probe = match fs::metadata(path) {
                 // Opening a pipe would be taken for the report itself.
                 Ok(metadata) if !metadata.is_file() && !metadata.is_dir() => continue,
@@ -64,14 +67,19 @@ impl Files {
     }
 
     /// Writes every report that it can, and returns the first error.
-    pub(crate) fn write(&self, run: &Summary, secrets: &Secrets) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        run: &Summary,
+        history: Option<&History<'_>>,
+        secrets: &Secrets,
+    ) -> Result<()> {
         for (path, before) in self.named().zip(self.checked.get().into_iter().flatten()) {
             anyhow::ensure!(
                 destination(path) == *before,
                 ReportFault::Redirected { path: path.clone() }
             );
         }
-        let run = &MaskedRun::new(run, secrets);
+        let run = &MaskedRun::new(run, history, secrets);
         let write = |path: &Option<PathBuf>, render: fn(&MaskedRun<'_>) -> Result<String>| {
             let Some(path) = path else { return Ok(()) };
             let text = render(run)?;
@@ -88,7 +96,10 @@ impl Files {
                 .map_err(|error| write_error(path, &error))
         };
         let answers = self.output_dir.iter().try_for_each(|folder| write_answers(folder, run));
-        answers.and(write(&self.junit, junit::render)).and(write(&self.summary, summary::render))
+        answers
+            .and(write(&self.junit, junit::render))
+            .and(write(&self.summary, summary::render))
+            .and(write(&self.html, html::render))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use anstyle::Style;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
@@ -138,9 +139,10 @@ impl LogText {
         Self { painter, is_whole, names_tasks, zone, open: HashMap::new(), last_call: None }
     }
 
-    pub(crate) fn render(&mut self, LogLine { at, id, item }: LogLine) -> String {
+    /// The line's style, its heading and the text below that. None of it is harmless yet.
+    pub(super) fn describe(&mut self, LogLine { item, .. }: LogLine) -> (Style, String, String) {
         let last_call = self.last_call.take();
-        let (style, heading, body) = match item {
+        match item {
             Item::Attempt { attempt, backend, model } => {
                 let model = model.map(|model| format!(", {model}")).unwrap_or_default();
                 (FAINT, format!("attempt {attempt} on {backend}{model}"), String::new())
@@ -183,9 +185,13 @@ impl LogText {
                     error.map(|error| self.abridge(error.message())).or(reason).unwrap_or_default();
                 (style, format!("ended: {status}  {}", forms::usage(&usage)), body)
             }
-        };
-        let time = at.to_zoned_datetime(self.zone.clone()).strftime("%T").to_string();
-        let task = if self.names_tasks { format!("[{id}] ") } else { String::new() };
+        }
+    }
+
+    pub(crate) fn render(&mut self, line: LogLine) -> String {
+        let time = line.at.to_zoned_datetime(self.zone.clone()).strftime("%T").to_string();
+        let task = if self.names_tasks { format!("[{}] ", line.id) } else { String::new() };
+        let (style, heading, body) = self.describe(line);
         let mut text = format!(
             "{} {}\n",
             self.painter.paint(FAINT, &time),

@@ -12,10 +12,7 @@ const CODE: Style = AnsiColor::Cyan.on_default();
 const MAX_INDENTS: usize = 16;
 
 pub(super) fn render(markdown: &str, painter: Painter) -> String {
-    // JSON would lose its backslashes and indentation as markdown.
-    if markdown.trim_start().starts_with(['{', '['])
-        && serde_json::from_str::<serde::de::IgnoredAny>(markdown).is_ok()
-    {
+    if is_json(markdown) {
         return harmless::text(markdown).into_owned();
     }
     let mut page = Page {
@@ -31,16 +28,21 @@ pub(super) fn render(markdown: &str, painter: Painter) -> String {
     };
     let options = Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS;
     for (event, span) in Parser::new_ext(markdown, options).into_offset_iter() {
-        // `__init__` is a name far more often than it is emphasis.
-        let source = &markdown[span];
-        match event {
-            Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) if source.starts_with('_') => {
-                page.write("__");
-            }
-            event => page.event(event),
-        }
+        if is_dunder(&event, &markdown[span]) { page.write("__") } else { page.event(event) }
     }
     page.text.trim_end().to_owned()
+}
+
+/// It would lose its backslashes and indentation as markdown.
+pub(super) fn is_json(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '['])
+        && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
+}
+
+/// `__init__` is a name far more often than it is emphasis.
+pub(super) fn is_dunder(event: &Event<'_>, source: &str) -> bool {
+    matches!(event, Event::Start(Tag::Strong) | Event::End(TagEnd::Strong))
+        && source.starts_with('_')
 }
 
 struct Page {

@@ -10,6 +10,7 @@ mod fault;
 mod files;
 pub(crate) mod forms;
 pub(crate) mod harmless;
+mod html;
 mod junit;
 mod live;
 pub(crate) mod log;
@@ -28,5 +29,6 @@ mod view;
 
 pub(crate) use events::EventLine;
 pub(crate) use files::Files;
+pub(crate) use masked::History;
 pub(crate) use printer::Printer;
 pub(crate) use view::{Format, View};

@@ -131,32 +131,11 @@ impl<'a> Step<'a> {
             closed.as_ref().and_then(|it| it.entrance.turn.as_ref()).map(|it| it.max_rounds);
         let until = closed.and_then(|closed| closed.until);
 
-        let labels = node.tasks().iter().map(|task| graph.specs[task.spec].label());
-        let mut about = vec![match node.tasks() {
-            [first, ..] if let Some(seat) = first.extras().seat.filter(|_| node.is_one()) => {
-                format!("{}, best of {}", graph.specs[first.spec].label(), seat.candidates)
-            }
-            [_, _, ..] => format!(
-                "{} at once ({})",
-                node.tasks().len(),
-                Vec::from_iter(labels.collect::<IndexSet<_>>()).join(", ")
-            ),
-            _ => labels.collect(),
-        }];
-        about.extend(node.list().map(|list| format!("for each of {}", list.id)));
+        let mut about = remarks(graph, index);
         about.extend(until.iter().zip(max_rounds).map(|(until, rounds)| {
             format!("at most {}, until {until}", count(rounds as usize, "round"))
         }));
-        about.extend(when.iter().map(|when| format!("if {when}")));
-        let mut notes = IndexSet::new();
-        for task in node.tasks() {
-            let extras = task.extras();
-            notes.extend(extras.continues.iter().map(|source| format!("continues {}", source.id)));
-            notes.extend(is_writer(&graph.specs[task.spec]).then(|| "may write".to_owned()));
-            notes.extend(extras.may_fail.then(|| "may fail".to_owned()));
-            notes.extend(extras.fail_if.iter().map(|condition| format!("fail if {condition}")));
-        }
-        about.extend(notes);
+        about.extend(when.iter().filter(|_| node.when.is_none()).map(|when| format!("if {when}")));
         Self {
             id: written_id(node),
             kind: graph.kind(index),
@@ -169,6 +148,35 @@ impl<'a> Step<'a> {
             depth: (0, 0),
         }
     }
+}
+
+/// What a node does, in a few words for each thing.
+pub(super) fn remarks(graph: &Graph, index: NodeId) -> Vec<String> {
+    let node = &graph.nodes[index];
+    let labels = node.tasks().iter().map(|task| graph.specs[task.spec].label());
+    let mut about = vec![match node.tasks() {
+        [first, ..] if let Some(seat) = first.extras().seat.filter(|_| node.is_one()) => {
+            format!("{}, best of {}", graph.specs[first.spec].label(), seat.candidates)
+        }
+        [_, _, ..] => format!(
+            "{} at once ({})",
+            node.tasks().len(),
+            Vec::from_iter(labels.collect::<IndexSet<_>>()).join(", ")
+        ),
+        _ => labels.collect(),
+    }];
+    about.extend(node.list().map(|list| format!("for each of {}", list.id)));
+    about.extend(node.when.iter().map(|when| format!("if {when}")));
+    let mut notes = IndexSet::new();
+    for task in node.tasks() {
+        let extras = task.extras();
+        notes.extend(extras.continues.iter().map(|source| format!("continues {}", source.id)));
+        notes.extend(is_writer(&graph.specs[task.spec]).then(|| "may write".to_owned()));
+        notes.extend(extras.may_fail.then(|| "may fail".to_owned()));
+        notes.extend(extras.fail_if.iter().map(|condition| format!("fail if {condition}")));
+    }
+    about.extend(notes);
+    about
 }
 
 /// Its id without the rounds.

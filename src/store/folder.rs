@@ -92,7 +92,8 @@ impl RunFolder {
         Ok(Patch { by: Key { node: 0, element: 0 }, from_run, ..patch.clone() })
     }
 
-    fn sealed_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
+    /// With a mask for every key.
+    pub(crate) fn sealed_patch(&self, patch: &Patch) -> Result<Vec<u8>> {
         let path = self.path_of(&patch.file);
         std::fs::read(&path).with_context(|| format!("cannot read {}", path.display()))
     }

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::annals::Annals;
 use super::entry::{Entry, GraphLine, Header, JOURNAL, VERSION};
 use super::folder::RunFolder;
-use super::record::Lock;
+use super::record::{Lock, Record};
 use super::socket::Socket;
 use super::stored::Place;
 use crate::config::Home;
@@ -31,6 +32,8 @@ pub(crate) struct Journal {
     file: Option<Appender>,
     /// Takes the results that the journal cannot.
     spool: Option<Appender>,
+    /// Takes every line of a run that has no record, if a report is to read them.
+    copy: Option<Appender>,
     unjournaled: usize,
     holds: bool,
     synced: Instant,
@@ -83,6 +86,7 @@ impl Journal {
             folder,
             file: None,
             spool: None,
+            copy: None,
             unjournaled: 0,
             holds: false,
             synced: Instant::now(),
@@ -129,6 +133,17 @@ impl Journal {
         Ok(Self { file: Some(file), ..Self::off(folder) })
     }
 
+    /// Sees to it that [`Self::annals`] has the entries from here on, even without a record.
+    pub(crate) fn keep_annals(&mut self) {
+        let file = (!self.is_recording()).then(tempfile::tempfile).and_then(Result::ok);
+        self.copy = file.map(|file| Appender::new(file, 0));
+    }
+
+    pub(crate) fn annals(&self) -> Option<Annals> {
+        let recorded = || Record::open(self.folder.path.as_ref()?).ok().map(Annals::Record);
+        self.copy.as_ref().map(|copy| Annals::Copy(Arc::clone(&copy.file))).or_else(recorded)
+    }
+
     /// Opens the way by which other commands reach the run.
     pub(crate) fn listen(&mut self) -> io::Result<()> {
         let folder = self.folder.path.as_ref().filter(|_| self.is_recording());
@@ -163,10 +178,11 @@ impl Journal {
     /// [holds](Self::hold) lines, one without a result is not yet written.
     pub(crate) fn append(&mut self, entry: &Entry) -> Option<Place> {
         let has_result = entry.fact.result().is_some();
-        let json =
-            (has_result || self.is_recording()).then(|| serde_json::to_vec(entry).ok())??;
+        let json = (has_result || self.is_recording() || self.copy.is_some())
+            .then(|| serde_json::to_vec(entry).ok())??;
         let sealed = self.folder.secrets.seal_json(&json);
         let (is_exact, line) = (sealed.is_none(), sealed.unwrap_or(json));
+        let _ = self.copy.as_mut().map(|copy| copy.append(line.clone()));
         let is_held = self.holds && !has_result;
         let write =
             |file: &mut Appender| if is_held { Ok(file.hold(line)) } else { file.append(line) };

@@ -1,5 +1,6 @@
 //! The run record: a private folder for each run, with an append-only journal of JSON lines.
 
+mod annals;
 mod entry;
 mod fault;
 mod folder;
@@ -11,6 +12,7 @@ mod rewrite;
 mod socket;
 mod stored;
 
+pub(crate) use annals::Annals;
 pub(crate) use entry::{Decision, Entry, Fact, Patch, Retired, Tree};
 pub(crate) use folder::RunFolder;
 pub(crate) use journal::Journal;

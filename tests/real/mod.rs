@@ -18,9 +18,11 @@ macro_rules! on_each_cli {
     )*};
 }
 
+mod browser;
 mod cache;
 mod clis;
 mod conversations;
+mod pages;
 mod pipelines;
 mod services;
 mod surroundings;
