@@ -157,6 +157,7 @@ fn mistakes_are_refused_before_anything_is_spent() {
         ("--matrix model", "KEY=A,B"),
         ("--matrix temperature=1,2", "none of model"),
         ("--matrix model=a,", "blank"),
+        ("--matrix model={a}", "without braces"),
         ("--matrix model=a,a", "--repeat"),
         ("--matrix effort=low,hard", "`hard` is not"),
         ("--matrix agent=scout,nobody", "nobody"),

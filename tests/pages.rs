@@ -1,8 +1,8 @@
 //! `--html`. The same pages meet a browser in `real/pages.rs`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use crate::support::{World, assert_has};
+use crate::support::{World, assert_has, files_below};
 
 const HOSTILE: &str = "</pre></details><script>window.pwned=1</script><img src=http://127.0.0.1:9/a onerror=window.pwned=1>\"'><svg onload=window.pwned=1>";
 
@@ -185,4 +185,33 @@ fn a_page_is_cut_to_size_and_says_so() {
     assert!(page.len() < 20_000_000, "{}", page.len());
     assert_has(&page, &["This page is cut to size", "case-999 "]);
     assert!(!page.contains("tasks are left out"));
+}
+
+#[test]
+fn the_timeline_counts_the_time_of_each_start_and_none_between() {
+    let world = World::with_pi("if once; then fail 400; else answer ok; fi");
+    world.cmd("parallel --task scout go --refresh").exits(1);
+    world.cmd("resume").ok();
+    let journal = files_below(&world.path("../home/subagent/runs"))
+        .into_iter()
+        .find(|it| it.ends_with("journal.jsonl"))
+        .unwrap();
+    let (mut day, mut second) = (0, 0);
+    let retimed = |line: &str| {
+        let mut entry: Value = line.parse().unwrap();
+        match entry["type"].as_str() {
+            Some("run_started") => (day, second) = (day + 1, 0),
+            Some("warning" | "task_finished") => second += 10,
+            _ => {}
+        }
+        entry["at"] = format!("2030-01-{:02}T00:00:{second:02}Z", day.max(1)).into();
+        format!("{entry}\n")
+    };
+    let lines: String = std::fs::read_to_string(&journal).unwrap().lines().map(retimed).collect();
+    std::fs::write(journal, lines).unwrap();
+    world.cmd("runs show --html page.html").ok();
+    assert_has(
+        &world.read("page.html"),
+        &["2030-01-01 00:00 UTC · 30s", "<rect class=\"work\" x=\"66.67%\" width=\"33.33%\""],
+    );
 }

@@ -5,6 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Effort;
+use crate::model::{MAX_ID_BYTES, is_valid_id};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -40,6 +41,11 @@ impl FromStr for Axis {
         // Most often it is a variable of the shell's that is not set.
         if values.iter().any(String::is_empty) {
             return Err("one of the values is blank".to_owned());
+        }
+        if !values.iter().all(|value| is_valid_id(value)) {
+            return Err(format!(
+                "a value must be one line without braces, of at most {MAX_ID_BYTES} bytes"
+            ));
         }
         if key == Dimension::Effort {
             values.iter().try_for_each(|level| level.parse::<Effort>().map(drop))?;

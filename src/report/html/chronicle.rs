@@ -167,22 +167,15 @@ impl Chronicle {
     ) -> anyhow::Result<(Self, Vec<String>)> {
         let (mut all, mut words, mut warnings) =
             (Self::default(), LogText::new(true, false), Vec::new());
-        let mut latest = None::<Timestamp>;
+        // When the latest start began, and how long those before it took.
+        let mut start = (Timestamp::MAX, Duration::ZERO);
         for Entry { at, key, fact, .. } in history.entries()? {
-            match (&fact, latest.replace(at)) {
-                (Fact::RunStarted, _) => all.stop_work(),
-                // What follows a run's end, or rescues a killed one, may come days later.
-                (Fact::RunEnded { .. }, Some(before)) => all.pass(before, at),
-                (
-                    Fact::Rescued { .. }
-                    | Fact::Decided(_)
-                    | Fact::AnswerDropped
-                    | Fact::VerdictDropped
-                    | Fact::ConversationDropped,
-                    _,
-                ) => {}
-                (_, Some(before)) if key.is_some() => all.pass(before, at),
-                _ => {}
+            if matches!(fact, Fact::RunStarted) {
+                all.stop_work();
+                start = (at, all.length);
+            } else if is_of_the_moment(&fact) {
+                let passed = Duration::try_from(at.duration_since(start.0)).unwrap_or_default();
+                all.length = all.length.max(start.1.saturating_add(passed));
             }
             let Some(key) = key.filter(|key| history.state.has(*key)) else {
                 if let Fact::Warning { message } = fact {
@@ -216,12 +209,28 @@ impl Chronicle {
         Ok((all, warnings))
     }
 
-    fn pass(&mut self, before: Timestamp, now: Timestamp) {
-        self.length += Duration::try_from(now.duration_since(before)).unwrap_or_default();
-    }
-
     fn stop_work(&mut self) {
         let now = self.length;
         self.tasks.values_mut().for_each(|story| story.end(Some(Activity::Stopped), now));
     }
+}
+
+/// Whether only a run that is under way records it. A rescue or an apply may come days later.
+fn is_of_the_moment(fact: &Fact) -> bool {
+    matches!(
+        fact,
+        Fact::SetupStarted { .. }
+            | Fact::TaskStarted { .. }
+            | Fact::CommandStarted { .. }
+            | Fact::ToolCall { .. }
+            | Fact::ToolEnded { .. }
+            | Fact::Said { .. }
+            | Fact::Usage { .. }
+            | Fact::Retry { .. }
+            | Fact::CheckStarted { .. }
+            | Fact::CheckEnded { .. }
+            | Fact::Passed { .. }
+            | Fact::TaskFinished { .. }
+            | Fact::RunEnded { .. }
+    )
 }

@@ -90,7 +90,9 @@ pub(crate) fn render(run: &MaskedRun<'_>) -> Result<String> {
         verdict,
         total,
         times: began.map(|at| {
-            format!("{} · {}", at.strftime("%F %R UTC"), forms::elapsed(chronicle.length))
+            let length = (!chronicle.length.is_zero())
+                .then(|| format!(" · {}", forms::elapsed(chronicle.length)));
+            format!("{}{}", at.strftime("%F %R UTC"), length.unwrap_or_default())
         }),
         remarks: remarks.into_iter().collect(),
         failures,

@@ -69,7 +69,7 @@ impl Activity {
 }
 
 impl Timeline {
-    /// `None` if no task has begun.
+    /// `None` if no task has begun, or the record has no times, as one of format 1.
     pub(super) fn of(chronicle: &Chronicle, listed: &[Listed]) -> Option<Self> {
         let spells_of = |task: &Listed| {
             Some(&chronicle.tasks.get(&task.key?)?.spells[..]).filter(|it| !it.is_empty())
@@ -78,7 +78,7 @@ impl Timeline {
             listed.iter().filter_map(|task| Some((task, spells_of(task)?))).collect();
         tasks.sort_by_key(|(_, spells)| spells[0].from);
         let is_packed = tasks.len() > NAMED_LANES;
-        let whole = chronicle.length.max(Duration::from_millis(1));
+        let whole = Some(chronicle.length).filter(|length| !length.is_zero())?;
         let share = |time: Duration| Share(time.div_duration_f64(whole));
         let (mut lanes, mut free, mut bars) = (Vec::<Lane>::new(), BinaryHeap::new(), 0);
         let mut left_out = tasks.len();
