@@ -13,7 +13,7 @@ use super::recorded;
 use super::runs::locate;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
-use crate::model::{Contest, FileChange, Mode};
+use crate::model::{FileChange, Mode};
 use crate::report::{console, forms, harmless};
 use crate::store::{Fact, Patch, Record, Stored};
 use crate::support::fault::Fault;
@@ -105,7 +105,7 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
         );
         let all = std::mem::replace(&mut patches, state.succeeded_patches());
         let has_failed = |key| {
-            let pick = state.graph.contest(key).map_or(key, Contest::pick);
+            let pick = state.graph.pick_of(key);
             !state.task(pick).success.as_ref().is_some_and(Stored::is_done)
         };
         let failed = all.iter().filter(|patch| has_failed(patch.by) && !patches.contains(patch));

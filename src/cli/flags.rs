@@ -7,20 +7,19 @@ use clap::builder::{BoolishValueParser, TypedValueParser};
 use clap::{ArgAction, ArgMatches, ValueHint};
 use clap_complete::ArgValueCandidates;
 
+use super::comparing::ContestFlags;
 use super::completions;
 use super::settings::{Choice, ForNewRun, SettingFlags, heading, key_value};
 use crate::agent::{Scope, split_tools};
 use crate::app::{Discovery, Output, Recording, StartRequest};
 use crate::config::Topic;
-use crate::input::{Axis, BestOf, WrittenContest, parse_condition};
+use crate::input::parse_condition;
 use crate::report::{Files, Format, View};
 use crate::resolve::Options;
 use crate::setup::Setup;
 use crate::store::Record;
 use crate::support::fault::faults;
 use crate::support::variables;
-
-const COMPARING: &str = "Comparing";
 
 /// How a listing is printed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -214,12 +213,6 @@ pub(super) struct RunFlags {
     /// Run in spite of the cache, and store the new answers; with ID, only that task or step (repeatable)
     #[arg(long, value_name = "ID", num_args = 0..=1, require_equals = true, default_missing_value = "", help_heading = heading(Topic::Cache))]
     refresh: Vec<String>,
-    /// Let N candidates try each task, or one on each BACKEND[:MODEL], and keep the best that passes
-    #[arg(long, value_name = "N|LIST", help_heading = COMPARING)]
-    best_of: Option<BestOf>,
-    /// How the best is chosen: smallest, cheapest, or an agent as judge [default: smallest]
-    #[arg(long, value_name = "RULE", help_heading = COMPARING, add = ArgValueCandidates::new(completions::agents))]
-    pick: Option<String>,
     #[command(flatten)]
     start: StartFlags,
     #[command(flatten)]
@@ -228,33 +221,15 @@ pub(super) struct RunFlags {
     output: OutputFlags,
     #[command(flatten)]
     discovery: DiscoveryFlags,
+    #[command(flatten)]
+    contest: ContestFlags,
 }
 
 impl RunFlags {
     pub(super) fn request(self) -> Result<StartRequest> {
-        let Self { agent, refresh, best_of, pick, start, new, output, discovery } = self;
-        let contest = WrittenContest { best_of, pick: pick.filter(|it| !it.trim().is_empty()) };
-        let options = Options { agent, contest, refresh, ..new.options()? };
+        let Self { agent, refresh, start, new, output, discovery, contest } = self;
+        let options = Options { agent, contest: contest.into(), refresh, ..new.options()? };
         Ok(start.request(options, &new.task, output.output()?, discovery.discovery()))
-    }
-}
-
-/// What makes an eval of `run` or `parallel`.
-#[derive(clap::Args)]
-#[command(next_help_heading = COMPARING)]
-pub(super) struct EvalFlags {
-    /// Run each task with every value of model, backend, profile, agent or effort (repeatable)
-    #[arg(long, value_name = "KEY=A,B")]
-    matrix: Vec<Axis>,
-    /// Run each task this often, and give the pass rate
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
-    repeat: Option<u32>,
-}
-
-impl EvalFlags {
-    pub(super) fn over(self, mut request: StartRequest) -> StartRequest {
-        (request.options.matrix, request.options.repeat) = (self.matrix, self.repeat);
-        request
     }
 }
 

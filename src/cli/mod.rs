@@ -5,6 +5,7 @@ mod authoring;
 mod cache;
 mod chain;
 mod changes;
+mod comparing;
 mod completions;
 mod cost;
 mod doctor;

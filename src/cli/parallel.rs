@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
+use super::comparing::EvalFlags;
 use super::completions;
-use super::flags::{EvalFlags, RunFlags};
+use super::flags::RunFlags;
 use crate::app::{Ending, Tasks};
 use crate::input::FileFormat;
 use crate::model::Mode;

@@ -2,7 +2,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::flags::{EvalFlags, RunFlags};
+use super::comparing::EvalFlags;
+use super::flags::RunFlags;
 use crate::app::{Ending, Tasks};
 
 /// Run one agent on one task

@@ -228,7 +228,7 @@ impl Dispatcher<'_> {
         match (&receipt, message) {
             (Receipt::TaskIsOver | Receipt::NoTaskYet, _) => {}
             (_, None) => {
-                let contest = self.run.graph.contest(key).filter(|it| it.pick() == key);
+                let contest = self.run.graph.decided_by(key);
                 let tasks = contest.into_iter().flat_map(Contest::keys).chain([key]);
                 tasks.for_each(|task| self.run.control.cancel(task));
             }

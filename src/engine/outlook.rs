@@ -95,7 +95,7 @@ impl Rehearsal {
             match (next, self.awaited(key)) {
                 // Only real candidates tell who wins.
                 (Move::Record(_, Fact::Picked), _) => {
-                    self.leave_unanswered(self.state.graph.contest(key).map_or(key, Contest::pick));
+                    self.leave_unanswered(self.state.graph.pick_of(key));
                 }
                 _ if role.is_some_and(|it| it != Role::Candidate)
                     && !is_stubbed

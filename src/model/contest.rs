@@ -5,6 +5,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::key::Key;
+
 /// A judge knows each by a letter.
 pub(crate) const MAX_CANDIDATES: usize = 26;
 
@@ -38,12 +40,60 @@ impl Seat {
         self.candidates.saturating_add(1 + usize::from(self.rule == Rule::Judge))
     }
 
+    /// `key` is that of the task which has this seat.
+    pub(super) fn contest(self, key: Key) -> Contest {
+        let Self { place, candidates, rule } = self;
+        Contest { first: Key { element: key.element - place, ..key }, candidates, rule }
+    }
+
     pub(crate) fn role(self) -> Role {
         match self.place {
             place if place < self.candidates => Role::Candidate,
             place if place == self.width() - 1 => Role::Pick,
             _ => Role::Judge,
         }
+    }
+}
+
+/// Where the tasks of a contest are.
+#[derive(Clone, Copy)]
+pub(crate) struct Contest {
+    pub(super) first: Key,
+    candidates: usize,
+    pub(crate) rule: Rule,
+}
+
+impl Contest {
+    fn seat(self, key: Key) -> Seat {
+        Seat {
+            place: key.element - self.first.element,
+            candidates: self.candidates,
+            rule: self.rule,
+        }
+    }
+
+    fn at(self, place: usize) -> Key {
+        Key { element: self.first.element + place, ..self.first }
+    }
+
+    pub(crate) fn role(self, key: Key) -> Role {
+        self.seat(key).role()
+    }
+
+    pub(crate) fn keys(self) -> impl Iterator<Item = Key> {
+        (0..self.seat(self.first).width()).map(move |place| self.at(place))
+    }
+
+    pub(crate) fn candidates(self) -> impl Iterator<Item = Key> {
+        self.keys().take(self.candidates)
+    }
+
+    pub(crate) fn judge(self) -> Option<Key> {
+        (self.rule == Rule::Judge).then(|| self.at(self.candidates))
+    }
+
+    pub(crate) fn pick(self) -> Key {
+        self.at(self.seat(self.first).width() - 1)
     }
 }
 

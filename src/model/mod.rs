@@ -9,7 +9,9 @@ mod failure;
 mod flow;
 mod graph;
 mod guidance;
+mod key;
 mod memory;
+mod node;
 mod outcome;
 mod sandbox;
 mod spec;
@@ -19,7 +21,7 @@ mod usage;
 
 pub(crate) use comparison::{Case, Comparison, Shift};
 pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
-pub(crate) use contest::{MAX_CANDIDATES, Role, Rule, Seat, letters};
+pub(crate) use contest::{Contest, MAX_CANDIDATES, Role, Rule, Seat, letters};
 pub(crate) use conversation::{
     MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
 };
@@ -29,12 +31,11 @@ pub(crate) use flow::{
     Attachment, Checkpoint, Command, Extras, OutputForm, Passage, STUB, StepKind, Stub, Turn,
     is_round_of,
 };
-pub(crate) use graph::{
-    Contest, Fan, Graph, Key, MAX_EACH_ITEMS, MAX_ID_BYTES, Node, NodeId, Task, TreePolicy,
-    find_circle, is_meant_by, is_valid_id,
-};
+pub(crate) use graph::{Graph, MAX_EACH_ITEMS, MAX_ID_BYTES, is_meant_by, is_valid_id};
 pub(crate) use guidance::{Guidance, Instructions, Skill};
+pub(crate) use key::{Key, NodeId};
 pub(crate) use memory::{Keeping, Memory};
+pub(crate) use node::{Fan, Node, Task, TreePolicy, find_circle};
 pub(crate) use outcome::{
     CallEnd, DOCUMENT_VERSION, Document, FileChange, MAX_CALLS, Mode, Overlap, Saving, Shard,
     Status, Stop, TaskResult, ToolCall,

@@ -15,7 +15,7 @@ impl State {
 
     /// The candidate whose answer the task hands on, if it is a pick that has succeeded.
     pub(crate) fn winner(&self, pick: Key) -> Option<Key> {
-        let contest = self.graph.contest(pick).filter(|it| it.pick() == pick)?;
+        let contest = self.graph.decided_by(pick)?;
         self.task(pick).success.as_ref().filter(|it| it.status == Status::Ok)?;
         contest.candidates().find(|key| self.task(*key).is_picked)
     }
@@ -42,7 +42,7 @@ impl State {
 
     /// A resume does not go back to a contest that is decided, and gives one without a winner a new chance.
     pub(super) fn close_contest(&mut self, pick: Key) {
-        let Some(contest) = self.graph.contest(pick).filter(|it| it.pick() == pick) else { return };
+        let Some(contest) = self.graph.decided_by(pick) else { return };
         let Some(result) = self.task(pick).result.clone() else { return };
         let has_passed = |key| self.task(key).result.as_ref().is_some_and(Stored::is_done);
         let is_lost = result.status.is_failure() && !contest.candidates().any(has_passed);
