@@ -63,7 +63,9 @@ fn a_saved_result_is_a_baseline_on_any_machine() {
     world.cmd("runs compare base.json").refused(&["no task in common", "`small@good`", "`new`"]);
     world.cmd("runs compare bsae.json").refused(&["`bsae.json` is neither a file nor a run"]);
     world.cmd("runs compare ../cases.csv").refused(&["cases.csv", "--format json"]);
-    world.cmd("runs compare latest").refused(&["the latest run"]);
+    for runs in ["latest", "latest last"] {
+        world.cmd(&format!("runs compare {runs}")).refused(&["with itself"]);
+    }
 }
 
 #[test]
@@ -71,10 +73,11 @@ fn a_run_that_did_not_judge_a_case_is_no_pass() {
     let world = world();
     eval(&world, "-m good --label main").ok();
     eval(&world, "-m good -j1 --max-tokens 100").exits(3);
-    world
-        .cmd("runs compare main")
-        .exits(1)
-        .prints(&["large  passed → no verdict", "1 without a verdict"]);
+    world.cmd("runs compare main").exits(1).prints(&[
+        "large  passed → no verdict",
+        "1 without a verdict",
+        "$0.0100     →  $0.0100",
+    ]);
 }
 
 #[test]

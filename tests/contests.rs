@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::support::git::{User, for_each_user};
-use crate::support::{World, assert_has, files_below};
+use crate::support::{PNG, World, agent_file, assert_has, files_below};
 
 /// A task runs the file that has its id as a name, or else its own first line. A judge takes the
 /// candidate whose changes have `best`.
@@ -110,7 +110,7 @@ fn the_cheapest_wins_and_an_unknown_cost_is_the_highest() {
 #[test]
 fn a_judge_sees_only_those_that_passed_in_any_order_and_no_names() {
     let world = world_of(User::Plain, "1");
-    script(&world, "1.3", "echo '# by Claude' >>a.txt; answer 'I am fake-1, made by OpenAI.'");
+    script(&world, "1.3", "echo 'import openai' >>a.txt; answer 'I am fake-1, made by OpenAI.'");
     let mut orders = HashSet::new();
     while orders.len() < 2 {
         let output =
@@ -121,7 +121,10 @@ fn a_judge_sees_only_those_that_passed_in_any_order_and_no_names() {
         assert_eq!(output.json()["usage"]["cost_usd"], 0.04);
         output.says(&["It is thorough."]);
         let judge = world.calls().pop().unwrap();
-        assert_has(&judge.stdin, &["go", "second", "+best", "I am […], made by […].", "+# by […]"]);
+        assert_has(
+            &judge.stdin,
+            &["go", "second", "+best", "I am […], made by […].", "+import openai"],
+        );
         for word in ["wrong", "Candidate C", "1.2", "1.3"] {
             assert!(!judge.stdin.contains(word), "{word}");
         }
@@ -407,4 +410,39 @@ fn mistakes_are_refused_before_anything_is_spent() {
         .ok()
         .says(&["the candidate that does least"])
         .prints(&["[1.2] base"]);
+}
+
+#[test]
+fn a_judge_gets_the_attachments_and_no_signature_in_the_changes() {
+    let world = world_of(User::Plain, "1");
+    world.file("mock.png", PNG);
+    world.recording("claude", "answer");
+    world.stand_in(
+        "claude",
+        &format!("echo '# By Claude, in haiku' >>a.txt; {}", world.read("../stand-in/claude.sh")),
+    );
+    script(&world, "1.2", "echo best >>a.txt; answer 'Unlike Claude Opus, I wrote a haiku.'");
+    world.cmd("run -b pi --best-of claude,pi --pick critic --attach mock.png 'Write a haiku, by CLAUDE.md'").ok();
+    let judge = world.calls().pop().unwrap();
+    assert_has(&judge.stdin, &["+# By […], in haiku", "Unlike […] […], I wrote a haiku."]);
+    assert!(judge.args.iter().any(|arg| arg.contains(".png")), "{:?}", judge.args);
+}
+
+#[test]
+fn listed_candidates_keep_their_models_and_none_writes_to_memory() {
+    let world = world_of(User::Plain, "1");
+    let output = world.cmd("run --best-of pi:a,pi:b --check false go").exits(1);
+    assert!(!output.says(&["See the candidates' changes"]).stderr.contains("runs apply"));
+    world.cmd("runs apply").exits(1).says(&["task 1.1 was not picked"]);
+    world.cmd("runs diff --stat").ok().prints(&["Without the candidates: no files changed"]);
+    world.cmd("resume -m c -j1").exits(1).says(&["keep their backends and models"]);
+    let models: Vec<_> =
+        world.calls()[2..].iter().map(|it| it.option("--model").unwrap().to_owned()).collect();
+    assert_eq!(models, ["a", "b"]);
+
+    world.file("../home/subagent/agents/keeper.md", agent_file("keeper", "memory: user"));
+    let writes = |flags| {
+        world.cmd(&format!("run -a keeper {flags} --dry-run go")).ok().stdout.contains("\"write\"]")
+    };
+    assert_eq!(["", "--best-of 2", "--repeat 2"].map(writes), [true, false, false]);
 }

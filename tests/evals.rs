@@ -192,3 +192,20 @@ fn the_example_runs_as_it_is_and_its_check_takes_only_the_right_answer() {
     run("").ok().says(&["agent=direct   3/24", "expected ngb, got"]);
     run("--matrix model=").exits(2);
 }
+
+#[test]
+fn a_contest_that_met_trouble_has_no_verdict_until_a_resume_has_finished_it() {
+    let world = World::with_pi(
+        r#"case $SUBAGENT_TASK_ID in
+1@1.1) if once a; then fail '503 overloaded'; else answer right; fi;;
+1@2.judge) if once b; then fail '400 no'; else answer '{"reason": "", "winner": "A"}'; fi;;
+1@2.*) answer right;;
+*) answer wrong;;
+esac"#,
+    );
+    world.commit();
+    let run = "run --best-of 2 --pick reviewer --repeat 2 --retries 0 --check 'grep right'";
+    world.cmd(run).arg("go").exits(1).says(&["all      0/0", "leaves out 2 tasks"]);
+    world.cmd("resume").ok().says(&["all      2/2"]);
+    assert_eq!(world.calls().len(), 7);
+}

@@ -88,7 +88,13 @@ fn print_summary(state: &State, patches: &[&Patch]) -> Result<()> {
         let id = harmless::line(&maker(state, patch));
         text += &format!("{id}\n{}", forms::file_list(&patch.changes));
     }
-    let all = FileChange::sum(patches.iter().flat_map(|patch| &patch.changes));
+    // The candidates' changes are instead of each other, and do not add up.
+    let is_rival = |patch: &Patch| patches.len() > 1 && state.graph.task(patch.by).is_in_contest();
+    if patches.iter().any(|patch| is_rival(patch)) {
+        text += "Without the candidates: ";
+    }
+    let all =
+        FileChange::sum(patches.iter().filter(|it| !is_rival(it)).flat_map(|patch| &patch.changes));
     console::print(&format!("{text}{}\n", forms::diffstat(&all)))
 }
 
@@ -109,9 +115,15 @@ pub(crate) fn apply(run: Option<&str>, tasks: &[String], skips_conflicts: bool) 
             !state.task(pick).success.as_ref().is_some_and(Stored::is_done)
         };
         let failed = all.iter().filter(|patch| has_failed(patch.by) && !patches.contains(patch));
-        for task in failed.map(|patch| state.id(patch.by)).collect::<IndexSet<_>>() {
+        for key in failed.map(|patch| patch.by).collect::<IndexSet<_>>() {
+            let task = state.id(key);
+            let fate = if state.graph.task(key).is_in_contest() {
+                "was not picked"
+            } else {
+                "did not succeed"
+            };
             console::warning(&format!(
-                "task {task} did not succeed, so its changes are left out; take them with `subagent runs apply {id} {task}`"
+                "task {task} {fate}, so its changes are left out; take them with `subagent runs apply {id} {task}`"
             ));
         }
         if !all.is_empty() && patches.is_empty() {

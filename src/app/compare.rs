@@ -29,7 +29,11 @@ struct Printed<'a> {
 /// Each is a run or a saved result. Without `after`, it is the latest run.
 pub(crate) fn compare(before: &str, after: Option<&str>, as_json: bool) -> Result<Ending> {
     let ((earlier, was), (later, is)) = (read(Some(before))?, read(after)?);
-    ensure!(after.is_some() || earlier.run_id != later.run_id, AppFault::ComparedWithItself);
+    let has_file = after.is_some_and(|after| is_file(before) || is_file(after));
+    ensure!(
+        has_file || earlier.run_id != later.run_id,
+        AppFault::ComparedWithItself { id: later.run_id }
+    );
     let all = Comparison::of(&was, &is);
     let example = |evidence: &Evidence| {
         evidence.trials.first().map_or_else(|| "no task".to_owned(), |it| format!("`{}`", it.id))
@@ -57,10 +61,14 @@ pub(crate) fn compare(before: &str, after: Option<&str>, as_json: bool) -> Resul
     Ok(Ending::failure_if(all.regressed))
 }
 
+/// A pipe counts too.
+fn is_file(name: &str) -> bool {
+    Path::new(name).metadata().is_ok_and(|found| !found.is_dir())
+}
+
 fn read(name: Option<&str>) -> Result<(Side, Evidence)> {
-    let is_file = |path: &&Path| path.exists() && !path.is_dir();
-    if let Some(path) = name.map(Path::new).filter(is_file) {
-        return weigh(documents::read(path)?, Ok);
+    if let Some(path) = name.filter(|name| is_file(name)) {
+        return weigh(documents::read(Path::new(path))?, Ok);
     }
     let (home, root) = locate()?;
     let record = Record::find(&home, &root, name).map_err(|error| match name {

@@ -174,6 +174,8 @@ pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) ->
         };
         let (what, task) = if state.graph.is_eval() { ("a task's", " TASK") } else { ("them", "") };
         hints.push(format!("{untouched}See the changes with `subagent runs diff {id}`, and take {what} with `subagent runs apply {id}{task}`."));
+    } else if summary.has_rival_changes {
+        hints.push(format!("See the candidates' changes with `subagent runs diff {id}`."));
     }
     if state.checkpoint.is_some() {
         hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));

@@ -70,7 +70,7 @@ faults!(
         #[hint("pass the result of every shard, empty ones too")]
         MissingShards { missing: Vec<String> },
         #[cause("{path} is not a result of --format json")]
-        #[hint("if its shard was killed, get it with `subagent resume --format json`")]
+        #[hint("if its run was killed, get it with `subagent resume --format json`")]
         NotAResult { path: PathBuf },
         #[cause("{path} is from a newer subagent")]
         #[hint("upgrade")]
@@ -242,9 +242,11 @@ faults!(
             "choose among `subagent runs diff {id} --stat` with `subagent runs apply {id} TASK`"
         )]
         ApplyOfEval { id: String },
-        #[cause("that is the latest run, which it would be compared with")]
-        #[hint("name the earlier run, or both")]
-        ComparedWithItself,
+        #[cause("that would compare run {id} with itself")]
+        #[hint(
+            "a label means the latest run that has it, and the second run is the latest by default"
+        )]
+        ComparedWithItself { id: String },
         #[cause(
             "the two runs have no task in common: one begins with {before}, and the other with {after}"
         )]

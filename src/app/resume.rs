@@ -124,8 +124,11 @@ impl ResumeRequest {
     fn losses(&self, old: &State, carry: &Carry, id: &str) -> Result<Vec<String>> {
         let done: Vec<_> = old.keys().filter(|key| old.task(*key).success.is_some()).collect();
         let Some(file) = &self.file else {
-            let is_left =
-                |key| old.graph.spec(key).kind.is_agent() && old.task(key).success.is_none();
+            // An eval's answers are all judged again.
+            let is_left = |key| {
+                old.graph.spec(key).kind.is_agent()
+                    && (old.task(key).success.is_none() || old.graph.is_eval())
+            };
             let idle = "no agent's task is left, so the flags for agents apply to none";
             let for_agents = Settings {
                 sandbox: None,

@@ -4,6 +4,7 @@
 //! are futures that send it facts.
 
 mod agent;
+mod blinding;
 mod budget;
 mod carry;
 mod command;

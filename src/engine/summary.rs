@@ -35,8 +35,9 @@ pub(crate) struct Summary {
     pub(crate) is_headed: bool,
     /// The first task that failed or timed out, and its agent.
     pub(crate) first_failure: Option<(String, String)>,
-    /// Some isolated task changed a file.
+    /// Some isolated task changed a file, and some candidate did.
     pub(crate) has_changes: bool,
+    pub(crate) has_rival_changes: bool,
     /// Each changed file, and the tasks that changed it without seeing each other.
     pub(super) changed_by: BTreeMap<String, Vec<String>>,
     pub(crate) users_files: UsersFiles,
@@ -86,6 +87,7 @@ impl Summary {
             is_headed: false,
             first_failure: None,
             has_changes: false,
+            has_rival_changes: false,
             changed_by: BTreeMap::new(),
             users_files: UsersFiles::NotLookedAt,
             evidence: Evidence::default(),
@@ -125,7 +127,8 @@ impl Summary {
         self.document.success &= stored.lets_run_succeed();
         self.document.saving =
             self.document.saving.into_iter().chain(stored.saving).reduce(Saving::plus);
-        self.has_changes |= stored.has_changes;
+        self.has_changes |= stored.has_changes && !stored.is_in_contest;
+        self.has_rival_changes |= stored.has_changes && stored.is_in_contest;
         if let Some(Ok(result)) = stored.is_in_eval.then(|| stored.load()) {
             self.evidence.add(&result);
         }

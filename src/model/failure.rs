@@ -38,8 +38,10 @@ pub(crate) enum ErrorKind {
     /// A `repeat` ran out of rounds, or came no further.
     Repeat,
     Rejected,
-    /// No candidate has passed.
+    /// Every candidate has failed on its merits.
     NoWinner,
+    /// The judge has failed, or no candidate has passed and some could not be judged.
+    Undecided,
 }
 
 impl ErrorKind {
@@ -70,7 +72,8 @@ impl ErrorKind {
             | Self::Skipped
             | Self::Input
             | Self::Workspace
-            | Self::Rejected => false,
+            | Self::Rejected
+            | Self::Undecided => false,
         }
     }
 }

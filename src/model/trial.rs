@@ -69,7 +69,7 @@ pub(crate) struct Score {
     pub(crate) interval: Option<[f64; 2]>,
     /// It includes what answers from the cache cost when they were made.
     pub(crate) cost_usd: Option<f64>,
-    /// Divided by the tasks that were judged, and by those that passed.
+    /// What the tasks that were judged have cost, for each of them and for each that passed.
     pub(crate) cost_per_task_usd: Option<f64>,
     pub(crate) cost_per_pass_usd: Option<f64>,
     /// With `unknown`, the costs are only the part that is known.
@@ -82,9 +82,10 @@ impl Score {
     pub(crate) fn of(variant: Variant, trials: &[&Trial]) -> Self {
         let count = Trial::count(trials);
         let worth: Usage = trials.iter().map(|trial| trial.worth).sum();
-        let each =
-            |tasks: usize| Some(round_cost(worth.cost_usd.filter(|_| tasks > 0)? / tasks as f64));
-        let timed = trials.iter().filter(|trial| trial.passed.is_some() && !trial.is_cached);
+        let judged = || trials.iter().filter(|trial| trial.passed.is_some());
+        let spent = judged().map(|trial| trial.worth).sum::<Usage>().cost_usd;
+        let each = |tasks: usize| Some(round_cost(spent.filter(|_| tasks > 0)? / tasks as f64));
+        let timed = judged().filter(|trial| !trial.is_cached);
         Self {
             variant,
             count,

@@ -1,5 +1,6 @@
 //! Another model, backend, check or sandbox for a run that has begun.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -56,6 +57,7 @@ pub(crate) fn amend(
     let mut warnings = IndexSet::new();
     let is_judge = |task: &Task| task.extras().seat.is_some_and(|it| it.role() == Role::Judge);
     let specs = asked.flat_map(|(_, task)| task.specs().map(|spec| (spec, is_judge(task))));
+    let listed = listed_specs(graph);
     for (index, is_judge) in specs.collect::<IndexSet<_>>() {
         let spec = &mut graph.specs[index];
         if spec.kind.gives_answer() {
@@ -66,7 +68,12 @@ pub(crate) fn amend(
         }
         spec.check = given.check.clone().filter(|_| !is_judge).or(spec.check.take());
         spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
-        if let Some(name) =
+        if listed.contains(&index) {
+            let remark = "the candidates that `best_of` lists keep their backends and models";
+            warnings.extend(
+                (given.backend.is_some() || given.model.is_some()).then(|| remark.to_owned()),
+            );
+        } else if let Some(name) =
             given.backend.as_ref().filter(|it| !it.eq_ignore_ascii_case(&spec.route.backend))
         {
             let place = Project::locate(Some(&spec.cwd))?;
@@ -84,6 +91,18 @@ pub(crate) fn amend(
     warnings.extend(idle_flag(graph, given));
     graph.needs_trust |= setup.relied_on_trust.get();
     Ok(warnings)
+}
+
+/// The specs of candidates that differ from each other, and of the steps that go on from them.
+fn listed_specs(graph: &Graph) -> HashSet<usize> {
+    let is_candidate =
+        |task: &Task| task.extras().seat.is_some_and(|it| it.role() == Role::Candidate);
+    let rows = graph
+        .nodes
+        .iter()
+        .flat_map(|node| node.tasks().chunk_by(|a, b| is_candidate(a) && is_candidate(b)));
+    let lineups = rows.map(|row| row.iter().flat_map(Task::specs).collect::<HashSet<_>>());
+    lineups.filter(|specs| specs.len() > 1).flatten().collect()
 }
 
 /// An address is for one service, and a key must not follow it to another.

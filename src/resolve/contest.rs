@@ -50,7 +50,7 @@ impl Lineup {
         is_stubbed: bool,
     ) -> Result<Option<Self>> {
         let Some(best_of) = best_of(entry, options) else { return Ok(None) };
-        let base = &base.cloned().unwrap_or_default();
+        let base = &Twist { is_candidate: true, ..base.cloned().unwrap_or_default() };
         check_candidates(base, best_of)?;
         let (agent, own) = (entry.agent.as_deref(), entry.options.as_deref());
         let candidate = |twist| resolver.twisted(agent, own, is_stubbed, Some(&twist));
@@ -101,11 +101,12 @@ impl Lineup {
         let seated = |(place, spec): (usize, &usize)| {
             let seat = Seat { place, candidates, rule: self.rule };
             let written = task.extras().clone();
-            let Extras { may_fail, fail_if, stub, sources, cell, .. } = written.clone();
+            let Extras { may_fail, fail_if, stub, sources, attachments, cell, .. } =
+                written.clone();
             let id = names.next().map_or_else(|| task.id.clone(), |name| id(&name));
             let extras = match seat.role() {
                 Role::Candidate => Extras { may_fail: false, fail_if: None, ..written },
-                Role::Judge => Extras { stub, sources, ..Extras::default() },
+                Role::Judge => Extras { stub, sources, attachments, ..Extras::default() },
                 Role::Pick => Extras { may_fail, fail_if, stub, ..Extras::default() },
             };
             let extras = Extras { seat: Some(seat), cell, ..extras }.boxed();

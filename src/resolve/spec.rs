@@ -27,7 +27,7 @@ use crate::support::files::{self, MIB};
 use crate::support::schema::{self, Schema};
 use crate::support::span::Span;
 use crate::support::text::digest;
-use crate::support::{repository, yaml};
+use crate::support::yaml;
 
 const DEFAULT_TIMEOUT: Span = Span(Duration::from_mins(5));
 
@@ -309,31 +309,12 @@ impl<'a> Resolver<'a> {
             setup: None,
             cache: caching(setup, &layers, (StepKind::Agent, &own.settings))?,
         };
-        if twist.is_trial {
-            self.keep_apart(&mut spec)?;
-        }
+        self.warnings.extend(twist.keep_apart(&mut spec, &setup.project.root)?);
         self.note_setup(&layers);
         enclose(&mut spec, setup, &layers, &mut self.warnings)?;
         guide(&mut spec, setup, &mut self.warnings)?;
         self.check_routes(&spec);
         Ok(spec)
-    }
-
-    /// A task of an eval learns nothing from the others, and runs only on what its variant says.
-    fn keep_apart(&mut self, spec: &mut Spec) -> Result<()> {
-        if spec.fallback.take().is_some() {
-            self.warnings.insert(
-                "the fallback is off, since its answers would count for the variant".to_owned(),
-            );
-        }
-        spec.memory.iter_mut().for_each(|memory| memory.is_read_only = true);
-        let (root, writes) = (&self.setup.project.root, backend::is_writer(spec));
-        ensure!(
-            !writes || repository::is_root(root),
-            ResolveFault::EvalWithoutRepository { root: root.clone() }
-        );
-        spec.isolate |= writes;
-        Ok(())
     }
 
     fn memory(&mut self, entry: &Entry, own: &TaskOptions, place: &Project) -> Option<Memory> {

@@ -1,10 +1,16 @@
 //! How one of several versions of a task differs from what was written.
 
+use std::path::Path;
+
+use anyhow::{Result, ensure};
 use serde::Serialize;
 
+use super::fault::ResolveFault;
 use super::router::backend_and_model;
-use crate::backend::ECHO;
+use crate::backend::{ECHO, is_writer};
 use crate::config::{Declared, Settings};
+use crate::model::Spec;
+use crate::support::repository;
 
 #[derive(Clone, Default, Serialize)]
 pub(super) struct Twist {
@@ -14,6 +20,8 @@ pub(super) struct Twist {
     pub(super) agent: Option<String>,
     /// It is one of an eval, and so may leave nothing for the others to find.
     pub(super) is_trial: bool,
+    /// It may lose, and so leaves nothing in the agent's memory.
+    pub(super) is_candidate: bool,
     /// A judge takes no check, and always a schema of its own.
     pub(super) is_judge: bool,
 }
@@ -31,6 +39,26 @@ impl Twist {
     pub(super) fn isolated(mut self) -> Self {
         self.settings.isolate = Some(true);
         self
+    }
+
+    /// Keeps one try from leaving anything for another, and an eval's from running on anything but
+    /// its variant. Returns a warning.
+    pub(super) fn keep_apart(&self, spec: &mut Spec, root: &Path) -> Result<Option<String>> {
+        if let Some(memory) = &mut spec.memory {
+            memory.is_read_only |= self.is_trial || self.is_candidate;
+        }
+        if !self.is_trial {
+            return Ok(None);
+        }
+        let (fallback, writes) = (spec.fallback.take(), is_writer(spec));
+        ensure!(
+            !writes || repository::is_root(root),
+            ResolveFault::EvalWithoutRepository { root: root.to_owned() }
+        );
+        spec.isolate |= writes;
+        Ok(fallback.map(|_| {
+            "the fallback is off, since its answers would count for the variant".to_owned()
+        }))
     }
 
     /// The flags as if these settings had been typed. A rehearsal stays one.

@@ -189,7 +189,7 @@ impl World {
             let args = read("args").split_terminator('\0').map(str::to_owned).collect();
             let stdin = match read("stdin").parse::<Value>() {
                 Ok(line) if line["type"] == "user" => {
-                    line["message"]["content"].as_str().unwrap().to_owned()
+                    line["message"]["content"].as_str().map_or_else(|| read("stdin"), str::to_owned)
                 }
                 _ => read("stdin"),
             };

@@ -40,12 +40,15 @@ impl State {
         }
     }
 
-    /// A resume does not go back to a contest that is decided, and gives one without a winner a new chance.
+    /// A resume does not go back to a contest that is decided, and outside an eval gives one without a
+    /// winner a new chance.
     pub(super) fn close_contest(&mut self, pick: Key) {
         let Some(contest) = self.graph.decided_by(pick) else { return };
         let Some(result) = self.task(pick).result.clone() else { return };
         let has_passed = |key| self.task(key).result.as_ref().is_some_and(Stored::is_done);
-        let is_lost = result.status.is_failure() && !contest.candidates().any(has_passed);
+        let is_lost = result.status.is_failure()
+            && !result.is_in_eval
+            && !contest.candidates().any(has_passed);
         let seq = self.seq;
         for key in contest.keys().filter(|key| *key != pick) {
             let task = self.task_mut(key);
