@@ -55,7 +55,7 @@ fn the_check_filters_and_the_smallest_wins(user: User) {
     let (document, pick) = (output.json(), output.step("1"));
     assert_eq!((&pick["kind"], &pick["output"]), (&json!("pick"), &json!("third")));
     assert_eq!((&document["usage"]["cost_usd"], document.get("overlaps")), (&json!(0.04), None));
-    output.says(&["picked 1.3 on pi: the smallest of 2 that passed, with 2 changed lines"]);
+    output.says(&["picked 1.3 on pi:fake-1: the smallest of 2 that passed, with 2 changed lines"]);
     assert_has(&world.read("../r.xml"), &["failures=\"0\""]);
     assert_eq!(world.read("a.txt"), "start\n");
 

@@ -352,6 +352,29 @@ steps: [{run: eval $T, env: {T: '{inputs.test}'}}, {task: 'ship {inputs.what}'},
 }
 
 #[test]
+fn a_caller_gets_the_winner_of_a_pipelines_candidates() {
+    let world =
+        World::with_pi("echo $SUBAGENT_TASK_ID >a.txt; answer \"said by $SUBAGENT_TASK_ID\"");
+    world
+        .file(".subagent/pipelines/try.yaml", "- {task: go, best_of: 2, check: grep -q 1.2 a.txt}");
+    world.commit();
+    world.cmd("trust").ok();
+    for name in ["test", "claude-code"] {
+        let mut client = Client::named(name, &world, "");
+        let result = client.call(&json!({"pipeline": "try"}));
+        client.close();
+        assert_eq!(result["isError"], false);
+        assert_has(text(&result), &["said by 1.2", "runs apply"]);
+        assert!(!text(&result).contains("said by 1.1"), "{result}");
+        let results = result["structuredContent"]["results"].as_array().unwrap();
+        let pick = results.iter().find(|it| it["kind"] == "pick").unwrap();
+        assert_eq!(pick["output"], "said by 1.2");
+    }
+    world.cmd("runs apply").ok();
+    assert_eq!(world.read("a.txt"), "1.2\n");
+}
+
+#[test]
 fn a_call_is_answered_from_the_cache_unless_it_asks_for_a_refresh() {
     let world = World::with_pi("answer $$");
     let mut client = Client::start(&world, "--cache");

@@ -7,7 +7,7 @@ use super::blinding::{BLANK, Blinding};
 use super::inputs::load;
 use super::state::State;
 use crate::model::{
-    Contest, CostBasis, ErrorKind, Failure, Key, Rule, Status, TaskResult, letters,
+    Contest, CostBasis, ErrorKind, Failure, Key, Rule, Status, TaskResult, letters, spelled_route,
 };
 use crate::process::Clipped;
 use crate::store::RunFolder;
@@ -176,5 +176,6 @@ fn lack_of_winner(state: &State, contest: Contest) -> Failure {
 pub(super) fn hand_on(result: &mut TaskResult, winner: &TaskResult, why: &str) {
     (result.output, result.structured) = (winner.output.clone(), winner.structured.clone());
     result.denied.clone_from(&winner.denied);
-    result.settle(Status::Ok, format!("picked {} on {}: {why}", winner.id, winner.backend));
+    let route = spelled_route(&winner.backend, winner.model.as_deref());
+    result.settle(Status::Ok, format!("picked {} on {route}: {why}", winner.id));
 }

@@ -101,3 +101,8 @@ impl Contest {
 pub(crate) fn letters() -> impl Iterator<Item = String> {
     ('A'..='Z').map(String::from)
 }
+
+/// A backend and its model, as `best_of` takes them.
+pub(crate) fn spelled_route(backend: &str, model: Option<&str>) -> String {
+    model.map_or_else(|| backend.to_owned(), |model| format!("{backend}:{model}"))
+}

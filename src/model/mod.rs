@@ -21,7 +21,7 @@ mod usage;
 
 pub(crate) use comparison::{Case, Comparison, Shift};
 pub(crate) use condition::{Condition, Operand, Operator, Test, equals, parse_number};
-pub(crate) use contest::{Contest, MAX_CANDIDATES, Role, Rule, Seat, letters};
+pub(crate) use contest::{Contest, MAX_CANDIDATES, Role, Rule, Seat, letters, spelled_route};
 pub(crate) use conversation::{
     MAX_MESSAGE_BYTES, MAX_RESULT_BYTES, Parent, SessionRef, Speaker, TaskRef, Total,
 };

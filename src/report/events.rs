@@ -151,6 +151,10 @@ impl<'a> Told<'a> {
         self.entry.key.map_or("", |key| self.graph.spec(key).label())
     }
 
+    pub(super) fn is_in_contest(&self) -> bool {
+        self.entry.key.is_some_and(|key| self.graph.task(key).is_in_contest())
+    }
+
     /// The loop and the round that the entry opens, if it does.
     pub(super) fn new_round(&self) -> Option<(&'a str, Turn)> {
         let node = &self.graph.nodes[self.entry.key?.node];

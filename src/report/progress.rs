@@ -13,7 +13,7 @@ use super::table::{align, fit, fit_end};
 use super::view::View;
 use super::{forms, harmless, task};
 use crate::engine::Tally;
-use crate::model::{Graph, Mode, Status, StepKind, TaskResult, Usage, is_round_of};
+use crate::model::{Graph, Mode, Status, StepKind, TaskResult, Usage, is_round_of, spelled_route};
 use crate::store::Fact;
 use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
 
@@ -103,12 +103,8 @@ impl Progress {
             active.writing.clear();
         }
         match &told.entry.fact {
-            Fact::TaskStarted { backend, .. } => {
-                let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
-                self.activate(id, &format!("{agent}{about}")).doing.clear();
-                if self.live.is_none() {
-                    self.say(id, &format!("started on {backend}"));
-                }
+            Fact::TaskStarted { backend, model, .. } => {
+                self.started(told, backend, model.as_deref());
             }
             Fact::CommandStarted { command, .. } => {
                 let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
@@ -228,6 +224,21 @@ impl Progress {
         match text.split_whitespace().collect::<Vec<_>>().join(" ") {
             words if words.is_empty() => active.doing.clone(),
             words => format!("│ {}", fit_end(&harmless::line(&words), room.saturating_sub(2))),
+        }
+    }
+
+    fn started(&mut self, told: &Told<'_>, backend: &str, model: Option<&str>) {
+        let (id, agent) = (told.id.unwrap_or_default(), told.label());
+        let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
+        // Candidates share their agent, and differ in what it runs on.
+        let name = if told.is_in_contest() && self.live.is_some() {
+            format!("{} {agent}", spelled_route(backend, model))
+        } else {
+            agent.to_owned()
+        };
+        self.activate(id, &format!("{name}{about}")).doing.clear();
+        if self.live.is_none() {
+            self.say(id, &format!("started on {backend}"));
         }
     }
 
