@@ -109,7 +109,8 @@ fn shift(Shift { before, after, p, fell }: &Shift) -> Vec<String> {
     };
     let growth = |value: fn(&Score) -> Option<f64>| {
         let (was, is) = (value(before).filter(|was| *was > 0.0)?, value(after)?);
-        Some(format!("{:+.0}%", (is / was - 1.0) * 100.0))
+        let change = ((is / was - 1.0) * 100.0).round();
+        Some(if change == 0.0 { "the same".to_owned() } else { format!("{change:+}%") })
     };
     let rate = |score: &Score| {
         let share = score.pass_rate.map(|rate| format!(" ({})", percent(rate))).unwrap_or_default();
