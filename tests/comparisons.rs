@@ -108,6 +108,22 @@ fn with_repeats_only_a_fall_beyond_chance_counts() {
 }
 
 #[test]
+fn a_loop_that_needs_more_rounds_costs_more() {
+    let world = World::with_pi("answer $SUBAGENT_TASK_ID");
+    for rounds in [1, 3] {
+        let steps = format!(
+            "[{{id: fix, max_rounds: 3, until: steps.n == {rounds}, repeat: [{{task: go}}, {{id: n, run: cat, stdin: '{{round}}'}}]}}, {{task: last}}]"
+        );
+        world.file("p.yaml", steps);
+        world.chain(&format!("--label r{rounds}")).ok();
+    }
+    world
+        .cmd("runs compare r1 r3")
+        .ok()
+        .prints(&["2/2 (100%)", "$0.0100     →  $0.0200     +100%"]);
+}
+
+#[test]
 fn cases_that_have_moved_get_a_warning() {
     let world = World::new();
     for items in ["a\nb\n", "new\na\nb\n"] {

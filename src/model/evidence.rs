@@ -1,6 +1,7 @@
 //! From a run's results to its trials and scores.
 
 use std::hash::Hash;
+use std::mem::take;
 
 use indexmap::IndexMap;
 
@@ -13,32 +14,52 @@ use super::usage::Usage;
 pub(crate) struct Evidence {
     pub(crate) trials: Vec<Trial>,
     /// The candidates and the judge that have come before their pick.
-    contest: Option<Contest>,
+    contest: Outlay,
+    /// The steps of the rounds that have come before their loop.
+    rounds: Outlay,
 }
 
 #[derive(Default)]
-struct Contest {
+struct Outlay {
     worth: Usage,
-    /// Candidates work side by side, so only the slowest counts.
     duration_ms: u64,
     has_cached: bool,
+}
+
+impl Outlay {
+    fn of(result: &TaskResult) -> Self {
+        Self { worth: result.worth(), duration_ms: result.duration_ms, has_cached: result.cached }
+    }
+
+    fn then(self, next: &Self) -> Self {
+        Self {
+            worth: self.worth.followed_by(next.worth),
+            duration_ms: self.duration_ms.saturating_add(next.duration_ms),
+            has_cached: self.has_cached || next.has_cached,
+        }
+    }
+
+    fn beside(self, other: &Self) -> Self {
+        Self { duration_ms: self.duration_ms.max(other.duration_ms), ..self.then(other) }
+    }
 }
 
 impl Evidence {
     /// Takes the results in their order. A loop speaks for its rounds, as a pick does for its candidates.
     pub(crate) fn add(&mut self, result: &TaskResult) {
+        let (before, own) = (take(&mut self.contest), Outlay::of(result));
+        let outlay =
+            if result.candidate_of.is_some() { before.beside(&own) } else { before.then(&own) };
         if result.is_in_contest() {
-            let contest = self.contest.get_or_insert_default();
-            contest.worth += result.worth();
-            contest.has_cached |= result.cached;
-            contest.duration_ms = match result.candidate_of {
-                Some(_) => contest.duration_ms.max(result.duration_ms),
-                None => contest.duration_ms.saturating_add(result.duration_ms),
-            };
+            self.contest = outlay;
             return;
         }
-        let contest = self.contest.take().unwrap_or_default();
-        if result.status == Status::NotNeeded || result.round.is_some() {
+        let outlay = take(&mut self.rounds).then(&outlay);
+        if result.round.is_some() {
+            self.rounds = outlay;
+            return;
+        }
+        if result.status == Status::NotNeeded {
             return;
         }
         let passed = match (&result.error, result.status) {
@@ -53,9 +74,9 @@ impl Evidence {
             variant: result.variant.clone().unwrap_or_default(),
             passed,
             objection: result.error.as_ref().map(Failure::gist).or_else(reason),
-            worth: contest.worth.followed_by(result.worth()),
-            duration_ms: contest.duration_ms.saturating_add(result.duration_ms),
-            is_cached: result.cached || contest.has_cached,
+            worth: outlay.worth,
+            duration_ms: outlay.duration_ms,
+            is_cached: outlay.has_cached,
         });
     }
 
