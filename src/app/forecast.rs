@@ -6,7 +6,7 @@ use super::recorded;
 use crate::backend::ECHO;
 use crate::config::Home;
 use crate::engine::{Outlook, Prospect};
-use crate::model::{CostBasis, Graph, Spec, Status, round_cost};
+use crate::model::{Graph, Spec, Status, round_cost};
 use crate::report::outlook::Forecast;
 use crate::store::Record;
 
@@ -76,11 +76,10 @@ fn read_costs(graph: &Graph, home: &Home, costs: &mut HashMap<Kind, Vec<f64>>) {
             let (spec, usage) = (&state.graph.specs[state.spec_index(key)], task.usage);
             let is_sample =
                 task.success.as_ref().is_some_and(|it| it.status == Status::Ok && !it.is_cached)
-                    && usage.cost_basis != CostBasis::Unknown
                     && task.by_backend().next().is_some()
                     && task.by_backend().all(|(backend, _)| backend == spec.route.backend);
             if let Some(costs) = costs.get_mut(&kind_of(spec)).filter(|_| is_sample) {
-                costs.extend(usage.cost_usd);
+                costs.extend(usage.whole_cost());
             }
         }
     }

@@ -7,7 +7,7 @@ use super::blinding::{BLANK, Blinding};
 use super::inputs::load;
 use super::state::State;
 use crate::model::{
-    Contest, CostBasis, ErrorKind, Failure, Key, Rule, Status, TaskResult, letters, spelled_route,
+    Contest, ErrorKind, Failure, Key, Rule, Status, TaskResult, letters, spelled_route,
 };
 use crate::process::Clipped;
 use crate::store::RunFolder;
@@ -33,8 +33,7 @@ impl Finalist {
     }
 
     fn cost(&self) -> Option<f64> {
-        let worth = self.result.worth();
-        worth.cost_usd.filter(|_| worth.cost_basis != CostBasis::Unknown)
+        self.result.worth().whole_cost()
     }
 
     /// An unknown cost is the highest.

@@ -101,6 +101,10 @@ impl Score {
         }
     }
 
+    pub(crate) fn whole_cost_per_task(&self) -> Option<f64> {
+        self.as_usage(self.cost_per_task_usd).whole_cost()
+    }
+
     /// One of its costs, for the forms that show a usage.
     pub(crate) fn as_usage(&self, cost_usd: Option<f64>) -> Usage {
         Usage { cost_usd, cost_basis: self.cost_basis, ..Usage::ZERO }

@@ -102,6 +102,11 @@ impl Usage {
         complete: true,
     };
 
+    /// `None` also if only a part of it is known.
+    pub(crate) fn whole_cost(&self) -> Option<f64> {
+        self.cost_usd.filter(|_| self.cost_basis != CostBasis::Unknown)
+    }
+
     /// Adds a later attempt of the same task, whose context replaces the earlier one.
     pub(crate) fn followed_by(mut self, next: Self) -> Self {
         self += next;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::scores::{cost, percent, time};
 use super::table::align;
 use super::{forms, harmless, scores};
-use crate::model::{Case, Comparison, CostBasis, Score, Shift, Usage};
+use crate::model::{Case, Comparison, Score, Shift, Usage};
 use crate::support::statistics::Count;
 use crate::support::text::{count, shorten, some_of};
 
@@ -124,9 +124,7 @@ fn shift(Shift { before, after, p, fell }: &Shift) -> Vec<String> {
         row(
             "cost per task",
             |score| cost(score, score.cost_per_task_usd),
-            growth(|score| {
-                score.cost_per_task_usd.filter(|_| score.cost_basis != CostBasis::Unknown)
-            }),
+            growth(Score::whole_cost_per_task),
         ),
         row(
             "median time",

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::tasks::Listed;
 use super::tone::{Share, Tone};
-use crate::model::{CostBasis, Evidence, Score, Trial};
+use crate::model::{Evidence, Score, Trial};
 use crate::report::{harmless, scores};
 use crate::support::text::shorten;
 
@@ -65,9 +65,7 @@ impl Matrix {
         cases.sort_by(|a, b| a.passed.total_cmp(&b.passed));
         let left_out = cases.drain(cases.len().min(MAX_CASES).min(MAX_CELLS / all.len())..).count();
 
-        let cost = |score: &Score| {
-            score.cost_per_task_usd.filter(|_| score.cost_basis != CostBasis::Unknown)
-        };
+        let cost = Score::whole_cost_per_task;
         let widest = round_up(all.iter().filter_map(cost).fold(0.0, f64::max));
         let point = |(score, number): (&Score, usize)| {
             let [name, _, rate, interval, ..] = scores::row(score);
