@@ -52,15 +52,15 @@ pub(crate) fn render(run: &MaskedRun<'_>) -> Result<String> {
     let line = |text: &str| shorten(&harmless::line(text), 300);
     for (number, result) in run.results().enumerate() {
         let result = result?;
-        listed.push(Listed::new(number, keys.next(), &result));
+        let task = Listed::new(number, keys.next(), &result);
         if result.case.is_some() {
             evidence.add(&result);
         }
-        let has_failed = result.status.is_failure() || result.fail_if_matched;
-        if has_failed && result.is_bad_news() && failures.len() < FAILURES_NAMED {
+        if task.is_failure && failures.len() < FAILURES_NAMED {
             let why = result.error.map(|failure| failure.gist()).or(result.reason);
             failures.push((number, line(&result.id), line(&why.unwrap_or_default())));
         }
+        listed.push(task);
     }
     let read = history.map(|it| Chronicle::read(it, transcript_bytes(listed.len())));
     let (mut chronicle, warnings) = read.transpose()?.unwrap_or_default();

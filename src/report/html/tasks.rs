@@ -31,13 +31,13 @@ pub(super) struct Listed {
     pub(super) tone: Tone,
     pub(super) status: String,
     pub(super) is_bad_news: bool,
-    /// The lowest come first.
-    rank: u8,
+    /// It is bad news because it has failed, and not because it is unfinished.
+    pub(super) is_failure: bool,
 }
 
 impl Listed {
     pub(super) fn new(number: usize, key: Option<Key>, result: &TaskResult) -> Self {
-        let is_failure = result.status.is_failure() || result.fail_if_matched;
+        let has_failed = result.status.is_failure() || result.fail_if_matched;
         Self {
             number,
             key,
@@ -45,13 +45,12 @@ impl Listed {
             tone: task::icon(result).0.into(),
             status: task::status(result).replace('_', " "),
             is_bad_news: result.is_bad_news(),
-            rank: 2 * u8::from(!result.is_bad_news())
-                + u8::from(!is_failure || !result.is_bad_news()),
+            is_failure: has_failed && result.is_bad_news(),
         }
     }
 
     fn weight(&self) -> usize {
-        if self.rank == 0 { FAILURE_WEIGHT } else { 1 }
+        if self.is_failure { FAILURE_WEIGHT } else { 1 }
     }
 }
 
@@ -98,7 +97,7 @@ impl Tasks {
         chronicle: &mut Chronicle,
     ) -> Result<Self> {
         let mut order: Vec<_> = listed.iter().collect();
-        order.sort_by_key(|task| task.rank);
+        order.sort_by_key(|task| (!task.is_bad_news, !task.is_failure));
         let (mut room, mut weights) =
             (ALL_BYTES, order.iter().map(|it| it.weight()).sum::<usize>());
         let mut all = Self::default();
@@ -110,7 +109,7 @@ impl Tasks {
             let patch =
                 run.history.as_ref().zip(task.key).map(|(history, key)| patch_of(history, key));
             let parts = (&result, &transcript, &*patch.unwrap_or_default());
-            let is_open = listed.len() == 1 || (task.rank == 0 && all.sections.len() < OPENED);
+            let is_open = listed.len() == 1 || (task.is_failure && all.sections.len() < OPENED);
             // Escaping and markdown make a text longer by a factor that only trying tells.
             let mut bytes = allowed;
             let (section, is_cut) = loop {
