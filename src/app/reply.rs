@@ -34,7 +34,7 @@ pub(super) fn plan(
     let stored = recorded::read(record)?;
     let key =
         task.map_or_else(|| last_task(record, &stored), |id| recorded::task(record, &stored, id))?;
-    let key = stored.winner(key).unwrap_or(key);
+    let key = stored.speaker(key);
     let task = TaskRef { run_id: record.header.id.clone(), id: stored.id(key) };
     let (run, id) = (task.run_id.clone(), task.id.clone());
     ensure!(stored.graph.spec(key).kind.is_agent(), AppFault::NotAnAgent { id });
@@ -89,11 +89,10 @@ pub(super) fn plan(
 
 /// The run's only task, or the last agent of a chain that has started.
 fn last_task(record: &Record, state: &State) -> Result<Key> {
-    let speaker = |key| state.winner(key).unwrap_or(key);
     let is_undecided =
         |key| state.graph.contest(key).is_some_and(|it| state.winner(it.pick()).is_none());
     let is_offered = |key: &Key| state.graph.task(*key).is_in_contest() == is_undecided(*key);
-    let keys: Vec<_> = state.keys().filter(is_offered).map(speaker).collect();
+    let keys: Vec<_> = state.keys().filter(is_offered).map(|key| state.speaker(key)).collect();
     let has_started = |key: Key| {
         let task = state.task(key);
         task.attempts > 0 || task.result.as_ref().is_some_and(|result| result.is_cached)

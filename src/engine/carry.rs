@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::rewind::stale_patches;
 use super::state::State;
 use crate::cache::Definition;
-use crate::model::{Checkpoint, ErrorKind, Graph, Key, Role, Seat, StepKind, TaskResult, Template};
+use crate::model::{Checkpoint, ErrorKind, Graph, Key, Role, StepKind, TaskResult, Template};
 use crate::store::{Entry, Fact, Patch, Retired, Stored, Tree};
 use crate::support::text::digest;
 
@@ -66,7 +66,7 @@ fn written(graph: &Graph) -> Vec<Written<'_>> {
                     "{} {opens:?} {round:?} {} {:?}",
                     graph.specs[task.spec].kind,
                     node.list().is_some(),
-                    extras.seat.map(Seat::role)
+                    task.role()
                 ),
                 setting: digest(setting.to_string()),
                 text: own_words(&task.text),

@@ -90,7 +90,7 @@ impl Rehearsal {
         self.record(None, Fact::RunStarted);
         while let Some(next) = schedule::next(&self.state, None, &self.folder) {
             let key = next.key();
-            let role = self.state.graph.contest(key).map(|contest| contest.role(key));
+            let role = self.state.graph.task(key).role();
             let is_stubbed = self.state.graph.task(key).extras().stub.is_some();
             match (next, self.awaited(key)) {
                 // Only real candidates tell who wins.
@@ -206,7 +206,7 @@ impl Rehearsal {
                 .is_some_and(|it| graph.nodes[it].tests_until() || graph.nodes[it].when.is_some());
             let is_sure = graph.spec(key).cache.is_none()
                 && written.when.is_none()
-                && graph.contest(key).is_none_or(|contest| contest.judge() != Some(key))
+                && graph.task(key).role() != Some(Role::Judge)
                 && !(is_guarded || is_remote || is_many);
             let unknown = || match self.open.get(&index) {
                 _ if is_sure => Prospect::Runs(None),

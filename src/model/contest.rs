@@ -64,24 +64,16 @@ pub(crate) struct Contest {
 }
 
 impl Contest {
-    fn seat(self, key: Key) -> Seat {
-        Seat {
-            place: key.element - self.first.element,
-            candidates: self.candidates,
-            rule: self.rule,
-        }
+    fn width(self) -> usize {
+        Seat { place: 0, candidates: self.candidates, rule: self.rule }.width()
     }
 
     fn at(self, place: usize) -> Key {
         Key { element: self.first.element + place, ..self.first }
     }
 
-    pub(crate) fn role(self, key: Key) -> Role {
-        self.seat(key).role()
-    }
-
     pub(crate) fn keys(self) -> impl Iterator<Item = Key> {
-        (0..self.seat(self.first).width()).map(move |place| self.at(place))
+        (0..self.width()).map(move |place| self.at(place))
     }
 
     pub(crate) fn candidates(self) -> impl Iterator<Item = Key> {
@@ -93,7 +85,7 @@ impl Contest {
     }
 
     pub(crate) fn pick(self) -> Key {
-        self.at(self.seat(self.first).width() - 1)
+        self.at(self.width() - 1)
     }
 }
 

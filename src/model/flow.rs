@@ -35,6 +35,11 @@ impl StepKind {
         *self == Self::Agent
     }
 
+    /// Whether it starts an agent or a command.
+    pub(crate) fn is_work(self) -> bool {
+        matches!(self, Self::Agent | Self::Run)
+    }
+
     /// Whether its output is something for a later step or the user to read.
     pub(crate) fn gives_answer(self) -> bool {
         matches!(self, Self::Agent | Self::Run | Self::Pick)
@@ -115,21 +120,21 @@ impl Extras {
 
     pub(crate) fn boxed(self) -> Option<Box<Self>> {
         let is_plain = matches!(
-                    &self,
-                    Self {
-                        may_fail: false,
-                        fail_if: None,
-                        continues: None,
-                        command: None,
-                        stub: None,
-                        item: None,
-                        sources,
-                        attachments,
-                        seat: None,
-        cell: None,
-                        specs_by_winner,
-                    } if sources.is_empty() && attachments.is_empty() && specs_by_winner.is_empty()
-                );
+            &self,
+            Self {
+                may_fail: false,
+                fail_if: None,
+                continues: None,
+                command: None,
+                stub: None,
+                item: None,
+                sources,
+                attachments,
+                seat: None,
+                cell: None,
+                specs_by_winner,
+            } if sources.is_empty() && attachments.is_empty() && specs_by_winner.is_empty()
+        );
         (!is_plain).then(|| Box::new(self))
     }
 }

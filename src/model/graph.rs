@@ -253,7 +253,7 @@ impl Graph {
         let (task, spec) = (self.task(key), &self.specs[spec]);
         let cell = task.extras().cell.as_ref();
         let serves = |role| {
-            let contest = self.contest(key).filter(|contest| contest.role(key) == role)?;
+            let contest = self.contest(key).filter(|_| task.role() == Some(role))?;
             Some(self.task(contest.pick()).id.clone())
         };
         TaskResult {

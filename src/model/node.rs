@@ -80,9 +80,14 @@ impl Task {
         [&self.text].into_iter().chain(inputs).chain(&self.extras().sources).chain(attached)
     }
 
+    /// `None` outside a contest.
+    pub(crate) fn role(&self) -> Option<Role> {
+        Some(self.extras().seat?.role())
+    }
+
     /// Whether it is a candidate or a judge, for which the pick speaks.
     pub(crate) fn is_in_contest(&self) -> bool {
-        self.extras().seat.is_some_and(|seat| seat.role() != Role::Pick)
+        self.role().is_some_and(|role| role != Role::Pick)
     }
 
     /// Every spec that it may run with.

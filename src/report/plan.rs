@@ -15,7 +15,7 @@ use crate::agent::Source;
 use crate::backend::{self, Target};
 use crate::config::Effort;
 use crate::engine::Outlook;
-use crate::model::{Graph, Mode, Node, Role, Route, Sandbox, Seat, Spec, StepKind, Task, Template};
+use crate::model::{Graph, Mode, Node, Role, Route, Sandbox, Spec, StepKind, Task, Template};
 use crate::support::span::Span;
 use crate::support::text::{count, shell_words, shorten};
 
@@ -149,7 +149,7 @@ impl<'a> Preview<'a> {
                 stdin: command.and_then(|command| command.stdin.as_ref()).map(shown),
                 attach: extras.attachments.iter().map(|it| shown(&it.path)).collect(),
                 stubbed: extras.stub.is_some(),
-                task: match extras.seat.map(Seat::role) {
+                task: match task.role() {
                     Some(Role::Judge) => {
                         "(the answers and changes of the candidates that pass)".to_owned()
                     }

@@ -81,7 +81,7 @@ impl<'a> Sketch<'a> {
             (0..graph.nodes.len()).filter(can_run).map(of_node).sum()
         };
         Self {
-            max_tasks: most(|kind| matches!(kind, StepKind::Agent | StepKind::Run)),
+            max_tasks: most(StepKind::is_work),
             max_agent_tasks: most(|kind| kind.is_agent()),
             steps,
             has_each: graph.nodes.iter().any(|node| node.list().is_some()),

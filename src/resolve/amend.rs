@@ -55,7 +55,7 @@ pub(crate) fn amend(
     );
     let asked = graph.tasks().filter(|(_, task)| task.extras().stub.is_none());
     let mut warnings = IndexSet::new();
-    let is_judge = |task: &Task| task.extras().seat.is_some_and(|it| it.role() == Role::Judge);
+    let is_judge = |task: &Task| task.role() == Some(Role::Judge);
     let specs = asked.flat_map(|(_, task)| task.specs().map(|spec| (spec, is_judge(task))));
     let listed = listed_specs(graph);
     for (index, is_judge) in specs.collect::<IndexSet<_>>() {
@@ -95,8 +95,7 @@ pub(crate) fn amend(
 
 /// The specs of candidates that differ from each other, and of the steps that go on from them.
 fn listed_specs(graph: &Graph) -> HashSet<usize> {
-    let is_candidate =
-        |task: &Task| task.extras().seat.is_some_and(|it| it.role() == Role::Candidate);
+    let is_candidate = |task: &Task| task.role() == Some(Role::Candidate);
     let rows = graph
         .nodes
         .iter()

@@ -11,8 +11,8 @@ use super::sandbox::{enclose_further, idle_flag};
 use super::tuning::tune;
 use crate::input::{Body, Draft, Text};
 use crate::model::{
-    Attachment, Condition, Contest, Extras, Fan, Graph, Key, Mode, Node, Parent, Role, Route, Spec,
-    Task, Template, TreePolicy,
+    Attachment, Condition, Extras, Fan, Graph, Key, Mode, Node, Parent, Role, Route, Spec, Task,
+    Template, TreePolicy,
 };
 use crate::setup::Setup;
 
@@ -32,7 +32,7 @@ pub(crate) fn reply_to(
         _ => bail!(ResolveFault::EmptyReply),
     };
     let (setups, item) = (graph.setups(key), graph.task(key).extras().item.clone());
-    let pick = graph.contest(key).filter(|it| it.role(key) == Role::Candidate).map(Contest::pick);
+    let pick = (graph.task(key).role() == Some(Role::Candidate)).then(|| graph.pick_of(key));
     // What it says of other steps means nothing without them.
     let fail_if = graph.task(pick.unwrap_or(key)).extras().fail_if.clone();
     let fail_if = fail_if.filter(|it| it.references().next().is_none());

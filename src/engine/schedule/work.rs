@@ -24,7 +24,7 @@ impl Due<'_> {
             _ => {}
         }
         let (mut text, mut finalists) = (inputs::render(state, key)?, None);
-        match state.graph.contest(key).map(|contest| (contest, contest.role(key))) {
+        match state.graph.contest(key).zip(state.graph.task(key).role()) {
             Some((_, Role::Candidate | Role::Judge)) if extras.stub.is_some() => {
                 return Ok(self.settle(Status::NotNeeded, "its step is stubbed".to_owned()));
             }

@@ -8,7 +8,8 @@ use crate::store::Stored;
 impl State {
     /// Whether the task is a judge or a pick, and a task before it in its contest has not ended.
     pub(super) fn awaits_contest(&self, key: Key) -> bool {
-        let contest = self.graph.contest(key).filter(|it| it.role(key) != Role::Candidate);
+        let is_later = |_: &Contest| self.graph.task(key).role() != Some(Role::Candidate);
+        let contest = self.graph.contest(key).filter(is_later);
         let before = contest.into_iter().flat_map(Contest::keys).take_while(|it| *it != key);
         before.into_iter().any(|other| self.task(other).progress != TaskProgress::Settled)
     }
@@ -18,6 +19,11 @@ impl State {
         let contest = self.graph.decided_by(pick)?;
         self.task(pick).success.as_ref().filter(|it| it.status == Status::Ok)?;
         contest.candidates().find(|key| self.task(*key).is_picked)
+    }
+
+    /// The task whose conversation gave this one's answer: a pick's winner, or else itself.
+    pub(crate) fn speaker(&self, key: Key) -> Key {
+        self.winner(key).unwrap_or(key)
     }
 
     pub(crate) fn has_won(&self, key: Key) -> bool {

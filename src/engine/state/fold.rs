@@ -13,9 +13,7 @@ use super::queue::Queue;
 use super::task::{Mark, TaskState};
 use super::thread::Thread;
 use crate::backend::is_writer;
-use crate::model::{
-    Checkpoint, Graph, Key, Node, NodeId, StepKind, Stop, TaskResult, TreePolicy, Usage,
-};
+use crate::model::{Checkpoint, Graph, Key, Node, NodeId, Stop, TaskResult, TreePolicy, Usage};
 use crate::resolve::Recipe;
 use crate::store::{Entry, Fact, Patch, Place, Retired, Tree};
 use crate::workspace::{Head, Snapshot};
@@ -251,8 +249,7 @@ impl State {
                 self.settle(key);
             }
             Fact::TaskReused => {
-                let kind = self.graph.spec(key).kind;
-                self.tally.reused += usize::from(matches!(kind, StepKind::Agent | StepKind::Run));
+                self.tally.reused += usize::from(self.graph.spec(key).kind.is_work());
                 self.settle(key);
             }
             Fact::ConversationDropped => {

@@ -30,7 +30,7 @@ impl State {
         let before = |key: &Key| {
             let source = self.graph.task(*key).extras().continues.as_ref()?;
             let meant = self.meant_by(source).or_else(|| self.graph.meanings(source).next())?;
-            Some(self.winner(meant).unwrap_or(meant))
+            Some(self.speaker(meant))
         };
         let has_spoken = |key: &Key| {
             self.nodes[key.node].course != Course::NotNeeded
