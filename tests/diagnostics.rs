@@ -3,12 +3,13 @@
 use crate::support::{Terminal, World, assert_has, await_that};
 
 #[test]
-fn a_failure_has_its_hint_apart_and_in_its_message() {
+fn a_failure_has_its_hint_apart_from_its_message() {
     let world = World::with_pi("tool read '{}'; tool read '{}'; tool read '{}'; answer late");
     let error = world.cmd("run --max-turns 1 --format json go").exits(1).result()["error"].take();
     let hint = "raise it with --max-turns or `maxTurns:`";
     assert_eq!(error["hint"], hint);
-    assert_eq!(error["message"], format!("the agent needs more than its limit of 1 turns; {hint}"));
+    assert_eq!(error["message"], "the agent needs more than its limit of 1 turns");
+    world.cmd("runs show").ok().prints(&[&format!("\n  hint: {hint}\n")]);
     assert_eq!(world.cmd("runs show --format json").ok().result()["error"], error);
 }
 

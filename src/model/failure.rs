@@ -6,7 +6,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::support::fault::{Wording, joined, without_hint};
+use crate::support::fault::{Wording, joined};
 use crate::support::secrets::{Secrets, shorten_unmasked};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -86,44 +86,19 @@ impl fmt::Display for ErrorKind {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{}", self.message())]
-#[serde(from = "Written", into = "Written")]
 pub(crate) struct Failure {
     pub(crate) kind: ErrorKind,
+    /// What went wrong.
+    #[serde(rename = "message")]
     pub(crate) cause: String,
     /// What the user can do about it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) hint: Option<String>,
     /// Whether trying again may help.
+    #[serde(skip)]
     pub(crate) transient: bool,
+    #[serde(skip)]
     pub(crate) retry_after: Option<Duration>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Written {
-    kind: ErrorKind,
-    /// What went wrong, followed by the hint.
-    message: String,
-    /// What the user can do about it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    hint: Option<String>,
-}
-
-impl From<Failure> for Written {
-    fn from(failure: Failure) -> Self {
-        Self { kind: failure.kind, message: failure.message(), hint: failure.hint }
-    }
-}
-
-impl From<Written> for Failure {
-    fn from(Written { kind, message, hint }: Written) -> Self {
-        let cause = hint.as_deref().and_then(|hint| without_hint(&message, hint));
-        Self {
-            kind,
-            hint: hint.filter(|_| cause.is_some()),
-            cause: cause.unwrap_or(&message).to_owned(),
-            transient: false,
-            retry_after: None,
-        }
-    }
 }
 
 impl Failure {

@@ -50,11 +50,11 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
                 .collect();
             partial.iter().rev().for_each(|line| add(FAINT, &format!("│ {}", shorten(line, 200))));
         }
-        let message = failure.message();
-        let mut lines = message.lines();
+        let mut lines = failure.cause.lines();
         let style = icon(result).0;
         add(style, &format!("{}: {}", failure.kind, lines.next().unwrap_or_default()));
         lines.for_each(|line| add(style, &format!("│ {line}")));
+        failure.hint.iter().for_each(|hint| add(NOTABLE, &format!("hint: {hint}")));
     }
     if let Some(reason) = &result.reason {
         add(if result.success && !result.fail_if_matched { FAINT } else { icon(result).0 }, reason);

@@ -95,12 +95,6 @@ pub(crate) fn joined(text: &str, hint: &str) -> String {
     format!("{text}{}{hint}", if is_apart { "\n" } else { "; " })
 }
 
-/// The reverse of [`joined`].
-pub(crate) fn without_hint<'a>(whole: &'a str, hint: &str) -> Option<&'a str> {
-    let text = whole.strip_suffix(hint)?;
-    text.strip_suffix('\n').or_else(|| text.strip_suffix("; "))
-}
-
 /// How a fact reads in a message.
 pub(crate) trait Shown {
     fn shown(&self) -> impl Display;
