@@ -73,7 +73,7 @@ fn the_set_up_is_kept_and_flags_only_narrow_it() {
     assert_eq!(tools, ["read write", "read write", "write", ""]);
     assert_eq!(world.read("checked").len(), 4);
     world.cmd("reply --check false more").exits(1);
-    world.cmd("reply -b echo more").refused(&["unexpected argument"]);
+    world.cmd("reply -b echo more").refused(&["keeps the agent, backend and model"]);
 
     // pi has no patterns, so the whole shell goes.
     let world = World::with_pi(AGENT);

@@ -55,9 +55,10 @@ impl Edit {
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("text").required(true),
+    override_usage = "subagent agents save <NAME> --profile <PROFILE> --prompt <TEXT>",
     after_help = "Examples:
-  subagent agents save translator --profile fast --prompt \"Translate into French.\"
-  subagent agents save sql-expert --profile fast --generate \"reviews SQL migrations\""
+  subagent agents save french --profile fast --prompt \"Translate into French.\"
+  subagent agents save sql --profile fast --generate \"reviews SQL migrations\""
 )]
 pub(super) struct Save {
     /// Letters, digits, - and _

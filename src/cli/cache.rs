@@ -4,11 +4,11 @@ use super::settings::{ForPruning, SettingFlags};
 use crate::app::{Ending, prune_cache};
 use crate::support::span::Span;
 
-/// Look after the answers that `--cache` and `--sources` have stored
+/// Look after the answers that the cache has stored
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  subagent cache prune --older-than 30d")]
 pub(super) enum Command {
-    /// Delete the least recently used entries, until the cache is within its size
+    /// Delete the least recently used entries, down to the cache's size
     #[command(after_help = "Examples:
   subagent cache prune --older-than 30d
   subagent cache prune --cache-dir ci-cache --cache-size 200MB

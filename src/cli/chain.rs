@@ -12,12 +12,13 @@ use crate::input::BUNDLED;
 use crate::model::Mode;
 use crate::resolve::StubFlag;
 
-/// Run steps in order, or a pipeline with commands, conditions, loops and approvals
+/// Run steps in order, or a pipeline with loops and approvals
 #[derive(clap::Args)]
 #[command(
     group = clap::ArgGroup::new("source").required(true).args(["name", "steps", "file", "preset"]),
+    override_usage = "subagent chain [OPTIONS] <NAME | --step AGENT TASK | --file FILE>",
     after_help = "Examples:
-  subagent chain --step scout \"find the cache\" --step planner \"Plan from: <previous>\"
+  subagent chain --step scout \"find the cache\" --step planner \"Plan: <previous>\"
   subagent chain fix --input \"add a --json flag\" --set test=\"cargo test\"
   git diff main | subagent chain review
   subagent chain --file pipeline.yaml --set base=main --dry-run"

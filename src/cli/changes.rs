@@ -6,7 +6,7 @@ use clap_complete::ArgValueCandidates;
 use super::completions;
 use crate::app::{Ending, changes};
 
-/// Print the patches of an isolated run, or what changed since a checkpoint
+/// Print what an isolated or checkpointed run has changed
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  subagent runs diff --stat\n  subagent runs diff latest 2 | git apply --stat"
@@ -23,7 +23,7 @@ pub(super) struct Diff {
     stat: bool,
 }
 
-/// Apply the patches of an isolated run to the working tree, all or nothing
+/// Apply an isolated run's patches to your files, all or nothing
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  subagent runs apply\n  subagent runs apply latest 2 5\n  subagent runs apply --undo"
@@ -43,7 +43,7 @@ pub(super) struct Apply {
     undo: bool,
 }
 
-/// Put the working tree back to a run's checkpoint, after saving its present state
+/// Save your files, and put them back to a run's checkpoint
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  subagent runs restore\n  subagent runs restore --undo")]
 pub(super) struct Restore {

@@ -8,7 +8,7 @@ use crate::report::console;
 use crate::report::costs::Facet;
 use crate::support::span::Span;
 
-/// Add up what runs have cost, by agent, model, backend, project or day
+/// Add up costs by agent, model, backend, project or day
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   subagent runs cost --since 7d --by agent,model

@@ -21,6 +21,8 @@ use crate::store::Record;
 use crate::support::fault::faults;
 use crate::support::variables;
 
+pub(super) const FINDING_AGENTS: &str = "Finding agents";
+
 /// How a listing is printed.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(super) enum Listing {
@@ -43,7 +45,7 @@ impl ListFlags {
 }
 
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Finding agents")]
+#[command(next_help_heading = FINDING_AGENTS)]
 pub(super) struct DiscoveryFlags {
     /// Work in this directory
     #[arg(short = 'C', long, value_name = "DIR", env = variables::CWD, value_hint = ValueHint::DirPath)]

@@ -3,10 +3,10 @@ use anyhow::Result;
 use super::flags::{DiscoveryFlags, NewTaskFlags};
 use crate::app::{Ending, serve_mcp};
 
-/// Serve one MCP tool on stdio, so that any coding agent can delegate to these agents
+/// Let any coding agent delegate to these, over MCP on stdio
 #[derive(clap::Args)]
 #[command(after_help = "Example:
-  claude mcp add subagent -- subagent mcp --backend codex --read-only --max-cost 5
+  claude mcp add subagent -- subagent mcp --backend codex --read-only
 
 The flags hold for every call. The budget and --jobs cover all calls together.")]
 pub(super) struct Args {

@@ -11,10 +11,12 @@ mod cost;
 mod doctor;
 mod exit;
 mod flags;
+mod help;
 mod live;
 mod man;
 mod mcp;
 mod merge;
+mod mistakes;
 mod parallel;
 mod profiles;
 mod reply;
@@ -26,9 +28,11 @@ mod settings;
 mod sync;
 mod trust;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use clap::error::ErrorKind;
 use clap::{CommandFactory, FromArgMatches};
 
 use crate::app::Ending;
@@ -43,15 +47,17 @@ use crate::support::variables;
     name = "subagent",
     version,
     max_term_width = 100,
+    // Only the command that was typed gets its flags made.
+    defer = true,
     after_help = "Examples:
   subagent run --agent scout \"where is auth handled?\"
   subagent reply \"and who calls it?\"
   git diff | subagent run --agent reviewer \"Review this: <previous>\"
-  subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
+  subagent parallel --task scout \"find the models\" --task scout \"find the views\"
   subagent chain implement --input \"add a --json flag\"
 
-Exit codes: 0 all succeeded, 1 a task failed, 2 nothing was started, 3 over budget,
-124 timed out, 130 or 143 interrupted."
+Exit codes: 0 all succeeded, 1 a task failed, 2 nothing was started, 3 over budget, \
+4 waiting for approval, 5 --fail-if holds, 124 timed out, 130 or 143 interrupted."
 )]
 enum Command {
     Run(Box<run::Args>),
@@ -81,8 +87,11 @@ pub(crate) fn main() -> ExitCode {
     crate::process::survive_file_size_limit();
     let is_copy = detach::is_the_copy();
     let arguments = std::env::args_os().enumerate().filter(|(place, _)| !is_copy || *place != 1);
-    let matches =
-        ignore_blank_variables(Command::command()).get_matches_from(arguments.map(|(_, it)| it));
+    let arguments: Vec<_> = arguments.map(|(_, it)| it).collect();
+    let matches = match parser().try_get_matches_from(&arguments) {
+        Ok(matches) => matches,
+        Err(error) => return help_or_refuse(&error, &arguments),
+    };
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     if flags::asks_to_detach(&matches) && !is_copy {
         return hand_over().unwrap_or_else(|error| refuse(&error));
@@ -92,6 +101,24 @@ pub(crate) fn main() -> ExitCode {
     let ending = command.run();
     drop(log);
     ending.map_or_else(|error| refuse(&error), exit::code)
+}
+
+/// The pages of help are laid out only now, which spares every run the time.
+fn help_or_refuse(error: &clap::Error, arguments: &[OsString]) -> ExitCode {
+    let typed: Vec<_> = arguments.iter().skip(1).map(|it| it.display().to_string()).collect();
+    let page = match error.kind() {
+        ErrorKind::DisplayHelp if typed.iter().any(|it| it == "--help" || it == "help") => {
+            help::long
+        }
+        ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => help::short,
+        _ => {
+            console::error(
+                &mistakes::explain(error, Command::command, &typed).unwrap_or_else(|| error.exit()),
+            );
+            return exit::USAGE.into();
+        }
+    };
+    page(built(parser())).try_get_matches_from(arguments).as_ref().err().unwrap_or(error).exit()
 }
 
 fn refuse(error: &anyhow::Error) -> ExitCode {
@@ -137,17 +164,23 @@ impl Command {
 }
 
 /// CI systems set a variable to nothing where they mean not to set it.
-fn ignore_blank_variables(command: clap::Command) -> clap::Command {
+fn parser() -> clap::Command {
     let blank: Vec<_> = std::env::vars_os()
         .filter(|(name, value)| {
             value.is_empty() && name.as_encoded_bytes().starts_with(variables::PREFIX.as_bytes())
         })
         .map(|(name, _)| name)
         .collect();
-    if blank.is_empty() { command } else { unset(command, &blank) }
+    if blank.is_empty() { Command::command() } else { unset(built(Command::command()), &blank) }
 }
 
-fn unset(command: clap::Command, variables: &[std::ffi::OsString]) -> clap::Command {
+/// With the flags of every subcommand.
+fn built(mut command: clap::Command) -> clap::Command {
+    command.build();
+    command
+}
+
+fn unset(command: clap::Command, variables: &[OsString]) -> clap::Command {
     let forget = |arg: clap::Arg| {
         if variables.iter().any(|name| arg.get_env() == Some(name)) { arg.env(None) } else { arg }
     };
@@ -167,9 +200,9 @@ mod tests {
                 "{}",
                 command.get_name()
             );
-            command.get_subcommands().for_each(check);
+            command.get_subcommands().filter(|it| it.get_name() != "help").for_each(check);
         }
-        check(&Command::command());
+        check(&built(Command::command()));
         Command::command().debug_assert();
     }
 }

@@ -14,9 +14,9 @@ use crate::support::variables;
 /// Run many tasks at the same time
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  subagent parallel --task scout \"find the models\" --task scout \"find the routes\"
+  subagent parallel --task scout \"find the models\" --task scout \"find the views\"
   subagent parallel --file tasks.json --jobs 8 --max-cost 5 --format json
-  git ls-files | subagent parallel -a reviewer --file - --template \"Review {item}\"")]
+  git ls-files | subagent parallel -a reviewer -f - --template \"Review {item}\"")]
 pub(super) struct Args {
     /// An agent and its task (repeatable)
     #[arg(long = "task", num_args = 2, value_names = ["AGENT", "TASK"], allow_hyphen_values = true, required_unless_present = "file", add = ArgValueCandidates::new(completions::agents))]

@@ -11,7 +11,7 @@ use crate::app::{Discovery, Ending, Tasks};
 use crate::resolve::Options;
 use crate::support::variables;
 
-/// Follow up with an agent that has answered, in its own conversation and with its own set-up
+/// Follow up with an agent, in its own conversation
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   subagent reply \"and who calls it?\"

@@ -11,7 +11,7 @@ use crate::app::{Ending, Output, ResumeRequest};
 use crate::store::Decision;
 use crate::support::variables;
 
-/// Run what an interrupted, failed or waiting run left undone, and print its whole result
+/// Run what a failed, stopped or waiting run has left undone
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   subagent resume

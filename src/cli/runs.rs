@@ -6,11 +6,11 @@ use super::{changes, completions, cost, live, merge};
 use crate::app::{Ending, compare, log, runs};
 use crate::support::span::Span;
 
-/// Look at runs and at what they changed, and steer those that are live
+/// Look at runs and their changes, and steer live ones
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:\n  subagent runs list\n  subagent runs show")]
 pub(super) enum Command {
-    /// List this project's runs, with their cost and totals by agent, backend and day
+    /// List this project's runs, and what they cost
     #[command(after_help = "Example:\n  subagent runs list --all --format json")]
     List {
         /// List the runs of every project
@@ -30,7 +30,7 @@ pub(super) enum Command {
         #[command(flatten)]
         output: OutputFlags,
     },
-    /// Print a run's messages, tool calls, results and checks, with their times
+    /// Print a run's messages, tool calls and checks, with their times
     #[command(
         after_help = "Examples:\n  subagent runs log\n  subagent runs log latest 3 --format json"
     )]
@@ -46,7 +46,7 @@ pub(super) enum Command {
         #[command(flatten)]
         flags: ListFlags,
     },
-    /// List the cases that broke or were mended between two runs; exit with 1 if any broke
+    /// List the cases that broke between two runs; exit with 1 if any
     #[command(
         after_help = "Examples:\n  subagent runs compare before after\n  subagent runs compare baseline.json"
     )]

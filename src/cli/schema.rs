@@ -2,7 +2,7 @@ use anyhow::Result;
 
 use crate::app::{Ending, SchemaName};
 
-/// Print the JSON Schema of a task file, a chain file, the result document, an event or a journal's entry
+/// Print the JSON Schema of a file or of the output
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  subagent schema chain > chain.schema.json")]
 pub(super) struct Args {

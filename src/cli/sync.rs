@@ -7,7 +7,7 @@ use crate::app::{Ending, SyncRequest};
 use crate::support::variables;
 use crate::sync::Target;
 
-/// Copy the project's catalog of agents to Claude Code, Codex, Copilot and Gemini
+/// Copy agents to Claude Code, Codex, Copilot and Gemini
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   subagent sync

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::flags::ListFlags;
 use crate::app::{Ending, trust};
 
-/// Let this project's files start programs, name addresses and raise your limits, and show which
+/// Let this project's files start programs and name addresses
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  subagent trust --dry-run\n  subagent trust\n  subagent trust --revoke"
