@@ -4,6 +4,7 @@ use std::io;
 
 use rustix::fs::FileType;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::termios::LocalModes;
 
 /// The soft limit on open files before and after an attempt to raise it to `wanted`.
 pub(super) fn raise_limit(wanted: u64) -> (Option<u64>, u64) {
@@ -50,4 +51,11 @@ pub(crate) fn is_in_background(stream: impl std::os::fd::AsFd) -> bool {
 /// Drops what has been typed on a terminal and not yet read.
 pub(crate) fn discard_typed(terminal: impl std::os::fd::AsFd) {
     let _ = rustix::termios::tcflush(terminal, rustix::termios::QueueSelector::IFlush);
+}
+
+/// The bytes of the lines that were typed and echoed on a terminal, and that nothing has read yet.
+pub(crate) fn echoed_bytes(terminal: impl std::os::fd::AsFd) -> usize {
+    let modes = rustix::termios::tcgetattr(&terminal).map(|it| it.local_modes);
+    let echoes = modes.is_ok_and(|modes| modes.contains(LocalModes::ECHO | LocalModes::ICANON));
+    rustix::io::ioctl_fionread(&terminal).ok().filter(|_| echoes).unwrap_or(0) as usize
 }

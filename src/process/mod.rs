@@ -22,7 +22,9 @@ mod tree;
 pub(crate) use captured::{Captured, Clipped};
 pub(crate) use child::{Child, Pipes, Scope};
 pub(crate) use confine::{Confinement, enforced, hide_own_memory, within};
-pub(crate) use descriptors::{discard_typed, is_in_background, stdin_has_data, terminal_size};
+pub(crate) use descriptors::{
+    discard_typed, echoed_bytes, is_in_background, stdin_has_data, terminal_size,
+};
 pub(crate) use direct::interact;
 pub(crate) use errand::{capture, go_on, lock, regardless};
 pub(crate) use lines::Lines;

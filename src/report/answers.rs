@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::console::{self, Painter, STRONG};
 use super::{harmless, markdown};
 use crate::model::{StepKind, TaskResult};
+use crate::process::terminal_size;
 use crate::store::Stored;
 
 /// The line above an answer that is one of several.
@@ -18,6 +19,12 @@ pub(crate) fn header(result: &TaskResult) -> String {
         result.agent_name()
     )))
     .into_owned()
+}
+
+/// An agent's markdown for the terminal on stdout.
+pub(crate) fn rendered(answer: &str) -> String {
+    let columns = terminal_size(io::stdout()).map_or(usize::MAX, |(columns, _)| columns);
+    markdown::render(answer, Painter::stdout(), columns)
 }
 
 /// A task without an answer prints nothing.
@@ -41,7 +48,7 @@ pub(crate) fn print(stored: &Stored, headed: bool) -> Result<()> {
             return write!(out, "{text}{}", if is_open { "\n" } else { "" });
         }
         if io::stdout().is_terminal() {
-            writeln!(out, "{}", markdown::render(&result.output, painter))?;
+            writeln!(out, "{}", rendered(&result.output))?;
             return if headed { writeln!(out) } else { Ok(()) };
         }
         writeln!(out, "{}", result.output)

@@ -1,15 +1,17 @@
 //! stdout and stderr. Neither can crash the program by being closed.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::OnceLock;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::harmless;
-use crate::process::{discard_typed, is_in_background};
+use super::{harmless, wrap};
+use crate::process::{discard_typed, is_in_background, terminal_size};
 use crate::report::fault::ReportFault;
 use crate::support::fault::OrFault;
 use crate::support::fault::Wording;
@@ -52,7 +54,16 @@ impl Painter {
 
 /// Writes to stderr. The caller has made any foreign text in it harmless.
 pub(crate) fn log(text: &str) {
-    let _ = io::stderr().write_all(harmless::for_log(text).as_bytes());
+    let _ = io::stderr().write_all(for_stderr(text).as_bytes());
+}
+
+pub(super) fn for_stderr(text: &str) -> String {
+    harmless::for_log(&fitted(text, io::stderr())).into_owned()
+}
+
+/// A message as it is to be written to `stream`.
+fn fitted(text: &str, stream: impl AsFd) -> Cow<'_, str> {
+    terminal_size(stream).map_or(text.into(), |(columns, _)| wrap::message(text, columns).into())
 }
 
 pub(super) fn labelled(style: Style, label: &str, message: &str) -> String {
@@ -92,6 +103,11 @@ pub(crate) fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> R
 /// Prints a listing or a message, with any foreign text in it made harmless.
 pub(crate) fn print(text: &str) -> Result<()> {
     write(|out| out.write_all(harmless::for_log(&harmless::text(text)).as_bytes()))
+}
+
+/// Prints sentences, which are already harmless and may have styles.
+pub(crate) fn say(text: &str) -> Result<()> {
+    write(|out| out.write_all(harmless::for_log(&fitted(text, io::stdout())).as_bytes()))
 }
 
 /// Prints bytes as they are, unless a terminal would act on them.

@@ -1,23 +1,28 @@
 //! Renders markdown for a terminal. It keeps the author's line breaks and drops no text.
 
-use anstyle::{AnsiColor, Style};
+use std::collections::HashMap;
+
+use anstyle::Style;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use unicode_width::UnicodeWidthStr;
 
 use super::console::{FAINT, Painter};
 use super::harmless;
+use super::wrap::{self, CODE};
 
-const CODE: Style = AnsiColor::Cyan.on_default();
 /// Deeper quotes and lists are not indented further.
 const MAX_INDENTS: usize = 16;
 
-pub(super) fn render(markdown: &str, painter: Painter) -> String {
+pub(super) fn render(markdown: &str, painter: Painter, columns: usize) -> String {
     if is_json(markdown) {
         return harmless::text(markdown).into_owned();
     }
     let mut page = Page {
         painter,
         text: String::new(),
+        hangs: HashMap::new(),
+        line_start: 0,
+        is_verbatim: false,
         at_line_start: true,
         wants_gap: false,
         indents: Vec::new(),
@@ -30,7 +35,13 @@ pub(super) fn render(markdown: &str, painter: Painter) -> String {
     for (event, span) in Parser::new_ext(markdown, options).into_offset_iter() {
         if is_dunder(&event, &markdown[span]) { page.write("__") } else { page.event(event) }
     }
-    page.text.trim_end().to_owned()
+    let mut start = 0;
+    let fit = |line: &str| {
+        let hang = page.hangs.get(&start);
+        start += line.len() + 1;
+        hang.map_or_else(|| line.to_owned(), |indent| wrap::line(line, columns, indent))
+    };
+    page.text.trim_end().split('\n').map(fit).collect::<Vec<_>>().join("\n")
 }
 
 /// It would lose its backslashes and indentation as markdown.
@@ -48,6 +59,11 @@ pub(super) fn is_dunder(event: &Event<'_>, source: &str) -> bool {
 struct Page {
     painter: Painter,
     text: String,
+    /// The lines that may be broken, by where they start, each with the indent that it goes on with.
+    hangs: HashMap<usize, String>,
+    line_start: usize,
+    /// In code or a table.
+    is_verbatim: bool,
     at_line_start: bool,
     /// A blank line is due before the next text.
     wants_gap: bool,
@@ -91,6 +107,7 @@ impl Page {
             Tag::Emphasis => self.styles.push(style.italic()),
             Tag::CodeBlock(_) => {
                 self.end_line();
+                self.is_verbatim = true;
                 self.styles.push(CODE);
                 self.indents.push("  ".to_owned());
             }
@@ -110,6 +127,7 @@ impl Page {
                 };
                 self.write(&marker);
                 self.indents.push(" ".repeat(marker.width()));
+                self.hangs.insert(self.line_start, self.indent());
             }
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 self.links.push((dest_url.into_string(), self.text.len()));
@@ -162,6 +180,7 @@ impl Page {
 
     fn write_table(&mut self) {
         let rows = self.table.take().unwrap_or_default();
+        self.is_verbatim = true;
         let width = |column: usize| {
             rows.iter()
                 .filter_map(|row| row.get(column))
@@ -202,7 +221,10 @@ impl Page {
         self.open_gap();
         for line in text.split_inclusive('\n') {
             if self.at_line_start {
-                self.text.extend(self.indents.iter().take(MAX_INDENTS).map(String::as_str));
+                let indent = self.indent();
+                self.line_start = self.text.len();
+                self.text += &indent;
+                self.hangs.extend((!self.is_verbatim).then_some((self.line_start, indent)));
             }
             self.text += &self.painter.paint(
                 self.styles.last().copied().unwrap_or_default(),
@@ -211,6 +233,10 @@ impl Page {
             self.at_line_start = line.ends_with('\n');
             self.text.extend(self.at_line_start.then_some('\n'));
         }
+    }
+
+    fn indent(&self) -> String {
+        self.indents.iter().take(MAX_INDENTS).map(String::as_str).collect()
     }
 
     fn open_gap(&mut self) {
@@ -227,7 +253,7 @@ impl Page {
 
     fn end_block(&mut self) {
         self.end_line();
-        self.wants_gap = true;
+        (self.wants_gap, self.is_verbatim) = (true, false);
     }
 }
 
@@ -239,6 +265,13 @@ mod tests {
     fn keeps_structure_and_defuses_escapes() {
         let source = "# Title\n\nSee __init__ and [docs](http://d), `x` &#27;[2J \x1b[2J\n\n1. one\n   - deep\n2. two\n\n```\na *b*\n```\n\n|a|bb|\n|-|-|\n|ccc|d|";
         let expected = "# Title\n\nSee __init__ and docs (http://d), `x` ␛[2J ␛[2J\n\n1. one\n   • deep\n2. two\n\n  a *b*\n\na   │ bb\nccc │ d";
-        assert_eq!(render(source, Painter::PLAIN), expected);
+        assert_eq!(render(source, Painter::PLAIN, 80), expected);
+    }
+
+    #[test]
+    fn breaks_prose_between_words_and_leaves_code_whole() {
+        let source = "one two three four\n\n- five six seven eight\n\n> nine ten eleven\n\n```\nlet sum = one + two;\n```";
+        let expected = "one two three\nfour\n\n• five six\n  seven eight\n\n│ nine ten\n│ eleven\n\n  let sum = one + two;";
+        assert_eq!(render(source, Painter::PLAIN, 14), expected);
     }
 }

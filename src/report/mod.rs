@@ -26,6 +26,7 @@ mod summary;
 pub(crate) mod table;
 pub(crate) mod task;
 mod view;
+mod wrap;
 
 pub(crate) use events::EventLine;
 pub(crate) use files::Files;
