@@ -432,7 +432,7 @@ fn a_judge_gets_the_attachments_and_no_signature_in_the_changes() {
 fn listed_candidates_keep_their_models_and_none_writes_to_memory() {
     let world = world_of(User::Plain, "1");
     let output = world.cmd("run --best-of pi:a,pi:b --check false go").exits(1);
-    assert!(!output.says(&["See the candidates' changes"]).stderr.contains("runs apply"));
+    assert!(!output.says(&["To see the candidates' changes"]).stderr.contains("runs apply"));
     world.cmd("runs apply").exits(1).says(&["task 1.1 was not picked"]);
     world.cmd("runs diff --stat").ok().prints(&["Without the candidates: no files changed"]);
     world.cmd("resume -m c -j1").exits(1).says(&["keep their backends and models"]);

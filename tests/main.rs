@@ -28,6 +28,7 @@ mod instructions;
 mod keys;
 mod layers;
 mod live;
+mod long_runs;
 mod long_tasks;
 mod loops;
 mod mcp;

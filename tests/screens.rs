@@ -137,7 +137,7 @@ fn refusals() {
     session
         .run("run -a scuot hello")
         .run("run -b claud hello")
-        .run("run --isolate hello")
+        .piped("run --isolate hello")
         .run("chain --file steps.yaml")
         .run("parallel --file tasks.yaml")
         .run("resume")

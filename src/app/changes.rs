@@ -10,7 +10,7 @@ use super::blocking::{with_git, with_signals_held};
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::recorded;
-use super::runs::locate;
+use super::recover::locate;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
 use crate::model::{FileChange, Mode};

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::ending::Ending;
 use super::fault::AppFault;
-use super::runs::locate;
+use super::recover::locate;
 use super::{documents, recorded};
 use crate::engine::Summary;
 use crate::model::{Comparison, Document, Evidence, TaskResult};

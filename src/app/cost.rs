@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::recorded;
-use super::runs::locate;
+use super::recover::locate;
 use crate::engine::{Expense, expenses};
 use crate::model::Usage;
 use crate::report::costs::{Costs, Facet, Sum};
+use crate::report::forms;
 use crate::store::Record;
 use crate::support::secrets::Secrets;
 
@@ -20,7 +20,7 @@ pub(crate) fn add_up(
     since: Option<Timestamp>,
     all_projects: bool,
 ) -> Result<Costs> {
-    let ((home, root), zone) = (locate()?, TimeZone::system());
+    let (home, root) = locate()?;
     let is_wanted = |record: &Record| {
         (all_projects || by.contains(&Facet::Project) || record.header.project == root)
             && record.last_written().is_none_or(|written| Some(written) >= since)
@@ -36,7 +36,7 @@ pub(crate) fn add_up(
                 Facet::Model => model.clone(),
                 Facet::Backend => Some(backend.clone()),
                 Facet::Project => Some(record.header.project.display().to_string()),
-                Facet::Day => Some(at.to_zoned_datetime(zone.clone()).strftime("%F").to_string()),
+                Facet::Day => Some(forms::local_time(at, "%F")),
             };
             let sum = sums.entry(by.iter().map(name).collect()).or_default();
             *sum = (sum.0 + 1, sum.1.followed_by(usage));

@@ -12,15 +12,16 @@ use super::fault::AppFault;
 use super::launch::{self, Origin};
 use crate::backend::{self, Prices};
 use crate::config::Home;
-use crate::engine::{Control, Ledger, Runtime, State, Summary, UsersFiles, execute};
+use crate::engine::{Control, Ledger, Runtime, Summary, execute};
 use crate::model::{Graph, StepKind, Stop};
 use crate::process::Signals;
-use crate::report::{Files, Format, History, Printer, View, console, harmless};
+use crate::report::console::{self, Painter};
+use crate::report::ending::next_steps;
+use crate::report::{Files, Format, History, Printer, View};
 use crate::resolve::{Checked, Recipe};
 use crate::store::Fact;
 use crate::support::fault::{Fault, Wording};
 use crate::support::secrets::Secrets;
-use crate::support::text::shell_words;
 
 /// How long a signal waits for a reader that has stopped taking the output.
 const PRINT_PATIENCE: Duration = Duration::from_secs(1);
@@ -133,7 +134,7 @@ impl<'a> Drive<'a> {
             ledger.record(None, Fact::ReportFailed { message: Wording::of(error).to_string() });
         }
         let is_recorded = ledger.journal.is_recording();
-        let hints = next_steps(&summary, &ledger.state, is_recorded);
+        let next = next_steps(&summary, &ledger.state, is_recorded, Painter::stderr());
         // Its lock goes now, since whatever reads the output may be about to resume the run.
         ledger.journal.close();
 
@@ -147,7 +148,7 @@ impl<'a> Drive<'a> {
             stop
         };
         let printed = tokio::select! {
-            printed = printer.finish(Arc::clone(&summary), hints) => printed,
+            printed = printer.finish(Arc::clone(&summary), next) => printed,
             stop = impatience => return Ok((Some(summary), Ending::Stopped(stop))),
         };
         let ending = Ending::of(&summary);
@@ -161,44 +162,4 @@ impl<'a> Drive<'a> {
         console::error(&Wording::of(&error));
         Ok((Some(summary), ending.at_least_failure()))
     }
-}
-
-pub(super) fn next_steps(summary: &Summary, state: &State, is_recorded: bool) -> Vec<String> {
-    let id = &summary.document.run_id;
-    let mut hints = Vec::new();
-    if summary.has_changes {
-        let untouched = if summary.users_files == UsersFiles::Untouched {
-            "Your files are untouched. "
-        } else {
-            ""
-        };
-        let (what, task) = if state.graph.is_eval() { ("a task's", " TASK") } else { ("them", "") };
-        hints.push(format!("{untouched}See the changes with `subagent runs diff {id}`, and take {what} with `subagent runs apply {id}{task}`."));
-    } else if summary.has_rival_changes {
-        hints.push(format!("See the candidates' changes with `subagent runs diff {id}`."));
-    }
-    if state.checkpoint.is_some() {
-        hints.push(format!("See what changed with `subagent runs diff {id}`, and go back with `subagent runs restore {id}`."));
-    }
-    hints.extend(ways_to_answer(summary).filter(|_| is_recorded));
-    if summary.can_resume() && is_recorded {
-        let more = if summary.document.stopped == Some(Stop::Budget) {
-            ", with a higher budget"
-        } else {
-            ""
-        };
-        hints.push(format!("Run what is left with `subagent resume {id}`{more}."));
-    }
-    hints
-}
-
-/// A line for each approval that waits.
-pub(super) fn ways_to_answer(summary: &Summary) -> impl Iterator<Item = String> {
-    let id = &summary.document.run_id;
-    summary.waiting.iter().map(move |step| {
-        let step = harmless::line(&shell_words(&[step]));
-        format!(
-            "Go on with `subagent resume {id} --approve {step}`, or stop with `--reject {step}`."
-        )
-    })
 }

@@ -7,15 +7,17 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use anyhow::Result;
 
 use super::blocking::block_on;
-use super::drive::{Output, next_steps};
+use super::drive::Output;
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::recorded;
-use super::runs::locate;
+use super::recover::locate;
 use super::steer::{self, INTERVAL};
 use crate::engine::{Observer, State, Summary};
 use crate::process::HeldSignals;
-use crate::report::{History, Printer, View, console};
+use crate::report::console::{self, Painter};
+use crate::report::ending::next_steps;
+use crate::report::{History, Printer, View};
 use crate::store::{Annals, Entry, Fact, Order, Piece, Place, Record};
 use crate::support::fault::Wording;
 
@@ -141,8 +143,8 @@ fn follow(
     let history =
         History { state: &state, folder: &folder, annals: Annals::Record(record.clone()) };
     let reported = output.files.write(&summary, Some(&history), &folder.secrets);
-    let printed =
-        block_on(printer.finish(Arc::clone(&summary), next_steps(&summary, &state, true)));
+    let next = next_steps(&summary, &state, true, Painter::stderr());
+    let printed = block_on(printer.finish(Arc::clone(&summary), next));
 
     let mut problems = Vec::from_iter(reported.and(printed).err());
     problems.extend(report_failure.map(anyhow::Error::msg));

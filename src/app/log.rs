@@ -7,9 +7,9 @@ use serde::{Serialize, Serializer};
 
 use super::ending::Ending;
 use super::recorded;
-use super::runs::locate;
+use super::recover::locate;
 use crate::engine::State;
-use crate::model::{Key, Mode, Speaker, StepKind, TaskResult, is_round_of};
+use crate::model::{Key, Speaker, StepKind, TaskResult};
 use crate::report::console;
 use crate::report::log::{LogLine, LogText};
 use crate::store::{Fact, Record};
@@ -40,7 +40,7 @@ pub(crate) fn log(
     let record = recorded::find(&home, &root, run)?;
     let state = recorded::read(&record)?;
     recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
-    let tasks = task.map(|id| tasks_named(&record, &state, id)).transpose()?;
+    let tasks = task.map(|id| recorded::tasks(&record, &state, id)).transpose()?;
     let count = tasks.as_ref().map_or_else(|| state.keys().count(), Vec::len);
     let transcript = Transcript { record: &record, state: &state, tasks };
     if as_json {
@@ -57,22 +57,6 @@ pub(crate) fn log(
         })?;
     }
     Ok(Ending::Success)
-}
-
-/// One task, or those of a step in all its rounds, of a contest or of an eval's case.
-fn tasks_named(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
-    let is_member = |key: &Key| {
-        let node = &state.graph.nodes[key.node];
-        let is_round = node.turn.is_some() && is_round_of(&node.id, id);
-        let pick = state.graph.contest(*key).map(|contest| &*state.graph.task(contest.pick()).id);
-        let task = state.graph.task(*key);
-        let is_of_case = task.extras().cell.is_some() && is_round_of(&task.id, id);
-        pick == Some(id)
-            || is_of_case
-            || (state.graph.mode == Mode::Chain && (node.id == id || is_round))
-    };
-    let members: Vec<_> = state.keys().filter(is_member).collect();
-    if members.is_empty() { Ok(vec![recorded::task(record, state, id)?]) } else { Ok(members) }
 }
 
 impl Transcript<'_> {

@@ -12,8 +12,9 @@ use super::fault::AppFault;
 use crate::engine::Summary;
 use crate::model::{Document, Mode, Shard, TaskResult};
 use crate::report::console::{self, Painter};
-use crate::report::{Format, answers, scores, task};
+use crate::report::{Format, answers, ending, scores, task};
 use crate::support::fault::OrFault;
+use crate::support::secrets::Secrets;
 
 const MISSING_NAMED: usize = 20;
 
@@ -38,7 +39,7 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
         let count = shares.len();
         for result in shares[position % count].by_ref() {
             summary.document.usage += result.usage;
-            if result.is_bad_news() {
+            if result.is_bad_news() && total <= ending::FEW_TASKS {
                 console::log(&task::block(&result, Mode::Parallel, 0, painter));
             }
             // A contest was dealt out as one task, and ends with its pick.
@@ -54,8 +55,9 @@ pub(crate) fn merge(paths: &[PathBuf], output: &Output) -> Result<Ending> {
         summary.document.results.iter().try_for_each(|result| answers::print(result, true))?;
     }
     let exit = output.deliver(&summary, None)?;
+    console::log(&ending::failures(&summary, &Secrets::from_environment(), painter));
     if !output.view.quiet {
-        console::log(&task::verdict(&summary, painter));
+        console::log(&ending::verdict(&summary, painter));
     }
     console::log(&scores::render(&summary.document.variants));
     Ok(exit)

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use super::fault::AppFault;
 use crate::config::Home;
 use crate::engine::{Ledger, State};
-use crate::model::Key;
+use crate::model::{Key, Mode, is_round_of};
 use crate::report::console;
 use crate::store::{Journal, Record};
 use crate::support::fault::{OrFault, Wording};
@@ -49,6 +49,22 @@ pub(super) fn task(record: &Record, state: &State, task: &str) -> Result<Key> {
             suggestion: suggest(task, ids.iter().map(String::as_str)),
         }
     })
+}
+
+/// One task, or those of a step in all its rounds, of a contest or of an eval's case.
+pub(super) fn tasks(record: &Record, state: &State, id: &str) -> Result<Vec<Key>> {
+    let is_member = |key: &Key| {
+        let node = &state.graph.nodes[key.node];
+        let is_round = node.turn.is_some() && is_round_of(&node.id, id);
+        let pick = state.graph.contest(*key).map(|contest| &*state.graph.task(contest.pick()).id);
+        let task = state.graph.task(*key);
+        let is_of_case = task.extras().cell.is_some() && is_round_of(&task.id, id);
+        pick == Some(id)
+            || is_of_case
+            || (state.graph.mode == Mode::Chain && (node.id == id || is_round))
+    };
+    let members: Vec<_> = state.keys().filter(is_member).collect();
+    if members.is_empty() { Ok(vec![task(record, state, id)?]) } else { Ok(members) }
 }
 
 /// The run as it is stored, with its masks.

@@ -1,5 +1,6 @@
 //! Finishes what killed runs have left of their worktrees and conversations.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -8,7 +9,7 @@ use super::blocking::supervised;
 use super::fault::AppFault;
 use super::recorded;
 use crate::backend::collect_abandoned;
-use crate::config::Home;
+use crate::config::{Home, Project};
 use crate::engine::Ledger;
 use crate::model::Key;
 use crate::process::Supervisor;
@@ -133,4 +134,11 @@ pub(super) fn recover_now(home: &Home) -> Result<()> {
         recover(home, supervisor).await;
         Ok(())
     })
+}
+
+/// The user's folders and this project's root, with what killed runs have left recovered.
+pub(super) fn locate() -> Result<(Home, PathBuf)> {
+    let home = Home::locate()?;
+    recover_now(&home)?;
+    Ok((home, Project::locate(None)?.root))
 }

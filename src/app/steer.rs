@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::ending::Ending;
 use super::fault::AppFault;
 use super::recorded;
-use super::runs::locate;
+use super::recover::locate;
 use crate::engine::{RunState, State, TaskProgress};
 use crate::model::{Key, MAX_MESSAGE_BYTES};
 use crate::report::console;

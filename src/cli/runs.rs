@@ -1,3 +1,5 @@
+use std::num::NonZeroUsize;
+
 use anyhow::Result;
 use clap_complete::ArgValueCandidates;
 
@@ -6,27 +8,44 @@ use super::{changes, completions, cost, live, merge};
 use crate::app::{Ending, compare, log, runs};
 use crate::support::span::Span;
 
+/// A report of some tasks would pass for one of the run.
+const REPORTS: [&str; 3] = ["junit", "summary", "html"];
+
 /// Look at runs and their changes, and steer live ones
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:\n  subagent runs list\n  subagent runs show")]
 pub(super) enum Command {
     /// List this project's runs, and what they cost
-    #[command(after_help = "Example:\n  subagent runs list --all --format json")]
+    #[command(
+        after_help = "Examples:\n  subagent runs list --failed -n 5\n  subagent runs list --all --format json"
+    )]
     List {
         /// List the runs of every project
         #[arg(long)]
         all: bool,
+        /// List only those that have failed or were interrupted
+        #[arg(long)]
+        failed: bool,
+        /// List only so many of the latest
+        #[arg(short = 'n', long, value_name = "N")]
+        limit: Option<NonZeroUsize>,
         #[command(flatten)]
         flags: ListFlags,
     },
     /// Print a run's results
     #[command(
-        after_help = "Examples:\n  subagent runs show\n  subagent runs show 20260131-090000-123abcd --format json"
+        after_help = "Examples:\n  subagent runs show --failed\n  subagent runs show latest 3\n  subagent runs show 20260131-090000-123abcd --format json"
     )]
     Show {
         /// The run's label or id, or the id's start or end [default: this project's latest]
         #[arg(add = ArgValueCandidates::new(completions::runs))]
         run: Option<String>,
+        /// Only this task, or the tasks of this step
+        #[arg(conflicts_with_all = REPORTS)]
+        task: Option<String>,
+        /// Only the tasks that have failed
+        #[arg(long, conflicts_with_all = REPORTS)]
+        failed: bool,
         #[command(flatten)]
         output: OutputFlags,
     },
@@ -82,8 +101,16 @@ pub(super) enum Command {
 impl Command {
     pub(super) fn run(self) -> Result<Ending> {
         match self {
-            Self::List { all, flags } => runs::list(all, flags.is_json()),
-            Self::Show { run, output } => runs::show(run.as_deref(), &output.output()?),
+            Self::List { all, failed, limit, flags } => {
+                let limit = limit.map(NonZeroUsize::get);
+                runs::list(
+                    runs::Selection { all_projects: all, only_failed: failed, limit },
+                    flags.is_json(),
+                )
+            }
+            Self::Show { run, task, failed, output } => {
+                runs::show(run.as_deref(), task.as_deref(), failed, &output.output()?)
+            }
             Self::Log { run, task, whole, flags } => {
                 log(run.as_deref(), task.as_deref(), flags.is_json(), whole)
             }

@@ -147,6 +147,11 @@ impl<'a> Told<'a> {
         self.graph.task(self.entry.key?).description.as_deref()
     }
 
+    /// The task as it was written.
+    pub(super) fn text(&self) -> Option<String> {
+        Some(self.graph.task(self.entry.key?).text.preview(None))
+    }
+
     pub(super) fn label(&self) -> &'a str {
         self.entry.key.map_or("", |key| self.graph.spec(key).label())
     }

@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use serde_json::Value;
 
 use super::harmless;
@@ -78,6 +80,11 @@ pub(crate) fn saved(saving: Saving) -> Option<String> {
     }
 }
 
+/// What tells a task from others: its description, or else its first line.
+pub(crate) fn topic<'a>(description: Option<&'a str>, task: &'a str) -> &'a str {
+    description.or_else(|| task.trim_start().lines().next()).unwrap_or_default()
+}
+
 /// The home folder as `~`.
 pub(crate) fn path(path: &Path) -> String {
     let in_home = dirs::home_dir()
@@ -137,6 +144,11 @@ pub(crate) fn elapsed(time: Duration) -> String {
         seconds @ 60..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
         seconds => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
     }
+}
+
+/// `format` is that of `strftime`.
+pub(crate) fn local_time(time: Timestamp, format: &str) -> String {
+    time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
 pub(crate) fn bytes(size: u64) -> String {

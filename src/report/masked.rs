@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::console::Painter;
-use super::task;
+use super::ending;
 use crate::engine::{Expense, State, Summary, expenses};
 use crate::model::{Key, Mode, Score, TaskResult};
 use crate::store::{Annals, Entry, Place, RunFolder};
@@ -87,7 +87,7 @@ impl<'a> MaskedRun<'a> {
     }
 
     pub(super) fn verdict(&self) -> String {
-        self.secrets.mask(&task::verdict(self.run, Painter::PLAIN))
+        self.secrets.mask(&ending::verdict(self.run, Painter::PLAIN))
     }
 
     pub(super) fn scores(&self) -> Result<Vec<Score>> {

@@ -5,6 +5,7 @@ pub(crate) mod comparison;
 pub(crate) mod console;
 pub(crate) mod costs;
 pub(crate) mod debug;
+pub(crate) mod ending;
 mod events;
 mod fault;
 mod files;

@@ -11,12 +11,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::sync::oneshot;
 
-use super::console::{self, FAINT, Painter};
+use super::console::{self, Painter};
 use super::events::{Event, EventLine, Told};
 use super::fault::ReportFault;
 use super::progress::Progress;
 use super::view::{Format, View};
-use super::{answers, scores, task};
+use super::{answers, ending, scores};
 use crate::engine::{Answer, Course, NodeState, Observer, State, Summary, Tally, TaskProgress};
 use crate::model::{Graph, Key, Mode, Speaker, StepKind, TaskResult};
 use crate::store::{Decision, Entry, Fact, Place, RunFolder, Stored};
@@ -41,8 +41,7 @@ const STEPS_NAMED: usize = 30;
 enum Message {
     /// The id of a task, and a piece of what its agent is writing.
     Text(String, String, Timestamp),
-    /// With the id of its task, and the run's counts.
-    Entry(Result<Box<Entry>, Place>, Option<String>, Box<Tally>),
+    Entry(Result<Box<Entry>, Place>, Box<Standing>),
     /// The ids of the steps to come.
     Upcoming(Vec<String>),
     Question(Box<TaskResult>, oneshot::Sender<Decision>),
@@ -54,7 +53,15 @@ enum Message {
     /// The run goes on without this view.
     Leave,
     /// The summary, and what to tell the user to do next.
-    Finish(Arc<Summary>, Vec<String>),
+    Finish(Arc<Summary>, String),
+}
+
+/// What the state says of an entry.
+struct Standing {
+    /// Of its task, if it has one.
+    id: Option<String>,
+    is_one_of_many: bool,
+    tally: Tally,
 }
 
 pub(crate) struct Printer {
@@ -111,8 +118,8 @@ impl Printer {
     }
 
     /// Waits until everything is printed.
-    pub(crate) async fn finish(self, summary: Arc<Summary>, hints: Vec<String>) -> Result<()> {
-        self.send_at_once(Message::Finish(summary, hints));
+    pub(crate) async fn finish(self, summary: Arc<Summary>, next: String) -> Result<()> {
+        self.send_at_once(Message::Finish(summary, next));
         self.done.await.context("the output was cut short")?
     }
 
@@ -184,11 +191,16 @@ impl Observer for Teller {
             }
             _ => {}
         }
-        let id = entry.key.map(|key| state.id(key));
+        let siblings = entry.key.map_or(0, |key| state.nodes[key.node].tasks().len());
+        let standing = Standing {
+            id: entry.key.map(|key| state.id(key)),
+            is_one_of_many: siblings > ending::FEW_TASKS,
+            tally: state.tally,
+        };
         let entry = place
             .filter(|place| place.length() > LONGEST_IN_MEMORY)
             .map_or_else(|| Ok(Box::new(entry)), Err);
-        let _ = self.messages.send(Message::Entry(entry, id, Box::new(state.tally)));
+        let _ = self.messages.send(Message::Entry(entry, Box::new(standing)));
         let is_several = state.graph.nodes.last().is_some_and(|node| !node.is_one());
         let output =
             state.nodes.last().filter(|_| is_several).map(NodeState::tasks).unwrap_or_default();
@@ -247,7 +259,7 @@ impl Screen {
             for message in first.into_iter().chain(inbox.try_iter()).take(EVENTS_PER_FLUSH) {
                 shown += 1;
                 match message {
-                    Message::Entry(entry, id, tally) => self.show(entry, id.as_deref(), *tally),
+                    Message::Entry(entry, standing) => self.show(entry, &standing),
                     Message::Text(id, text, at) => self.show_text(&id, &text, at),
                     Message::Upcoming(steps) => self.progress.upcoming = steps,
                     Message::Question(waiting, reply) => self.ask(&waiting, reply),
@@ -264,7 +276,7 @@ impl Screen {
                         self.progress.clear();
                         return self.written;
                     }
-                    Message::Finish(summary, hints) => return self.finish(&summary, &hints),
+                    Message::Finish(summary, next) => return self.finish(&summary, &next),
                 }
             }
             self.progress.flush();
@@ -289,14 +301,15 @@ impl Screen {
         });
     }
 
-    fn show(&mut self, entry: Result<Box<Entry>, Place>, id: Option<&str>, tally: Tally) {
+    fn show(&mut self, entry: Result<Box<Entry>, Place>, standing: &Standing) {
         let entry = match entry.or_else(|place| place.read()) {
             Ok(entry) => entry,
             Err(error) => return self.print(|| Err(error).context("cannot read a result back")),
         };
         let (graph, run_id) = (Arc::clone(&self.graph), self.run_id.clone());
+        let (id, tally) = (standing.id.as_deref(), standing.tally);
         let told = Told { run_id: &run_id, graph: &graph, entry: &entry, id, tally };
-        self.progress.take(&told);
+        self.progress.take(&told, standing.is_one_of_many && !self.view.verbose);
         if self.view.format == Some(Format::Jsonl)
             && let Some(event) = told.event()
         {
@@ -325,7 +338,7 @@ impl Screen {
         }
     }
 
-    fn finish(mut self, summary: &Summary, hints: &[String]) -> Result<()> {
+    fn finish(mut self, summary: &Summary, next: &str) -> Result<()> {
         let (painter, document) = (Painter::stderr(), &summary.document);
         if self.progress.tally.reused > 0 && !self.view.quiet {
             self.progress.add(&format!(
@@ -349,14 +362,13 @@ impl Screen {
         if document.mode != Mode::Single
             && (!self.view.quiet || !document.success || !document.overlaps.is_empty())
         {
-            self.progress.add(&task::verdict(summary, painter));
+            self.progress.add(&ending::failures(summary, &self.progress.secrets, painter));
+            self.progress.add(&ending::verdict(summary, painter));
         } else if (document.saving.is_some() || summary.in_contests > 0) && !self.view.quiet {
-            self.progress.add(&format!("{}\n", task::total(summary)));
+            self.progress.add(&format!("{}\n", ending::total(summary)));
         }
         self.progress.add(&scores::render(&document.variants));
-        for hint in hints {
-            self.progress.add(&format!("{}\n", painter.paint(FAINT, hint)));
-        }
+        self.progress.add(next);
         self.progress.clear();
         self.written
     }

@@ -39,7 +39,7 @@ struct Active {
 
 pub(super) struct Progress {
     view: View,
-    secrets: Secrets,
+    pub(super) secrets: Secrets,
     live: Option<Live>,
     painter: Painter,
     /// Lines that are yet to be written.
@@ -83,7 +83,9 @@ impl Progress {
         }
     }
 
-    pub(super) fn take(&mut self, told: &Told<'_>) {
+    /// With `is_brief`, a task that goes as planned leaves one line.
+    pub(super) fn take(&mut self, told: &Told<'_>, is_brief: bool) {
+        let is_logged = self.live.is_none() && !is_brief;
         let (id, agent) = (told.id.unwrap_or_default(), told.label());
         (self.tally, self.latest) = (told.tally, told.entry.at);
         self.has_news |= match &told.entry.fact {
@@ -105,12 +107,15 @@ impl Progress {
         match &told.entry.fact {
             Fact::TaskStarted { backend, model, .. } => {
                 self.started(told, backend, model.as_deref());
+                if is_logged {
+                    self.say(id, &format!("started on {backend}"));
+                }
             }
             Fact::CommandStarted { command, .. } => {
                 let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
                 let command = fit(&harmless::line(&self.secrets.mask(command.trim())), 200);
                 self.activate(id, &format!("{agent}{about}")).doing.clone_from(&command);
-                if self.live.is_none() {
+                if is_logged {
                     self.say(id, &command);
                 }
             }
@@ -174,8 +179,11 @@ impl Progress {
                 }
             }
             Fact::Warning { message } => self.warn(told.id, message),
-            Fact::TaskFinished { result, .. } => self.finished(result),
+            Fact::TaskFinished { result, .. } => self.finished(result, is_brief),
             _ => {}
+        }
+        if let Some(active) = self.active.get_mut(id) {
+            active.is_news &= is_logged;
         }
     }
 
@@ -230,6 +238,11 @@ impl Progress {
     fn started(&mut self, told: &Told<'_>, backend: &str, model: Option<&str>) {
         let (id, agent) = (told.id.unwrap_or_default(), told.label());
         let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
+        // A plain log has the id to go by, whereas rows that come and go need their tasks.
+        let about = match told.text().filter(|_| self.names_tasks && self.live.is_some()) {
+            Some(text) if about.is_empty() => format!(" · {}", forms::topic(None, &text)),
+            _ => about,
+        };
         // Candidates share their agent, and differ in what it runs on.
         let name = if told.is_in_contest() && self.live.is_some() {
             format!("{} {agent}", spelled_route(backend, model))
@@ -237,9 +250,6 @@ impl Progress {
             agent.to_owned()
         };
         self.activate(id, &format!("{name}{about}")).doing.clear();
-        if self.live.is_none() {
-            self.say(id, &format!("started on {backend}"));
-        }
     }
 
     fn runs_command(&mut self, id: &str, agent: &str, doing: &str, command: &str) {
@@ -264,7 +274,7 @@ impl Progress {
         self.active.entry(id.to_owned()).or_insert(fresh)
     }
 
-    fn finished(&mut self, result: &TaskResult) {
+    fn finished(&mut self, result: &TaskResult, is_brief: bool) {
         self.active.shift_remove(&result.id);
         if result.kind == StepKind::Repeat {
             self.rounds.retain(|step, _| !is_round_of(&result.id, step) && result.id != *step);
@@ -276,7 +286,11 @@ impl Progress {
         let is_plain_hit = result.cached && result.reason.is_none() && !self.view.verbose;
         let is_noise =
             (result.status == Status::Skipped || is_plain_hit) && self.mode == Mode::Parallel;
-        if !is_noise && (result.is_bad_news() || !(self.view.quiet || self.is_catching_up())) {
+        let is_shown =
+            !is_noise && (result.is_bad_news() || !(self.view.quiet || self.is_catching_up()));
+        if is_shown && is_brief {
+            self.pending += &task::line(result, &self.secrets, self.painter);
+        } else if is_shown {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,
                 _ if self.view.verbose => usize::MAX,
@@ -396,7 +410,7 @@ impl Progress {
         let indent = if lines.is_empty() { "" } else { "  " };
         let cells = |active: &Active| {
             [
-                fit(&active.label, (columns / 3).max(12)),
+                fit(&active.label, (columns * 2 / 5).max(12)),
                 forms::elapsed(Timestamp::now().duration_since(active.since).unsigned_abs()),
                 brief(&active.usage, columns >= 80),
                 // It stands for the activity, which gets all the room that is left.

@@ -1,4 +1,4 @@
-//! What is said about a task, and about a run, once it has ended.
+//! What is said about a task once it has ended.
 
 use std::time::Duration;
 
@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use super::console::{BAD, FAINT, GOOD, NOTABLE, Painter, STRONG};
 use super::{forms, harmless};
 use crate::backend::ECHO;
-use crate::engine::Summary;
-use crate::model::{Mode, STUB, Status, StepKind, TaskResult};
-use crate::support::text::{count, shorten, some_of};
+use crate::model::{Failure, Mode, STUB, Status, StepKind, TaskResult};
+use crate::support::secrets::Secrets;
+use crate::support::text::{count, shorten};
 
 const PARTIAL_LINES: usize = 3;
 /// A command's last lines are all that says why it failed.
@@ -18,6 +18,7 @@ const COMMAND_LINES: usize = 10;
 /// Of the changes that an approval shows.
 const CHANGE_LINES: usize = 200;
 const ERROR_CHARS: usize = 80;
+const TOPIC_CHARS: usize = 60;
 const FILES_NAMED: usize = 5;
 
 /// The header, the last `calls` tool calls, any error, and the usage line.
@@ -81,6 +82,31 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
         add(FAINT, &usage);
     }
     text
+}
+
+/// The same in one line, for one of many tasks.
+pub(super) fn line(result: &TaskResult, secrets: &Secrets, painter: Painter) -> String {
+    let (style, icon) = icon(result);
+    let topic = forms::topic(result.description.as_deref(), &result.task);
+    let (icon, topic) = (painter.paint(style, icon), shorten(&secrets.mask(topic), TOPIC_CHARS));
+    let mut details =
+        Vec::from_iter(result.error.as_ref().map(Failure::gist).or_else(|| result.reason.clone()));
+    details.extend(result.changes.as_deref().map(forms::diffstat));
+    details.extend(result.not_stored.iter().map(|reason| format!("not stored: {reason}")));
+    if result.cached {
+        details.push("cached".to_owned());
+    } else if result.attempts > 0 {
+        details.push(forms::elapsed(Duration::from_millis(result.duration_ms)));
+        details.extend((result.usage.cost_usd != Some(0.0)).then(|| forms::cost(&result.usage)));
+    }
+    details.extend((result.attempts > 1).then(|| count(result.attempts as usize, "attempt")));
+    details.extend(result.cache_miss.iter().map(|reason| format!("not cached: {reason}")));
+    let details: String = details.iter().flat_map(|detail| [" · ", detail]).collect();
+    format!(
+        "{icon} {}{}\n",
+        harmless::line(&format!("[{}] {topic}", result.id)),
+        painter.paint(FAINT, &harmless::line(&details))
+    )
 }
 
 /// What an approval shows. Its text comes last, where long changes cannot push it off the screen.
@@ -183,66 +209,4 @@ pub(crate) fn denial_warning(result: &TaskResult) -> Option<String> {
         Vec::from_iter(calls).join("; ")
     );
     (!result.denied.is_empty()).then_some(message)
-}
-
-/// `◐ parallel 2/3 tasks, 1 failed`, and the total.
-pub(crate) fn verdict(summary: &Summary, painter: Painter) -> String {
-    let document = &summary.document;
-    let (planned, mode) = (document.results.len() - summary.in_contests, document.mode);
-    let counted = || document.results.iter().filter(|result| !result.is_in_contest);
-    let [running, queued] = [Status::Running, Status::Queued]
-        .map(|status| counted().filter(|result| result.status == status).count());
-    let icon = match (document.success, mode, summary.succeeded) {
-        _ if running + queued > 0 => "⏳".to_owned(),
-        (true, ..) => painter.paint(GOOD, "✓"),
-        _ if summary.is_only_waiting() => painter.paint(NOTABLE, "⏸"),
-        (false, Mode::Parallel, 1..) => painter.paint(NOTABLE, "◐"),
-        _ => painter.paint(BAD, "✗"),
-    };
-    let mut line = format!(
-        "{icon} {mode} {}/{planned} {}",
-        summary.succeeded,
-        if mode == Mode::Chain { "steps" } else { "tasks" }
-    );
-    let (waiting, ended) =
-        (summary.waiting.len(), summary.succeeded + summary.failed + summary.timed_out);
-    let unfinished =
-        planned - ended - summary.not_needed - summary.tolerated - waiting - running - queued;
-    for (number, what) in [
-        (summary.failed, "failed"),
-        (summary.timed_out, "timed out"),
-        (summary.tolerated, "failed as allowed"),
-        (summary.not_needed, "not needed"),
-        (waiting, "waiting"),
-        (running, "running"),
-        (queued, "queued"),
-        (unfinished, "not finished"),
-    ] {
-        if number > 0 {
-            line += &format!(", {number} {what}");
-        }
-    }
-    if let (Mode::Chain, Some((id, agent))) = (mode, &summary.first_failure) {
-        line += &harmless::line(&format!("; step {id} ({agent}) failed"));
-    }
-    if !summary.matched.is_empty() {
-        line += &harmless::line(&format!("; `fail_if` holds for {}", some_of(&summary.matched)));
-    }
-    for overlap in &document.overlaps {
-        let note = format!("{} was changed by tasks {}", overlap.path, overlap.tasks.join(", "));
-        line += &format!("\n{} {}", painter.paint(NOTABLE, "overlap:"), harmless::line(&note));
-    }
-    format!("{line}\n{}\n", total(summary))
-}
-
-/// What the run has used, and what the cache has spared it.
-pub(crate) fn total(summary: &Summary) -> String {
-    let document = &summary.document;
-    let spared = document.saving.map(|saving| {
-        let asked = document.results.iter().filter(|result| result.saving.is_some()).count();
-        let reused = document.results.iter().filter(|result| result.is_cached).count();
-        let saved = forms::saved(saving).map(|saved| format!(", {saved}")).unwrap_or_default();
-        format!("; reused {reused} of {}{saved}", count(asked, "answer"))
-    });
-    forms::total(&document.usage) + &spared.unwrap_or_default()
 }

@@ -94,6 +94,11 @@ impl Stored {
         self.is_fine() && !self.is_matched
     }
 
+    /// Whether it has failed, or its `fail_if` holds, in a way that counts for the run.
+    pub(crate) fn fails_run(&self) -> bool {
+        self.is_matched || (self.status.is_failure() && !self.is_fine())
+    }
+
     pub(crate) fn load(&self) -> io::Result<Arc<TaskResult>> {
         let mut result = match &self.body {
             Body::Memory(result) => Arc::clone(result),

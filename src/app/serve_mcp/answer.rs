@@ -9,7 +9,7 @@ use crate::engine::{Summary, UsersFiles};
 use crate::mcp::{Answer, Caller};
 use crate::model::{Mode, Status, TaskResult};
 use crate::report::console::Painter;
-use crate::report::{answers, task};
+use crate::report::{answers, ending, task};
 use crate::support::secrets::shorten_unmasked;
 
 const TASK_CHARS: usize = 40;
@@ -85,9 +85,9 @@ impl<'a> Finished<'a> {
         let run = &self.summary.document.run_id;
         parts.extend(self.takes_reply.then(|| format!("run_id: {run}")));
         parts.push(if mode == Mode::Single {
-            task::total(self.summary)
+            ending::total(self.summary)
         } else {
-            task::verdict(self.summary, Painter::PLAIN)
+            ending::verdict(self.summary, Painter::PLAIN)
         });
         Ok(parts.join("\n\n"))
     }
