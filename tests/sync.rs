@@ -260,3 +260,27 @@ fn what_a_target_would_misread_is_respelt_or_warned_of() {
     );
     assert!(world.read(".github/agents/x.agent.md").contains(prompt));
 }
+
+#[test]
+fn a_new_agent_is_synced_or_said_to_be_left_out() {
+    let world = World::new();
+    world.cmd("agents new migrator").ok();
+    world.cmd("sync").ok().prints(&[".claude/agents/migrator.md"]);
+    assert_eq!(world.cmd("agents list").ok().stdout.matches("migrator").count(), 1);
+    world.file("agents/agents/other.md", agent_file("other", ""));
+    world.cmd("sync --check").ok();
+    world.cmd("sync --from agents/agents").ok();
+    world.cmd("sync").ok().says(&["not synced", ".subagent/agents/migrator.md"]);
+}
+
+#[test]
+fn a_cause_has_one_warning_however_many_agents_have_it() {
+    let world = World::new();
+    for number in 0..20 {
+        let tools = ["Read", "Read, Grep"][number % 2];
+        let keys = format!("model: haiku\ntools: {tools}");
+        world.file(&format!("agents/agents/{number}.md"), agent_file(&format!("a{number}"), &keys));
+    }
+    let log = world.cmd("sync --native --only codex").ok().says(&["19.md", "tool list"]).stderr;
+    assert_eq!(log.lines().count(), 2, "{log}");
+}

@@ -16,8 +16,10 @@ use crate::support::fault::{Shown, faults};
 use crate::support::text::{find_key, suggest, variable};
 use crate::support::{files, variables};
 
+/// Where `agents new` writes.
+pub(crate) const OWN_FOLDER: &str = ".subagent/agents";
 pub(crate) const PROJECT_FOLDERS: [&str; 6] = [
-    ".subagent/agents",
+    OWN_FOLDER,
     "agents/agents",
     ".claude/agents",
     ".pi/agents",

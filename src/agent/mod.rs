@@ -18,7 +18,7 @@ mod tool_list;
 mod tools;
 
 pub(crate) use catalog::{
-    Catalog, Entry, LookupError, PROJECT_FOLDERS, Scope, load_path, twins, walk,
+    Catalog, Entry, LookupError, OWN_FOLDER, PROJECT_FOLDERS, Scope, load_path, twins, walk,
 };
 pub(crate) use definition::{Agent, MAX_FILE_BYTES, Workflow, name_from_path};
 pub(crate) use fault::AgentError;

@@ -45,8 +45,11 @@ pub(crate) fn new(
 ) -> Result<Ending> {
     check_name("agent", name)?;
     let setup = discovery.load()?;
-    let folder =
-        if global { setup.home.agents() } else { setup.project.root.join(".subagent/agents") };
+    let folder = if global {
+        setup.home.agents()
+    } else {
+        setup.project.root.join(crate::agent::OWN_FOLDER)
+    };
     let path = folder.join(format!("{name}.md"));
     let namesakes =
         setup.catalog.entries.iter().filter(|entry| entry.agent.name.eq_ignore_ascii_case(name));

@@ -64,7 +64,7 @@ fn render(report: &Report) -> String {
     }
     text + match (report.changed, report.dry_run) {
         (false, _) if report.files.is_empty() => {
-            "Nothing to do: the catalog has no agents. Put them in agents/agents/, or pass --from DIR.\n"
+            "Nothing to do: the catalog has no agents. Start one with `subagent agents new NAME`, or pass --from DIR.\n"
         }
         (false, _) if report.files.iter().any(|file| file.action == Action::Skipped) => {
             "Nothing was written: no changes, apart from the skipped files.\n"

@@ -14,7 +14,7 @@ use crate::sync::Target;
   subagent sync --native --skip gemini
   subagent sync --check")]
 pub(super) struct Args {
-    /// The catalog [default: the one last used, else agents/agents]
+    /// The catalog [default: the one last used, else agents/agents, else .subagent/agents]
     #[arg(long, value_name = "DIR")]
     from: Option<PathBuf>,
     /// Only these targets

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::fault::SyncFault;
 use super::reconcile::{Files, linked_part};
 use super::{Change, Target};
-use crate::agent::{MAX_FILE_BYTES, PROJECT_FOLDERS};
+use crate::agent::{MAX_FILE_BYTES, OWN_FOLDER, PROJECT_FOLDERS};
 use crate::support::fault::OrFault;
 use crate::support::files::{self, MIB};
 use crate::sync::reconcile::fingerprint;
@@ -47,7 +47,10 @@ impl Manifest {
         }
         let path = root.join(PATH);
         let Some(text) = files::read_optional(&path, 64 * MIB)? else {
-            let source = Source { catalog: DEFAULT_CATALOG.to_owned(), native: false };
+            let is_there = |folder: &&str| root.join(folder).is_dir();
+            let catalog = [DEFAULT_CATALOG, OWN_FOLDER].into_iter().find(is_there);
+            let source =
+                Source { catalog: catalog.unwrap_or(DEFAULT_CATALOG).to_owned(), native: false };
             return Ok(Self { version: VERSION, source, targets: BTreeMap::new() });
         };
         let damaged = || SyncFault::DamagedManifest { path: path.clone() };

@@ -10,6 +10,7 @@ mod reconcile;
 mod render;
 mod target;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
@@ -24,7 +25,7 @@ use self::fault::SyncFault;
 use crate::agent;
 use crate::config::Config;
 use crate::support::fault::OrFault;
-use crate::support::text::suggest;
+use crate::support::text::{some_of, suggest};
 use catalog::{Item, file_name};
 use manifest::{DEFAULT_CATALOG, Manifest, Source};
 
@@ -93,10 +94,11 @@ pub(crate) fn sync(request: &Request<'_>) -> Result<Report> {
                 catalog::read(request.root, &source.catalog, &mut report.warnings)?,
             );
         }
-        let render =
-            |item| target.render(item, source.native, request.config, &mut report.warnings);
+        let mut problems = render::Problems::default();
+        let render = |item| target.render(item, source.native, request.config, &mut problems);
         let items = &catalogs[&source.catalog];
         let outputs = items.iter().map(render).collect::<Result<_>>()?;
+        report.warnings.extend(problems.warnings());
         let owned = owned.map(|owned| owned.files.clone()).unwrap_or_default();
         let forced: Vec<_> = request.force.iter().map(|name| file_name(items, name)).collect();
         let changes = reconcile::compare(
@@ -113,6 +115,9 @@ pub(crate) fn sync(request: &Request<'_>) -> Result<Report> {
         }
         after.own(*target, source, &changes);
         report.files.extend(changes);
+    }
+    if request.from.is_none() && catalogs.keys().all(|catalog| catalog == DEFAULT_CATALOG) {
+        report.warnings.extend(left_out(request.root));
     }
     for name in &request.force {
         let names = report.files.iter().map(|change| change.name.as_str());
@@ -157,11 +162,20 @@ impl Report {
     }
 }
 
+/// `agents new` writes to a folder that is not the usual catalog.
+fn left_out(root: &Path) -> Option<String> {
+    let files = agent::walk(&root.join(agent::OWN_FOLDER), &mut HashSet::new());
+    let agents = files.into_iter().flatten().filter(|file| agent::load_path(file).is_ok());
+    let names = some_of(
+        agents.filter_map(|file| Some(file.strip_prefix(root).ok()?.display().to_string())),
+    );
+    (!names.is_empty()).then(|| format!("not synced, since the catalog is {DEFAULT_CATALOG}: {names}; move there what you want synced"))
+}
+
 /// Claude Code goes by the name inside a file, and picks either of two that have the same.
 fn namesakes(root: &Path, items: &[Item], changes: &[Change]) -> Vec<String> {
-    let files = agent::walk(&root.join(".claude/agents"), &mut std::collections::HashSet::new())
-        .into_iter()
-        .flatten();
+    let files =
+        agent::walk(&root.join(".claude/agents"), &mut HashSet::new()).into_iter().flatten();
     let others = files.filter(|file| changes.iter().all(|change| root.join(&change.path) != *file));
     let clash = |file: PathBuf| {
         let name = agent::load_path(&file).ok()?.agent.name;

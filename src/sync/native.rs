@@ -75,10 +75,7 @@ pub(super) fn render(
         let sandbox =
             if grant.tools().all(Tool::is_read_only) { "read-only" } else { "workspace-write" };
         if restricted {
-            lost.push(format!(
-                "cannot keep the tool list ({}); it gets the {sandbox} sandbox",
-                grant.describe()
-            ));
+            lost.push(format!("cannot keep the tool list; it gets the {sandbox} sandbox"));
         }
         let developer_instructions =
             if agent.prompt.is_empty() { description } else { &agent.prompt };

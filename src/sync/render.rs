@@ -1,7 +1,7 @@
 //! An agent as a file for one tool, and what that tool will make of it.
 
 use anyhow::Result;
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 
 use super::catalog::Item;
 use super::native;
@@ -17,13 +17,24 @@ pub(super) struct Output {
     pub(super) content: Vec<u8>,
 }
 
+/// What the targets will make of the files, with the files that each thing holds for.
+#[derive(Default)]
+pub(super) struct Problems(IndexMap<String, Vec<String>>);
+
+impl Problems {
+    /// One for each cause. It names every file, since each may need mending.
+    pub(super) fn warnings(self) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(|(problem, files)| format!("{}: {problem}", files.join(", ")))
+    }
+}
+
 impl Target {
     pub(super) fn render(
         self,
         item: &Item,
         native: bool,
         config: &Config,
-        warnings: &mut IndexSet<String>,
+        found: &mut Problems,
     ) -> Result<Output> {
         let (content, problems) = if native && self != Self::Claude {
             let (text, lost) = native::render(self, item, config)?;
@@ -35,9 +46,9 @@ impl Target {
             let misread = misread.filter(|_| self == Self::Claude);
             (item.bytes.clone(), dropped.into_iter().chain(misread).collect())
         };
-        warnings.extend(
-            problems.into_iter().map(|problem| format!("{}: {self} {problem}", item.shown)),
-        );
+        for problem in problems {
+            found.0.entry(format!("{self} {problem}")).or_default().push(item.shown.clone());
+        }
         let Layout { folder, ending } = self.layout(native);
         Ok(Output {
             name: item.name.clone(),
