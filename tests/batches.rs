@@ -178,8 +178,8 @@ fn reports_keep_an_agents_text_as_text() {
     assert!(!events.iter().any(|event| matches!(
         event,
         pulldown_cmark::Event::Html(_) | pulldown_cmark::Event::InlineHtml(_)
-    ) || *event == pulldown_cmark::Event::Text("Fake".into())));
-    assert_has(&markdown, &["parallel 2/3 tasks", "a \\| &lt;b&gt;", "# Fake"]);
+    )));
+    assert_has(&markdown, &["parallel 2/3 tasks", "a \\| &lt;b&gt;", "\n> #### Fake\n"]);
     assert_eq!(
         files_below(&world.path("answers")),
         ["answers/Up_.md", "answers/up.md"].map(|path| world.path(path))
@@ -198,4 +198,19 @@ fn a_column_that_is_run_is_named_before_anything_starts() {
             &["column `Check` is run as a shell command: `true`, `x`"],
         );
     }
+}
+
+#[test]
+fn the_summary_shows_an_answers_markdown_without_its_links_or_tags() {
+    let world = World::new();
+    let answer = "## Findings\n\n1. **Bad** `a < b` in [a.rs](http://x/a), @bob\n   - ![i](u) <img src=x>\n\n```rs\nlet a;\n```\n\n| a | b |\n|-|-|\n| `x\\|y` | z |";
+    world.cmd("run -b echo --summary out.md").stdin(answer).ok();
+    let quoted: Vec<_> = world
+        .read("out.md")
+        .lines()
+        .filter_map(|it| it.strip_prefix("> "))
+        .map(|it| it.trim_end().to_owned())
+        .collect();
+    let expected = "#### Findings\n\n1. **Bad** `a < b` in a.rs (http://x/a), \\@bob\n\n   - i (u) &lt;img src=x&gt;\n\n```text\nlet a;\n```\n\n| a | b |\n|---|---|\n| x\\|y | z |";
+    assert_eq!(quoted.join("\n"), expected);
 }

@@ -21,6 +21,7 @@ pub(crate) mod outlook;
 pub(crate) mod plan;
 mod printer;
 mod progress;
+mod quotation;
 pub(crate) mod scores;
 mod sketch;
 mod summary;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::masked::MaskedRun;
+use super::quotation::{self, escape};
 use super::{forms, harmless, scores, task};
 use crate::model::{Score, Status, StepKind, TaskResult};
 use crate::support::text::{self, count, head, shorten};
@@ -99,28 +100,21 @@ fn section(result: &TaskResult, share: usize) -> String {
         text += &fenced(&format!("{}\n{}", forms::diffstat(changes), files.join("\n")), share);
     }
     if !result.output.trim().is_empty() {
-        text += &fenced(&result.output, share);
+        let is_prose = result.kind.is_agent() || result.kind == StepKind::Pick;
+        let quoted = is_prose.then(|| quotation::render(&cut(&result.output, share))).flatten();
+        text += &quoted.map_or_else(|| fenced(&result.output, share), |it| format!("\n{it}\n"));
     }
     text
 }
 
 fn fenced(text: &str, limit: usize) -> String {
-    let kept = harmless::text(head(text, limit));
-    let cut = if text.len() > limit {
-        format!("\n[{} more bytes]", text.len() - limit)
-    } else {
-        String::new()
-    };
-    format!("\n{}\n", text::fenced(&(kept.trim_end().to_owned() + &cut)))
+    format!("\n{}\n", text::fenced(&cut(text, limit)))
 }
 
-fn escape(text: &str) -> String {
-    let escape = |c: char| match c {
-        '<' => "&lt;".to_owned(),
-        '>' => "&gt;".to_owned(),
-        '&' => "&amp;".to_owned(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '@' | '!' => format!("\\{c}"),
-        _ => c.to_string(),
-    };
-    harmless::line(text).chars().map(escape).collect()
+fn cut(text: &str, limit: usize) -> String {
+    let kept = harmless::text(head(text, limit));
+    match text.len().saturating_sub(limit) {
+        0 => kept.into_owned(),
+        more => format!("{}\n[{more} more bytes]", kept.trim_end()),
+    }
 }
