@@ -23,3 +23,22 @@ fn a_wrong_value_is_traced_to_its_flag_or_variable() {
     world.cmd("resume").env("SUBAGENT_TIMEOUT", "soon").refused(&["from SUBAGENT_TIMEOUT", "90s"]);
     world.cmd("run --model '' go").env("SUBAGENT_TIMEOUT", "").ok();
 }
+
+#[test]
+fn a_flag_that_levels_steps_which_differ_gets_a_warning() {
+    let world = World::with_pi("fail '400 no'");
+    world.file(
+        "steps.yaml",
+        "- {task: a, backend: pi, model: one}\n- {task: b, backend: pi, model: two}",
+    );
+    world
+        .cmd("chain -f steps.yaml -m three --dry-run")
+        .ok()
+        .says(&["--model three", "pi:one, pi:two"]);
+    for flags in ["", "-b pi", "-b echo -m three"] {
+        let log = world.cmd(&format!("chain -f steps.yaml --dry-run {flags}")).ok().stderr;
+        assert!(!log.contains("set up to differ"), "{flags}: {log}");
+    }
+    world.cmd("chain -f steps.yaml").exits(1);
+    world.cmd("resume -m three").exits(1).says(&["--model three", "pi:one, pi:two"]);
+}

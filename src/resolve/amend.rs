@@ -9,6 +9,7 @@ use indexmap::IndexSet;
 use super::fault::ResolveFault;
 use super::guidance::{guide, needs_guidance};
 use super::layers::{Layer, Origin, layers};
+use super::levelling::Choices;
 use super::router::Router;
 use super::sandbox::{enclose_further, idle_flag};
 use super::tuning::{provider, tune};
@@ -57,7 +58,7 @@ pub(crate) fn amend(
     let mut warnings = IndexSet::new();
     let is_judge = |task: &Task| task.role() == Some(Role::Judge);
     let specs = asked.flat_map(|(_, task)| task.specs().map(|spec| (spec, is_judge(task))));
-    let listed = listed_specs(graph);
+    let (listed, mut choices) = (listed_specs(graph), Choices::default());
     for (index, is_judge) in specs.collect::<IndexSet<_>>() {
         let spec = &mut graph.specs[index];
         if spec.kind.gives_answer() {
@@ -68,6 +69,9 @@ pub(crate) fn amend(
         }
         spec.check = given.check.clone().filter(|_| !is_judge).or(spec.check.take());
         spec.check_rounds = given.check_rounds.unwrap_or(spec.check_rounds);
+        if !listed.contains(&index) {
+            choices.add(Some(&spec.route.backend), spec.route.model.as_ref());
+        }
         if listed.contains(&index) {
             let remark = "the candidates that `best_of` lists keep their backends and models";
             warnings.extend(
@@ -88,7 +92,7 @@ pub(crate) fn amend(
         }
         tune(spec, given, &mut warnings)?;
     }
-    warnings.extend(idle_flag(graph, given));
+    warnings.extend(idle_flag(graph, given).into_iter().chain(choices.warning(given)));
     graph.needs_trust |= setup.relied_on_trust.get();
     Ok(warnings)
 }

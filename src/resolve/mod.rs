@@ -12,6 +12,7 @@ mod depth;
 mod fault;
 mod guidance;
 mod layers;
+mod levelling;
 mod links;
 mod matrix;
 mod options;

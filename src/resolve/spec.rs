@@ -13,6 +13,7 @@ use super::caching::caching;
 use super::fault::ResolveFault;
 use super::guidance::{guide, preload};
 use super::layers::{Layer, Layers, Origin, layers};
+use super::levelling::Choices;
 use super::options::Options;
 use super::router::{Router, narrow_tools};
 use super::sandbox::enclose;
@@ -44,6 +45,7 @@ pub(super) struct Resolver<'a> {
     /// The setup command of each spec. Whether it counts is known once all of them are.
     setups: Vec<Option<SetupCommand>>,
     known: HashMap<String, usize>,
+    choices: Choices,
     warnings: IndexSet<String>,
 }
 
@@ -65,6 +67,7 @@ impl<'a> Resolver<'a> {
             specs: Vec::new(),
             setups: Vec::new(),
             known: HashMap::new(),
+            choices: Choices::default(),
             warnings: IndexSet::new(),
         }
     }
@@ -100,6 +103,7 @@ impl<'a> Resolver<'a> {
                 _ => spec.setup = Some(command),
             }
         }
+        self.warnings.extend(self.choices.warning(&self.options.settings));
         Ok((self.specs, self.warnings.into_iter().collect()))
     }
 
@@ -231,6 +235,9 @@ impl<'a> Resolver<'a> {
             layers.get(|s| &s.profile).map(|name| Profile::load(&setup.home, &name)).transpose()?;
         if let Some(profile) = &profile {
             layers.insert_profile(&profile.settings, &setup.home.config);
+        }
+        if !is_stubbed && twist.settings.backend.is_none() && twist.settings.model.is_none() {
+            self.choices.note(&layers);
         }
 
         let grant = self.grant(agent, own, profile.as_ref());
