@@ -8,6 +8,7 @@ use crate::cache::{Folder, Pruning};
 use crate::config::Settings;
 use crate::report::{console, forms, harmless};
 use crate::resolve::cache_of;
+use crate::support::files;
 use crate::support::span::Span;
 
 /// `settings` say which cache, and how large it may stay.
@@ -28,7 +29,7 @@ pub(crate) fn prune_cache(settings: &Settings, age: Option<Span>, dry_run: bool)
         amount(removed),
         if dry_run { "keep" } else { "kept" },
         amount(kept),
-        harmless::line(&forms::path(&cache.folder))
+        harmless::line(&forms::path(&files::real(&cache.folder)))
     ))?;
     Ok(Ending::Success)
 }

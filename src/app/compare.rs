@@ -77,8 +77,7 @@ fn read(name: Option<&str>) -> Result<(Side, Evidence)> {
         }
         _ => error,
     })?;
-    let state = recorded::read(&record)?;
-    recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+    let state = recorded::read_to_show(&record)?;
     let summary = Summary::of(&state, &record.header.id, record.is_running());
     weigh(summary.document, |stored: Stored| Ok(stored.load()?))
 }

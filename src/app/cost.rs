@@ -49,8 +49,7 @@ pub(crate) fn add_up(
     };
     let mut sums: Vec<_> = sums.into_iter().map(sum).collect();
     if !by.contains(&Facet::Day) {
-        let cost = |sum: &Sum| sum.usage.cost_usd.unwrap_or(f64::INFINITY);
-        sums.sort_by(|a, b| cost(b).total_cmp(&cost(a)));
+        sums.sort_by(|a, b| a.usage.dearer_first(&b.usage));
     }
     Ok(Costs { by, sums })
 }

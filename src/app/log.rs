@@ -38,8 +38,7 @@ pub(crate) fn log(
 ) -> Result<Ending> {
     let (home, root) = locate()?;
     let record = recorded::find(&home, &root, run)?;
-    let state = recorded::read(&record)?;
-    recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+    let state = recorded::read_to_show(&record)?;
     let tasks = task.map(|id| recorded::tasks(&record, &state, id)).transpose()?;
     let count = tasks.as_ref().map_or_else(|| state.keys().count(), Vec::len);
     let transcript = Transcript { record: &record, state: &state, tasks };

@@ -73,19 +73,26 @@ pub(super) fn read(record: &Record) -> Result<State> {
     Ok(State::replay(Arc::new(record.graph(&secrets)?), record.entries(&secrets)?))
 }
 
+/// The same for the user's eyes, with a warning if it is not whole.
+pub(super) fn read_to_show(record: &Record) -> Result<State> {
+    let state = read(record)?;
+    doubt(record, &state).inspect(|doubt| console::warning(doubt));
+    Ok(state)
+}
+
 /// The runs that are wanted, newest first, with a warning for each that cannot be read whole.
 pub(super) fn all(
     home: &Home,
     is_wanted: impl Fn(&Record) -> bool,
 ) -> Result<impl Iterator<Item = (Record, State)>> {
     Ok(Record::folders(home)?.filter_map(move |folder| {
-        let open =
-            |record: Record| is_wanted(&record).then(|| Ok((read(&record)?, record))).transpose();
+        let open = |record: Record| {
+            is_wanted(&record).then(|| Ok((read_to_show(&record)?, record))).transpose()
+        };
         let opened = Record::open(&folder).and_then(open);
         let (state, record) = opened
             .inspect_err(|error| console::warning(&Wording::of(error).to_string()))
             .ok()??;
-        doubt(&record, &state).inspect(|doubt| console::warning(doubt));
         Some((record, state))
     }))
 }

@@ -107,6 +107,12 @@ impl Usage {
         self.cost_usd.filter(|_| self.cost_basis != CostBasis::Unknown)
     }
 
+    /// For sorting a bill, in which an unknown cost may be the highest.
+    pub(crate) fn dearer_first(&self, other: &Self) -> std::cmp::Ordering {
+        let cost = |usage: &Self| usage.cost_usd.unwrap_or(f64::INFINITY);
+        cost(other).total_cmp(&cost(self))
+    }
+
     /// Adds a later attempt of the same task, whose context replaces the earlier one.
     pub(crate) fn followed_by(mut self, next: Self) -> Self {
         self += next;

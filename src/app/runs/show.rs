@@ -25,8 +25,7 @@ pub(crate) fn show(
 ) -> Result<Ending> {
     let (home, root) = locate()?;
     let record = recorded::find(&home, &root, run)?;
-    let state = recorded::read(&record)?;
-    recorded::doubt(&record, &state).inspect(|doubt| console::warning(doubt));
+    let state = recorded::read_to_show(&record)?;
     let status = RunState::of(&state, &record);
     let summary = Summary::of(&state, &record.header.id, status == RunState::Running);
     let mut summary = summary.finish(state.ending.and_then(|(_, stopped)| stopped));

@@ -117,8 +117,7 @@ fn bill(history: &MaskedHistory<'_>) -> Result<Vec<[String; 5]>> {
         let model = expense.model.unwrap_or_else(|| "unknown".to_owned());
         *sums.entry([expense.agent, expense.backend, model]).or_default() += expense.usage;
     }
-    let cost = |usage: &Usage| usage.cost_usd.unwrap_or(f64::INFINITY);
-    sums.sort_by(|_, a, _, b| cost(b).total_cmp(&cost(a)));
+    sums.sort_by(|_, a, _, b| a.dearer_first(b));
     let rest = sums
         .drain(sums.len().min(MAX_BILL_ROWS)..)
         .map(|(_, usage)| usage)
