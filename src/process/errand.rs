@@ -6,6 +6,7 @@ use std::cell::RefCell;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::process::ExitStatusExt;
+use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Output};
 use std::time::Duration;
 
@@ -36,11 +37,23 @@ impl Supervisor {
         work: impl FnOnce() -> T + Send + 'static,
         give_up: impl Future<Output = Reason>,
     ) -> io::Result<(T, Option<Reason>)> {
-        let (orders, mut inbox) = mpsc::unbounded_channel::<Order>();
         let (done, outcome) = oneshot::channel();
+        let mut reason = None;
+        let work = Box::new(move || drop(done.send(work())));
+        self.serve_errand(work, pin!(async { reason = Some(give_up.await) })).await?;
+        Ok((outcome.await.map_err(io::Error::other)?, reason))
+    }
+
+    /// It is not generic, since a copy for each caller would slow the build.
+    async fn serve_errand(
+        &self,
+        work: Box<dyn FnOnce() + Send>,
+        give_up: Pin<&mut dyn Future<Output = ()>>,
+    ) -> io::Result<()> {
+        let (orders, mut inbox) = mpsc::unbounded_channel::<Order>();
         std::thread::Builder::new().spawn(move || {
             ORDERS.set(Some(orders));
-            let _ = done.send(work());
+            work();
         })?;
         let scope = &self.scope();
         let serve = async move {
@@ -48,13 +61,13 @@ impl Supervisor {
                 let _ = reply.send(output(scope, program, &input).await);
             }
         };
-        let reason = tokio::select! {
+        tokio::select! {
             biased;
-            () = serve => None,
-            reason = give_up => Some(reason),
-        };
+            () = serve => {}
+            () = give_up => {}
+        }
         scope.settle().await;
-        Ok((outcome.await.map_err(io::Error::other)?, reason))
+        Ok(())
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use memchr::memmem;
 use serde_json::Value;
@@ -10,6 +11,8 @@ use super::text::{replace_bytes, tail};
 
 /// How every mask begins. The rest names the value's origin, so that a resume can put it back.
 pub(crate) const MASK_START: &str = "[redacted:";
+/// Every line of a journal is searched with it.
+static MASKS: LazyLock<memmem::Finder<'static>> = LazyLock::new(|| memmem::Finder::new(MASK_START));
 
 /// Stands in a record for text that merely looks like a mask. Without it, an answer could name a
 /// key and have a resume fill it in.
@@ -279,7 +282,7 @@ impl Secrets {
     /// The JSON text with its strings sealed, or `None` if that changes nothing.
     pub(crate) fn seal_json(&self, json: &[u8]) -> Option<Vec<u8>> {
         let seal = |text: &str| String::from_utf8_lossy(&self.seal(text.as_bytes())).into_owned();
-        (self.are_in(json) || memmem::find(json, MASK_START.as_bytes()).is_some())
+        (self.are_in(json) || MASKS.find(json).is_some())
             .then(|| rewrite_json(json, &seal).unwrap_or_else(|| self.seal(json)))
     }
 
@@ -299,7 +302,7 @@ impl Secrets {
     }
 
     pub(crate) fn unseal_json<'a>(&self, json: &'a [u8]) -> Cow<'a, [u8]> {
-        if memmem::find(json, MASK_START.as_bytes()).is_none() {
+        if MASKS.find(json).is_none() {
             return json.into();
         }
         let unseal =
