@@ -3,6 +3,8 @@ name: Release
 on:
   push:
     tags: ["v*"]
+  # A rehearsal: it builds everything and publishes nothing.
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -11,47 +13,50 @@ jobs:
   build:
     strategy:
       matrix:
-        include:
-          - { runner: ubuntu-24.04, target: x86_64-unknown-linux-musl }
-          - { runner: ubuntu-24.04-arm, target: aarch64-unknown-linux-musl }
-          - { runner: macos-15, target: aarch64-apple-darwin }
-          - { runner: macos-15, target: x86_64-apple-darwin }
+        runner: [ubuntu-24.04, ubuntu-24.04-arm, macos-15-intel, macos-15]
     runs-on: ${{ matrix.runner }}
-    env:
-      TARGET: ${{ matrix.target }}
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
-      - run: rustup toolchain install 1.95 --profile minimal --target "$TARGET" && rustup default 1.95
-      - if: runner.os == 'Linux'
+      - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - run: scripts/package release
+      - name: Install the archive and the wheel, and rehearse a task with each
         run: |
-          sudo apt-get update && sudo apt-get install -y musl-tools
-          echo "CC_${TARGET//-/_}=musl-gcc" >> "$GITHUB_ENV"
-      - run: cargo build --release --locked --target "$TARGET"
-      - name: Try the binary, and pack it with its man pages
-        run: |
-          name="subagent-$GITHUB_REF_NAME-$TARGET"
-          mkdir "$name"
-          cp "target/$TARGET/release/subagent" README.md LICENSE "$name"
-          if [ "$RUNNER_OS" = Linux ]; then file "$name/subagent" | grep -E 'static(ally|-pie) linked'; fi
-          "$name/subagent" run --backend echo --agent scout --check true hello
-          "$name/subagent" man "$name/man"
-          tar -czf "$name.tar.gz" "$name"
+          scripts/install-release "file://$PWD/release" "$RUNNER_TEMP/archive"
+          python3 -m venv "$RUNNER_TEMP/wheel"
+          "$RUNNER_TEMP/wheel/bin/pip" install release/*.whl
+          for binary in "$RUNNER_TEMP"/{archive,wheel}/bin/subagent; do
+            "$binary" run --backend echo --agent scout --check true hello
+            [ "$GITHUB_REF_TYPE" != tag ] || [ "$("$binary" --version)" = "subagent ${GITHUB_REF_NAME#v}" ]
+          done
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.target }}
-          path: "*.tar.gz"
+          name: ${{ matrix.runner }}
+          path: release
 
   publish:
     needs: build
+    if: github.ref_type == 'tag'
     runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
       - uses: actions/download-artifact@v5
-        with:
-          merge-multiple: true
       - env:
           GH_TOKEN: ${{ github.token }}
         run: |
-          sha256sum -- *.tar.gz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes -- *.tar.gz SHA256SUMS
+          mv -- */*.whl */*.tar.gz .
+          cat -- */SHA256SUMS > SHA256SUMS
+          sha256sum --check SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes -- *.whl *.tar.gz SHA256SUMS
+
+  try:
+    needs: publish
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./
+        with:
+          version: ${{ github.ref_name }}
+          cache: false
+          run: subagent run --backend echo hello
