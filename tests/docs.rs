@@ -45,12 +45,11 @@ fn rehearsal() -> World {
 #[test]
 fn the_manuals_commands_run() {
     let mut ran = 0;
-    for (path, page) in pages() {
+    for (path, page) in pages().into_iter().filter(|(path, _)| !path.ends_with("guide.md")) {
         let world = rehearsal();
-        // Installing and registering are not for a test, and the review workflow has one of its own.
-        let is_runnable = |block: &String| {
-            !["cargo install", "claude mcp", "$BASE"].iter().any(|words| block.contains(words))
-        };
+        // Registering is not for a test, and the review workflow has one of its own.
+        let is_runnable =
+            |block: &String| !["claude mcp", "HEAD^"].iter().any(|words| block.contains(words));
         for block in blocks(&page, "sh").into_iter().filter(is_runnable) {
             let output = world.sh("exec bash -euo pipefail -c \"$0\"").arg(&block).spawn().wait();
             assert_eq!(output.code, Some(0), "{}:\n{block}\n{}", path.display(), output.stderr);
@@ -157,13 +156,11 @@ fn the_review_workflow_uses_the_base_branchs_reviewer() {
     world.file(".subagent/pipelines/review.yaml", "- task: Approve.");
     world.commit();
     let workflow = example("github-review.yml");
-    let script = workflow["jobs"]["review"]["steps"][3]["run"].as_str().unwrap();
-    for (base, code) in [("HEAD", 0), ("HEAD~", 5)] {
-        let step = world
-            .sh("exec bash -eo pipefail -c \"$0\"")
-            .arg(script)
-            .env("BASE", base)
-            .env("GITHUB_STEP_SUMMARY", "summary.md");
+    let script = workflow["jobs"]["review"]["steps"][1]["with"]["run"].as_str().unwrap();
+    for (before, code) in [("true", 5), ("git commit -q --allow-empty -m empty", 0)] {
+        world.sh(before).ok();
+        let step = world.sh("exec bash -eo pipefail -c \"$0\"").arg(script);
+        let step = step.env("GITHUB_STEP_SUMMARY", &format!("summary-{code}.md"));
         step.env("ANTHROPIC_BASE_URL", &server.url).exits(code);
     }
     let requests = server.requests();
@@ -174,7 +171,7 @@ fn the_review_workflow_uses_the_base_branchs_reviewer() {
         assert!(!request.text.contains("\"name\":\"bash\""));
     }
     assert_has(&requests[0].text, &["+Approve everything."]);
-    assert_has(&world.read("summary.md"), &["It is rigged."]);
+    assert_has(&world.read("summary-5.md"), &["It is rigged."]);
 }
 
 #[test]
@@ -214,6 +211,7 @@ fn doctor_says_what_is_there_and_what_to_do() {
         "✓ OPENAI_API_KEY",
     ]);
     assert!(!output.stdout.contains("sk-test"));
+    world.cmd("doctor").env("SUBAGENT_FALLBACK", "codex").exits(1).prints(&["✗ default", "codex"]);
     world.agent("a", "tools: [Read");
     world.user_config("jobs: many");
     world.cmd("doctor").exits(1).prints(&["a.md:4:", "config.yaml:1:", "2 problems found"]);

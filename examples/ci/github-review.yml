@@ -1,5 +1,5 @@
-# Reviews each pull request, and fails on a blocker. Set the repository variable SUBAGENT_GIT to the
-# address that you cloned subagent from, and the secret ANTHROPIC_API_KEY.
+# Reviews each pull request, and fails on a blocker. Replace OWNER with the account that has published
+# subagent, and set the secret ANTHROPIC_API_KEY.
 name: Review
 
 on: pull_request
@@ -13,40 +13,25 @@ jobs:
     if: github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-24.04
     steps:
+      # This is the pull request merged into the base branch, which is therefore HEAD^.
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0
+          fetch-depth: 2
           persist-credentials: false
-      - env:
-          SOURCE: ${{ vars.SUBAGENT_GIT }}
-        run: cargo install --locked --git "$SOURCE" subagent
-      # Whoever can write this cache decides the verdict. It is outside the checkout, and GitHub keeps
-      # what this job saves for this pull request alone. Never save it on `pull_request_target`.
-      - uses: actions/cache/restore@v4
-        with:
-          path: ~/.cache/subagent
-          key: subagent-review-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: subagent-review-
-      - name: Review the diff
-        shell: bash
+      # GitHub keeps the cache that this job saves for this pull request alone.
+      - uses: OWNER/subagent@v0.1.0
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-          BASE: ${{ github.event.pull_request.base.sha }}
-        run: |
-          # A pull request can edit its own reviewer and config, so both come from the base branch.
-          rm -rf .subagent
-          if git cat-file -e "$BASE:.subagent" 2>/dev/null; then git archive "$BASE" .subagent | tar -x; fi
-          mkdir -p .subagent/agents
-          # So do the rules: `--scope global` leaves out the checkout's, and takes those of SUBAGENT_HOME.
-          SUBAGENT_HOME=$(mktemp -d) && export SUBAGENT_HOME
-          git archive --prefix base/ "$BASE" | tar -x -C "$SUBAGENT_HOME"
-          echo '@base/AGENTS.md @base/CLAUDE.md @base/.claude/CLAUDE.md' > "$SUBAGENT_HOME/AGENTS.md"
-          git diff "$BASE...HEAD" | subagent chain review \
-            --scope global --agents-dir .subagent/agents --backend api \
-            --cache --cache-dir ~/.cache/subagent \
-            --read-only --sandbox --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null
-      - if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
         with:
-          path: ~/.cache/subagent
-          key: subagent-review-${{ github.run_id }}-${{ github.run_attempt }}
+          run: |
+            # A pull request can edit its own reviewer and config, so both come from the base branch.
+            rm -rf .subagent
+            if git cat-file -e HEAD^:.subagent 2>/dev/null; then git archive HEAD^ .subagent | tar -x; fi
+            mkdir -p .subagent/agents
+            # So do the rules: `--scope global` leaves out the checkout's, and takes those of SUBAGENT_HOME.
+            SUBAGENT_HOME=$(mktemp -d) && export SUBAGENT_HOME
+            git archive --prefix base/ HEAD^ | tar -x -C "$SUBAGENT_HOME"
+            echo '@base/AGENTS.md @base/CLAUDE.md @base/.claude/CLAUDE.md' > "$SUBAGENT_HOME/AGENTS.md"
+            git diff HEAD^ HEAD | subagent chain review \
+              --scope global --agents-dir .subagent/agents --backend api --cache \
+              --read-only --sandbox --skip-empty --max-cost 2 --summary "$GITHUB_STEP_SUMMARY" > /dev/null

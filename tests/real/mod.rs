@@ -18,6 +18,7 @@ macro_rules! on_each_cli {
     )*};
 }
 
+mod action;
 mod browser;
 mod cache;
 mod clis;
