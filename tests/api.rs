@@ -457,14 +457,7 @@ fn a_phased_agent_that_never_stops_calling_ends_after_three_rounds() {
 #[test]
 fn the_contacts_example_answers_from_the_callers_own_data() {
     let world = World::new();
-    let python = std::process::Command::new("python3")
-        .args(["-c", "import sys; print(sys.executable, end='')"])
-        .output();
-    symlink(
-        String::from_utf8(python.expect("the example needs python3").stdout).unwrap(),
-        world.path("../bin/python3"),
-    )
-    .unwrap();
+    world.add_python();
     let example = repository("examples/contacts/contacts.md");
     for (success, code) in [(true, 0), (false, 1)] {
         let server = ModelServer::start(vec![

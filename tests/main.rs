@@ -22,6 +22,7 @@ mod effort;
 mod evals;
 mod files;
 mod format_1;
+mod guide;
 mod help;
 mod hooks;
 mod instructions;

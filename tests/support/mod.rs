@@ -119,6 +119,15 @@ impl World {
         self.cmd(&format!("chain -f p.yaml --format json {flags}"))
     }
 
+    /// The one on PATH may be a shim that needs its own environment.
+    pub(crate) fn add_python(&self) {
+        let asked = Command::new("python3")
+            .args(["-c", "import sys; print(sys.executable, end='')"])
+            .output();
+        let path = String::from_utf8(asked.expect("the test needs python3").stdout).unwrap();
+        symlink(path, self.root.join("bin/python3")).unwrap();
+    }
+
     pub(crate) fn set(&mut self, name: &str, value: &str) {
         self.env.push((name.to_owned(), value.to_owned()));
     }

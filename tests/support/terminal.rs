@@ -38,7 +38,12 @@ impl Terminal {
         for (cue, typed) in turns {
             let (start, mut byte) = (bytes.len(), [0]);
             while !bytes[start..].ends_with(cue.as_bytes()) {
-                master.read_exact(&mut byte).unwrap_or_else(|_| panic!("`{cue}` never came"));
+                let has_ended = master.read_exact(&mut byte).is_err();
+                assert!(
+                    !has_ended,
+                    "`{cue}` never came after:\n{}",
+                    String::from_utf8_lossy(&bytes)
+                );
                 bytes.extend(byte);
             }
             master.write_all(typed.as_bytes()).unwrap();
