@@ -30,6 +30,9 @@ fn a_long_batch_has_a_line_for_each_task_and_ends_with_its_failures_and_the_next
     let shown = world.cmd(commands[0]).ok().stdout;
     assert_eq!((shown.matches("✗ reviewer").count(), shown.matches("✓ reviewer").count()), (3, 0));
     assert_has(&shown, &["27/30 tasks, 3 failed"]);
+    let cached = world.cmd(&format!("{REVIEW} --sources files.txt --format json"));
+    let screen = Terminal::run(cached, 50, "").replay().0;
+    assert_eq!(screen.lines().take_while(|it| it.starts_with(['✓', '✗'])).count(), 30, "{screen}");
     world.stand_in("pi", "answer Mended.");
     world.cmd(commands[1]).ok().says(&["30/30"]);
     world.cmd(&format!("{REVIEW} -v")).ok().says(&["started on pi", "✓ reviewer (bundled)"]);

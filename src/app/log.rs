@@ -52,7 +52,9 @@ pub(crate) fn log(
         let mut text = LogText::new(is_whole, count > 1);
         let mut lines = transcript.lines()?;
         console::write(|out| {
-            lines.try_for_each(|line| out.write_all(text.render(line).as_bytes()))
+            lines.try_for_each(|line| {
+                out.write_all(console::fitted(&text.render(line), std::io::stdout()).as_bytes())
+            })
         })?;
     }
     Ok(Ending::Success)

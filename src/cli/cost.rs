@@ -53,7 +53,7 @@ impl Args {
             ),
             Form::Text => console::print(&costs.table())?,
             Form::Json => console::print_json(&costs.json())?,
-            Form::Csv => console::print(&costs.csv()?)?,
+            Form::Csv => console::print_data(&costs.csv()?)?,
         }
         Ok(Ending::Success)
     }

@@ -62,7 +62,7 @@ pub(super) fn for_stderr(text: &str) -> String {
 }
 
 /// A message as it is to be written to `stream`.
-fn fitted(text: &str, stream: impl AsFd) -> Cow<'_, str> {
+pub(crate) fn fitted(text: &str, stream: impl AsFd) -> Cow<'_, str> {
     terminal_size(stream).map_or(text.into(), |(columns, _)| wrap::message(text, columns).into())
 }
 
@@ -102,18 +102,23 @@ pub(crate) fn write(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> R
 
 /// Prints a listing or a message, with any foreign text in it made harmless.
 pub(crate) fn print(text: &str) -> Result<()> {
-    write(|out| out.write_all(harmless::for_log(&harmless::text(text)).as_bytes()))
+    say(&harmless::text(text))
 }
 
-/// Prints sentences, which are already harmless and may have styles.
+/// The same for text that is already harmless, and may have styles.
 pub(crate) fn say(text: &str) -> Result<()> {
     write(|out| out.write_all(harmless::for_log(&fitted(text, io::stdout())).as_bytes()))
+}
+
+/// The same for data, whose lines must stay whole.
+pub(crate) fn print_data(text: &str) -> Result<()> {
+    write(|out| out.write_all(harmless::for_log(&harmless::text(text)).as_bytes()))
 }
 
 /// Prints bytes as they are, unless a terminal would act on them.
 pub(crate) fn print_exact(bytes: &[u8]) -> Result<()> {
     if io::stdout().is_terminal() {
-        print(&String::from_utf8_lossy(bytes))
+        print_data(&String::from_utf8_lossy(bytes))
     } else {
         write(|out| out.write_all(bytes))
     }

@@ -23,7 +23,7 @@ fn buried_failures(summary: &Summary) -> impl Iterator<Item = &Stored> {
 pub(crate) fn failures(summary: &Summary, secrets: &Secrets, painter: Painter) -> String {
     let (mut text, mut hints) = (String::new(), IndexSet::new());
     for result in buried_failures(summary).take(FAILURES_NAMED).filter_map(|it| it.load().ok()) {
-        text += &task::line(&result, secrets, painter);
+        text += &task::line(&result, secrets, painter, usize::MAX);
         hints.extend(result.error.as_ref().and_then(|failure| failure.hint.clone()));
     }
     if text.is_empty() {

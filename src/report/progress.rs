@@ -289,7 +289,8 @@ impl Progress {
         let is_shown =
             !is_noise && (result.is_bad_news() || !(self.view.quiet || self.is_catching_up()));
         if is_shown && is_brief {
-            self.pending += &task::line(result, &self.secrets, self.painter);
+            let columns = self.live.as_ref().map_or(usize::MAX, |_| Live::size().0);
+            self.pending += &task::line(result, &self.secrets, self.painter, columns);
         } else if is_shown {
             let calls = match self.mode {
                 _ if self.view.quiet || (self.view.verbose && self.live.is_none()) => 0,

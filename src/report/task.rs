@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use anstyle::Style;
 use indexmap::IndexSet;
+use unicode_width::UnicodeWidthStr;
 
 use super::console::{BAD, FAINT, GOOD, NOTABLE, Painter, STRONG};
+use super::table::fit;
 use super::{forms, harmless};
 use crate::backend::ECHO;
 use crate::model::{Failure, Mode, STUB, Status, StepKind, TaskResult};
@@ -85,7 +87,12 @@ pub(crate) fn block(result: &TaskResult, mode: Mode, calls: usize, painter: Pain
 }
 
 /// The same in one line, for one of many tasks.
-pub(super) fn line(result: &TaskResult, secrets: &Secrets, painter: Painter) -> String {
+pub(super) fn line(
+    result: &TaskResult,
+    secrets: &Secrets,
+    painter: Painter,
+    columns: usize,
+) -> String {
     let (style, icon) = icon(result);
     let topic = forms::topic(result.description.as_deref(), &result.task);
     let (icon, topic) = (painter.paint(style, icon), shorten(&secrets.mask(topic), TOPIC_CHARS));
@@ -100,13 +107,13 @@ pub(super) fn line(result: &TaskResult, secrets: &Secrets, painter: Painter) -> 
         details.extend((result.usage.cost_usd != Some(0.0)).then(|| forms::cost(&result.usage)));
     }
     details.extend((result.attempts > 1).then(|| count(result.attempts as usize, "attempt")));
-    details.extend(result.cache_miss.iter().map(|reason| format!("not cached: {reason}")));
+    let miss = result.cache_miss.iter().filter(|_| result.success);
+    details.extend(miss.map(|reason| format!("not cached: {reason}")));
     let details: String = details.iter().flat_map(|detail| [" · ", detail]).collect();
-    format!(
-        "{icon} {}{}\n",
-        harmless::line(&format!("[{}] {topic}", result.id)),
-        painter.paint(FAINT, &harmless::line(&details))
-    )
+    let name = fit(&harmless::line(&format!("[{}] {topic}", result.id)), columns.saturating_sub(2));
+    let details =
+        fit(&harmless::line(&secrets.mask(&details)), columns.saturating_sub(2 + name.width()));
+    format!("{icon} {name}{}\n", painter.paint(FAINT, &details))
 }
 
 /// What an approval shows. Its text comes last, where long changes cannot push it off the screen.

@@ -10,7 +10,7 @@ pub(super) const CODE: Style = AnsiColor::Cyan.on_default();
 
 /// `indent` starts each further line. A word that is too long is left to the terminal.
 pub(super) fn line(text: &str, columns: usize, indent: &str) -> String {
-    if display_width(text) <= columns || indent.len() > columns / 2 {
+    if display_width(text) <= columns || display_width(indent) > columns / 2 {
         return text.to_owned();
     }
     let options = Options::new(columns)
@@ -30,11 +30,26 @@ pub(super) fn message(text: &str, columns: usize) -> String {
         else {
             return whole.to_owned();
         };
-        let margin = &plain[..plain.len() - words.len()];
-        let hang = if words.starts_with("│ ") { "│ " } else { "  " };
-        line(text, columns, &format!("{margin}{hang}")) + "\n"
+        line(text, columns, &hang(&plain, columns)) + "\n"
     };
     text.split_inclusive('\n').map(wrap).collect()
+}
+
+/// A quotation goes on behind its bar, and a row of a table below its last cell.
+fn hang(line: &str, columns: usize) -> String {
+    let words = line.trim_start_matches(' ');
+    let margin = &line[..line.len() - words.len()];
+    let is_cell = |(at, c): &(usize, char)| *c != ' ' && words[..*at].ends_with("  ");
+    let cells = words
+        .char_indices()
+        .filter(is_cell)
+        .map(|(at, _)| margin.len() + display_width(&words[..at]));
+    match cells.take_while(|start| *start <= columns / 2).last() {
+        Some(start) if words.starts_with("│ ") => format!("{:start$}", format!("{margin}│")),
+        Some(start) => " ".repeat(start),
+        None if words.starts_with("│ ") => format!("{margin}│ "),
+        None => format!("{margin}  "),
+    }
 }
 
 fn words(text: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
@@ -64,6 +79,10 @@ mod tests {
         let long = "hint: see them with `subagent runs diff 2026`, or not\n  │ one two three four five six seven\nGo on? ";
         let wrapped = "hint: see them with\n  `subagent runs diff 2026`,\n  or not\n  │ one two three four five\n  │ six seven\nGo on? ";
         assert_eq!(message(long, 28), wrapped);
+        assert_eq!(
+            message("  cwd:  one two three four\n", 20),
+            "  cwd:  one two\n        three four\n"
+        );
         let styled = format!("run {CODE}cargo test --all{CODE:#} now");
         assert_eq!(line(&styled, 12, ""), styled.replace("run ", "run\n").replace(" now", "\nnow"));
     }

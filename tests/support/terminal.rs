@@ -61,7 +61,7 @@ impl Terminal {
         let (mut lines, mut frames) = (Vec::<String>::new(), Vec::new());
         for (index, piece) in self.raw.split("\r\x1b[").enumerate() {
             let (erased, text) =
-                if index == 0 { ("0", piece) } else { piece.split_once("A\x1b[J").unwrap() };
+                if index == 0 { ("0", piece) } else { piece.split_once("A \x1b[J\x08").unwrap() };
             frames.push(lines.split_off(lines.len() - erased.parse::<usize>().unwrap()));
             lines.extend(anstream::adapter::strip_str(text).to_string().lines().map(str::to_owned));
         }
