@@ -36,7 +36,7 @@ jobs:
 
   publish:
     needs: build
-    if: github.ref_type == 'tag'
+    if: github.event_name == 'push'
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -48,7 +48,9 @@ jobs:
           mv -- */*.whl */*.tar.gz .
           cat -- */SHA256SUMS > SHA256SUMS
           sha256sum --check SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes -- *.whl *.tar.gz SHA256SUMS
+          case $GITHUB_REF_NAME in *-*) early=true ;; *) early=false ;; esac
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes --prerelease="$early" \
+            -- *.whl *.tar.gz SHA256SUMS
 
   try:
     needs: publish

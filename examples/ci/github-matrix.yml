@@ -52,5 +52,6 @@ jobs:
         with:
           cache-key: files
           run: |
+            # Artifacts lose the times of last use, so past this size any answer may be the one to go.
             subagent cache prune --cache-size 200MB
             subagent runs merge ~/.cache/shard-*.json --summary "$GITHUB_STEP_SUMMARY" > /dev/null

@@ -9,8 +9,8 @@ permissions:
 
 jobs:
   review:
-    # A pull request from a fork gets no secrets.
-    if: github.event.pull_request.head.repo.full_name == github.repository
+    # A pull request from a fork or from Dependabot gets no secrets.
+    if: github.event.pull_request.head.repo.full_name == github.repository && github.actor != 'dependabot[bot]'
     runs-on: ubuntu-24.04
     steps:
       # This is the pull request merged into the base branch, which is therefore HEAD^.

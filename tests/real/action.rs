@@ -64,7 +64,11 @@ fn it_takes_the_version_of_its_tag_and_refuses_a_changed_archive() {
     world.sh("for it in own/subagent/releases/latest/download/*.gz; do echo >>$it; done").ok();
     install("VERSION", "latest").exits(1).says(&["does not match its checksum"]);
     assert!(!world.has("RUNNER_TEMP"));
+    world
+        .sh("mkdir -p RUNNER_TEMP/subagent mine && ln -s ../../mine RUNNER_TEMP/subagent/bin")
+        .ok();
     install("VERSION", "1.2.3").env("ACTION_REF", "v9.9.9").ok();
+    assert!(world.has("mine/subagent"), "a folder that is a link stays one");
 }
 
 #[test]
