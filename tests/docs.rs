@@ -209,12 +209,17 @@ fn doctor_says_what_is_there_and_what_to_do() {
         "0.74.2",
         "tested with 1.10.0",
         "✓ OPENAI_API_KEY",
+        "Tasks run on claude by default. 0 problems found.",
     ]);
     assert!(!output.stdout.contains("sk-test"));
     world.cmd("doctor").env("SUBAGENT_FALLBACK", "codex").exits(1).prints(&["✗ default", "codex"]);
     world.agent("a", "tools: [Read");
     world.user_config("jobs: many");
-    world.cmd("doctor").exits(1).prints(&["a.md:4:", "config.yaml:1:", "2 problems found"]);
+    world.cmd("doctor").exits(1).prints(&[
+        "a.md:4:",
+        "config.yaml:1:",
+        "2 problems found, under Configuration, Agents",
+    ]);
 }
 
 #[test]

@@ -109,5 +109,5 @@ fn refuse_standstill(
         "round {last} left the same files and outputs as round {}, so the loop gets no further",
         last - 1
     );
-    Err(Failure::new(ErrorKind::Repeat, message).advise("see what that round found"))
+    Err(Failure::new(ErrorKind::Repeat, message).advise("see what that round found with `subagent runs show`, mend it yourself, and start the run again"))
 }

@@ -15,7 +15,7 @@ use super::{forms, harmless, task};
 use crate::engine::Tally;
 use crate::model::{Graph, Mode, Status, StepKind, TaskResult, Usage, is_round_of, spelled_route};
 use crate::store::Fact;
-use crate::support::secrets::{Secrets, before_cut, tail_unmasked};
+use crate::support::secrets::{Secrets, before_cut, shorten_unmasked, tail_unmasked};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// How often a plain log says what a task is doing.
@@ -240,7 +240,9 @@ impl Progress {
         let about = told.description().map(|text| format!(" · {text}")).unwrap_or_default();
         // A plain log has the id to go by, whereas rows that come and go need their tasks.
         let about = match told.text().filter(|_| self.names_tasks && self.live.is_some()) {
-            Some(text) if about.is_empty() => format!(" · {}", forms::topic(None, &text)),
+            Some(text) if about.is_empty() => {
+                format!(" · {}", shorten_unmasked(forms::topic(None, &text), 200))
+            }
             _ => about,
         };
         // Candidates share their agent, and differ in what it runs on.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::finding::{Check, State, render};
+use super::finding::{Check, DEFAULT, State, render};
 use super::live;
 use super::targets::from_environment;
 use crate::agent::{self, Catalog, Source};
@@ -123,13 +123,13 @@ fn default_backend(discovery: &Discovery) -> Check {
     match plan() {
         Ok(Checked { graph, .. }) => Check::new(
             "Backends",
-            "default",
+            DEFAULT,
             State::Ok,
             graph.specs.iter().map(|spec| &*spec.route.backend).collect::<String>(),
         ),
         Err(error) => Check::new(
             "Backends",
-            "default",
+            DEFAULT,
             State::Problem,
             "a plain `subagent run` would not start",
         )

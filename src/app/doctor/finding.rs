@@ -1,10 +1,14 @@
 //! One thing that was checked, and how a list of them is shown.
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::model::Usage;
 use crate::report::{forms, harmless};
 use crate::support::text::count;
+
+/// The name of the check of the backend that a plain run gets.
+pub(super) const DEFAULT: &str = "default";
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -73,8 +77,15 @@ pub(super) fn render(checks: &[Check]) -> String {
     if used.peek().is_some() {
         text += &format!("{}\n", forms::total(&used.sum()));
     }
-    text + &format!(
-        "{} found.\n",
-        count(checks.iter().filter(|check| check.state == State::Problem).count(), "problem")
-    )
+    // The backends are at the top, and have scrolled away.
+    let default = checks.iter().find(|check| check.name == DEFAULT && check.state == State::Ok);
+    text.extend(
+        default.map(|it| format!("Tasks run on {} by default. ", harmless::line(&it.detail))),
+    );
+    let problems = checks.iter().filter(|check| check.state == State::Problem);
+    let names: Vec<_> = problems.map(|check| check.section).collect();
+    let places =
+        IndexSet::<_>::from_iter(&names).into_iter().copied().collect::<Vec<_>>().join(", ");
+    let places = if places.is_empty() { places } else { format!(", under {places}") };
+    text + &format!("{} found{places}.\n", count(names.len(), "problem"))
 }
