@@ -66,7 +66,7 @@ fn it_shows_what_is_really_printed() {
         );
     }
     assert_eq!(world.read("review.md").matches("No findings.").count(), 3);
-    assert_eq!(world.sh("cd shop && git log --oneline").ok().stdout.lines().count(), 2);
+    assert_eq!(world.sh("cd shop && git log --oneline").ok().stdout.lines().count(), 3);
 }
 
 #[test]
