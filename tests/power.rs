@@ -225,12 +225,10 @@ fn the_manual_says_for_every_key_whether_it_needs_trust() {
         .trim_end_matches(['.', '\n'])
         .split(", ")
         .collect();
-    let page = std::fs::read_to_string(repository("docs/configuration.md")).unwrap();
-    let rows =
-        page.split_once("## Trust").unwrap().1.lines().filter_map(|row| row.split('|').nth(1));
-    let classed: String = rows.collect();
+    let page = std::fs::read_to_string(repository("docs/trust.md")).unwrap();
+    let classed = page.split_once("## What needs it").unwrap().1.split_once("## Files").unwrap().0;
     assert!(keys.len() > 20);
     for key in keys {
-        assert_has(&classed, &[&format!("`{key}`")]);
+        assert_has(classed, &[&format!("`{key}`")]);
     }
 }
