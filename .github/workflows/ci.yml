@@ -14,9 +14,6 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v5
-        with:
-          # Cargo cannot install from a shallow clone.
-          fetch-depth: 0
       - uses: actions/setup-node@v5
         with:
           node-version: 24
